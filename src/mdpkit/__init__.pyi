@@ -1,0 +1,3 @@
+from .errors import ModelError as ModelError
+from .errors import NotCertified as NotCertified
+from .model.mdp import MDP as MDP

@@ -1,0 +1,74 @@
+"""Kernels: plain Python loops that Numba compiles once there is enough work to repay the wait.
+
+No kernel uses `fastmath`, so compiled and interpreted runs agree to the last bit, and compensated sums survive.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, update_wrapper
+from time import perf_counter
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+LARGEST_INTERPRETED_ARRAY = 1000
+
+
+class Kernel:
+    """A function that is interpreted while its arrays are small and it has not been used much."""
+
+    patience = 0.3
+    """The seconds of interpreting that are left to all kernels together. Set it to 0 to compile at once."""
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self.options = options
+
+    def __call__(self, *arguments: Any) -> Any:
+        if Kernel.patience > 0 and _is_small(arguments):
+            started = perf_counter()
+            with np.errstate(all="ignore"):
+                result = self.function(*arguments)
+            Kernel.patience -= perf_counter() - started
+            return result
+        Kernel.patience = 0
+        return self.compiled(*arguments)
+
+    @cached_property
+    def compiled(self) -> Any:
+        import numba
+
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **self.options)(self.function)
+        with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
+            dispatcher.enable_caching()
+        return dispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets one kernel call another."""
+        return self.compiled._numba_type_
+
+
+class _Inlined(Kernel):
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+def _is_small(argument: object) -> bool:
+    if isinstance(argument, tuple):
+        return all(map(_is_small, argument))
+    return not isinstance(argument, np.ndarray) or argument.size <= LARGEST_INTERPRETED_ARRAY
+
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a loop over arrays. It runs without the GIL, and takes its arguments by position."""
+    return cast("Callable[Arguments, Result]", Kernel(function))
+
+
+def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a small function that is compiled into the kernels that call it, and interpreted elsewhere."""
+    return cast("Callable[Arguments, Result]", _Inlined(function, forceinline=True))

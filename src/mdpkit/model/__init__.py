@@ -1,0 +1,1 @@
+"""The model: its sparse layout, labels, validation and builders."""

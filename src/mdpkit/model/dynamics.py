@@ -1,0 +1,49 @@
+"""The one sparse layout of transitions, which every kernel reads."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mdpkit.arrays import Floats, Indices, offsets, ranges
+
+
+class Dynamics(NamedTuple):
+    """States own pairs (of a state and an action), each pair points to a row, and rows own outcomes.
+
+    State s has the pairs `first_pair[s]:first_pair[s + 1]`; a terminal state has none. A pair whose row is r has
+    the outcomes `first_outcome[r]:first_outcome[r + 1]`. Several pairs may share a row, as all the orders that
+    bring stock up to the same level do. Probabilities are positive, and a successor may repeat within a row.
+    """
+
+    first_pair: Indices
+    row: Indices
+    first_outcome: Indices
+    successor: Indices
+    probability: Floats
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.row)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.first_outcome) - 1
+
+    def action_counts(self) -> Indices:
+        return self.first_pair[1:] - self.first_pair[:-1]
+
+    def outcome_counts(self) -> Indices:
+        """The number of outcomes of each pair."""
+        return (self.first_outcome[1:] - self.first_outcome[:-1])[self.row]
+
+    def outcomes(self, pairs: Indices | slice = slice(None)) -> tuple[Indices, Indices, Floats]:
+        """The outcomes of `pairs` laid end to end: where each pair's start, successors and probabilities."""
+        rows = self.row[pairs]
+        starts = self.first_outcome[rows]
+        lengths = self.first_outcome[rows + 1] - starts
+        places = ranges(starts, lengths)
+        return offsets(lengths), self.successor[places], self.probability[places]

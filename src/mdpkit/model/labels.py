@@ -1,0 +1,67 @@
+"""The names of states or actions."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.arrays import Integers
+
+
+class Labels(Sequence[Any]):
+    """Distinct labels in a fixed order, with look-up in constant time. Equal to a list of the same labels."""
+
+    def __init__(self, labels: Sequence[Hashable]) -> None:
+        self._labels = labels if isinstance(labels, range) else tuple(labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, position: Any) -> Any:
+        found = self._labels[position]
+        return list(found) if isinstance(position, slice) else found
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._labels)
+
+    def __contains__(self, label: object) -> bool:
+        return self.find(label) is not None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Labels | list | tuple | range):
+            return NotImplemented
+        return other is self or (len(self) == len(other) and list(self) == list(other))
+
+    def __repr__(self) -> str:
+        if len(self) <= 20:
+            return repr(list(self))
+        return f"[{', '.join(map(repr, self[:10]))}, ... {len(self) - 10:,} more]"
+
+    def find(self, label: object) -> int | None:
+        """The position of `label`, or None."""
+        if isinstance(self._labels, range) and isinstance(label, int | np.integer):
+            return self._labels.index(int(label)) if int(label) in self._labels else None
+        return self._positions.get(label) if isinstance(label, Hashable) else None
+
+    def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
+        position = self.find(label)
+        if position is None or position not in range(len(self))[start:stop]:
+            raise ValueError(f"{label!r} is not among {self!r}")
+        return position
+
+    def take(self, positions: Integers) -> NDArray[Any]:
+        """The labels at `positions`: an array of integers if all labels are, and of objects otherwise."""
+        return self._array[positions]
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {label: position for position, label in enumerate(self._labels)}
+
+    @cached_property
+    def _array(self) -> NDArray[Any]:
+        if isinstance(self._labels, range):
+            return np.arange(self._labels.start, self._labels.stop, self._labels.step)
+        whole = all(type(label) is int and abs(label) < 2**63 for label in self._labels)
+        return np.fromiter(self._labels, np.int64 if whole else object, len(self))

@@ -1,0 +1,197 @@
+"""Drafts from NumPy arrays and SciPy matrices."""
+
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mdpkit.arrays import NONE, Floats, Indices, Integers, offsets, owners, ranges
+from mdpkit.compiler import kernel
+from mdpkit.errors import ModelError
+from mdpkit.model.assemble import Draft
+from mdpkit.model.labels import Labels
+from mdpkit.threads import in_blocks
+
+Layout = Literal["action,state,next", "state,action,next", "state,next,action"]
+
+_TO_STATE_ACTION_NEXT = {
+    "action,state,next": (1, 0, 2),
+    "state,action,next": (0, 1, 2),
+    "state,next,action": (0, 2, 1),
+}
+
+
+class _Rows(NamedTuple):
+    first_outcome: Indices
+    successor: Indices
+    probability: Floats
+    borrowed: bool = False
+
+    def take(self, rows: Integers) -> "_Rows":
+        lengths = np.diff(self.first_outcome)[rows]
+        places = ranges(self.first_outcome[rows], lengths)
+        return _Rows(offsets(lengths), self.successor[places], self.probability[places])
+
+
+def draft_from_pairs(transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Draft:
+    matrix = transitions if _is_sparse(transitions) else _numbers(transitions, "transitions")
+    if matrix.ndim != 2:
+        raise ModelError(f"transitions has shape {matrix.shape}. It must be (pairs, states).")
+    n_pairs, n_states = matrix.shape
+    reward, state = _numbers(rewards, "rewards").copy(), np.asarray(states)
+    labels, action = _action_codes(actions)
+    for name, column in ("rewards", reward), ("states", state), ("actions", action):
+        if column.shape != (n_pairs,):
+            raise ModelError(f"{name} has shape {column.shape}. Give one entry for each of the {n_pairs:,} rows.")
+    state = _state_numbers(state, n_states)
+
+    rows, first_pair = _rows(matrix), np.empty(n_states + 1, np.uint32)
+    if not _index_pairs(state, action, first_pair):
+        order = np.lexsort((action, state))
+        rows, reward, state, action = rows.take(order), reward[order], state[order], action[order]
+        if not _index_pairs(state, action, first_pair):
+            pair = np.argmax((state[1:] == state[:-1]) & (action[1:] == action[:-1]))
+            where = f"state {state[pair]}, action {labels[action[pair]]!r}"
+            raise ModelError(f"Rows {order[pair]} and {order[pair + 1]} are both for {where}. Keep one.")
+    return Draft(Labels(range(n_states)), labels, first_pair, action, *rows[:3], reward, borrowed=rows.borrowed)
+
+
+def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
+    if layout not in _TO_STATE_ACTION_NEXT:
+        raise ModelError(f"The layout {layout!r} is unknown. Choose from {list(_TO_STATE_ACTION_NEXT)}.")
+    matrix, n_states, n_actions = _pair_matrix(transitions, layout, "transitions")
+    state, action = np.divmod(np.arange(n_states * n_actions), n_actions)
+    if _is_sparse_list(rewards) or (rewards := _numbers(rewards, "rewards")).ndim == 3:
+        by_outcome, *shape = _pair_matrix(rewards, layout, "rewards")
+        if shape != [n_states, n_actions]:
+            raise ModelError(f"rewards has {shape[0]} states and {shape[1]} actions, unlike transitions.")
+        draft = draft_from_pairs(matrix, np.zeros(len(state)), state, action)
+        rewards = np.asarray(by_outcome[owners(draft.first_outcome), draft.successor], float).ravel()
+        return replace(draft, rewards=rewards, rewards_by_outcome=True)
+    if rewards.shape == (n_states,):
+        return draft_from_pairs(matrix, rewards[state], state, action)
+    if rewards.shape != (n_states, n_actions):
+        shapes = f"({n_states},), ({n_states}, {n_actions}) or that of transitions"
+        raise ModelError(f"rewards has shape {rewards.shape}. It must be {shapes}.")
+    present = rewards.ravel() != -np.inf
+    if present.all():
+        return draft_from_pairs(matrix, rewards.ravel(), state, action)
+    return draft_from_pairs(matrix[present], rewards.ravel()[present], state[present], action[present])
+
+
+def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:
+    """A matrix with a row for each state and action, in that order; and the numbers of states and actions."""
+    if _is_sparse_list(given):
+        from scipy import sparse
+
+        if layout != "action,state,next":
+            raise ModelError(f"{name} is a list of sparse matrices, whose layout is 'action,state,next'.")
+        n_states, n_actions = given[0].shape[0], len(given)
+        if any(matrix.shape != (n_states, n_states) for matrix in given):
+            raise ModelError(f"The matrices in {name} must all be square, and of one size.")
+        order = np.arange(n_actions * n_states).reshape(n_actions, n_states).T.ravel()
+        return sparse.vstack(list(given), format="csr")[order], n_states, n_actions
+    array = _numbers(given, name)
+    if array.ndim == 3:
+        by_pair = array.transpose(_TO_STATE_ACTION_NEXT[layout])
+        n_states, n_actions, n_next = by_pair.shape
+        if n_states == n_next:
+            return by_pair.reshape(n_states * n_actions, n_next), n_states, n_actions
+    raise ModelError(f"{name} has shape {array.shape}, which does not fit the layout {layout!r}.")
+
+
+def _is_sparse(matrix: object) -> bool:
+    return hasattr(matrix, "tocsr")  # Asking SciPy would mean importing it.
+
+
+def _is_sparse_list(given: Any) -> bool:
+    listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.dtype == object)
+    return listed and len(given) > 0 and all(map(_is_sparse, given))
+
+
+def _numbers(given: Any, name: str) -> Floats:
+    try:
+        return np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def _state_numbers(state: NDArray[Any], n_states: int) -> Indices:
+    if not 0 < n_states < NONE or not state.size:
+        raise ModelError(f"transitions is {len(state):,} by {n_states:,}. Each side must be from 1 to {NONE - 1:,}.")
+    if state.dtype.kind not in "iuf":
+        raise ModelError("states must hold column numbers. For named states, use MDP.from_table.")
+    if state.dtype.kind == "f" or state.min() < 0 or state.max() >= n_states:
+        for row in np.flatnonzero((state != np.floor(state)) | (state < 0) | (state >= n_states))[:1]:
+            raise ModelError(f"Row {row} has the state {state[row]}. States are the columns, 0 to {n_states - 1}.")
+    return state.astype(np.uint32)
+
+
+def _action_codes(actions: Any) -> tuple[Labels, Indices]:
+    """The distinct labels, and each row's position among them."""
+    if isinstance(actions, list | tuple) and not all(isinstance(action, int | np.integer) for action in actions):
+        actions = np.fromiter(actions, object)
+    actions = np.asarray(actions)
+    if actions.dtype.kind in "iu" and actions.size:
+        if actions.min() >= 0 and (largest := int(actions.max())) < max(actions.size, 1000):
+            return Labels(range(largest + 1)), actions.astype(np.uint32)
+        labels, codes = np.unique(actions, return_inverse=True)
+        return Labels(labels.tolist()), codes.astype(np.uint32)
+    seen: dict[Any, int] = {}
+    positions = np.array([seen.setdefault(action, len(seen)) for action in actions.ravel().tolist()], np.uint32)
+    return Labels(list(seen)), positions.reshape(actions.shape)
+
+
+def _rows(matrix: Any) -> _Rows:
+    if _is_sparse(matrix):
+        matrix = matrix.tocsr()
+        probability = np.ascontiguousarray(matrix.data[: matrix.nnz], float)
+        return _Rows(_unsigned(matrix.indptr), _unsigned(matrix.indices[: matrix.nnz]), probability, borrowed=True)
+    matrix = np.ascontiguousarray(matrix)
+    counts = np.empty(len(matrix), np.uint32)
+    in_blocks(_count_nonzero, len(matrix), matrix.size, matrix, counts)
+    first_outcome = offsets(counts)
+    rows = _Rows(first_outcome, np.empty(first_outcome[-1], np.uint32), np.empty(first_outcome[-1]))
+    in_blocks(_copy_nonzero, len(matrix), matrix.size, matrix, *rows[:3])
+    return rows
+
+
+def _unsigned(indices: Integers) -> Indices:
+    indices = np.ascontiguousarray(indices)
+    return indices.view(np.uint32) if indices.itemsize == 4 else indices.astype(np.uint32)
+
+
+@kernel
+def _index_pairs(state: Indices, action: Indices, first_pair: Indices) -> bool:
+    """Fill `first_pair`, and say whether the pairs are in strictly rising order."""
+    filled = 0
+    for pair in range(len(state)):
+        if pair > 0 and (state[pair], action[pair]) <= (state[pair - 1], action[pair - 1]):
+            return False
+        while filled <= state[pair]:
+            first_pair[filled] = pair
+            filled += 1
+    first_pair[filled:] = len(state)
+    return True
+
+
+@kernel
+def _count_nonzero(start: int, stop: int, matrix: Floats, counts: Indices) -> None:
+    for row in range(start, stop):
+        count = 0
+        for column in range(matrix.shape[1]):
+            count += int(matrix[row, column] != 0)
+        counts[row] = count
+
+
+@kernel
+def _copy_nonzero(
+    start: int, stop: int, matrix: Floats, first_outcome: Indices, successor: Indices, probability: Floats
+) -> None:
+    for row in range(start, stop):
+        k = int(first_outcome[row])
+        for column in range(matrix.shape[1]):
+            if matrix[row, column] != 0:
+                successor[k], probability[k] = column, matrix[row, column]
+                k += 1

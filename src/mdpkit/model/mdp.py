@@ -1,0 +1,149 @@
+"""The model as users hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mdpkit.arrays import Flags, Floats, Indices, offsets, read_only
+from mdpkit.errors import ModelError
+from mdpkit.model import matrices
+from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.labels import Labels
+
+
+class MDP:
+    """A finite Markov decision process, which cannot be changed once built.
+
+    Build one with `mdpkit.read` or a `from_...` method. Each state has its own actions, and a state with none is
+    terminal. Attributes with a leading underscore are shared within mdpkit, and are not for users.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        *,
+        start: Floats | None = None,
+        sets: Mapping[str, Indices] | None = None,
+        costs: bool = False,
+    ) -> None:
+        self._dynamics, self._rewards, self._outcome_rewards = assemble(draft)
+        self._states = draft.states
+        self._action_labels = draft.actions
+        self._action = draft.action.astype(np.min_scalar_type(len(draft.actions)), copy=False)
+        self._start = start
+        self._sets = dict(sets or {})
+        self._costs = costs
+
+    @classmethod
+    def from_pairs(cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> MDP:
+        """Build from a sparse or dense matrix with a row for each state-action pair and a column for each state.
+
+        `rewards`, `states` and `actions` give each row's expected reward, state (a column number) and action label.
+        A state without rows is terminal.
+        """
+        return cls(matrices.draft_from_pairs(transitions, rewards, states, actions))
+
+    @classmethod
+    def from_arrays(cls, transitions: Any, rewards: Any, *, layout: matrices.Layout) -> MDP:
+        """Build from a three-way array of probabilities, whose axes are named by `layout`.
+
+        `layout` is "action,state,next" (pymdptoolbox; also a list of sparse matrices), "state,action,next"
+        (QuantEcon) or "state,next,action" (R). `rewards` is shaped (states,), (states, actions) or like
+        `transitions`. In the shape (states, actions), a reward of -inf marks an action that the state lacks.
+        """
+        return cls(matrices.draft_from_arrays(transitions, rewards, layout))
+
+    @property
+    def states(self) -> Labels:
+        """The labels of the states, in the order that all arrays of results follow."""
+        return self._states
+
+    @property
+    def terminal_states(self) -> list[Any]:
+        return [self._states[s] for s in np.flatnonzero(self._dynamics.action_counts() == 0)]
+
+    @property
+    def start(self) -> Floats | None:
+        """The probability of starting in each state, if the model says."""
+        return None if self._start is None else read_only(self._start)
+
+    @property
+    def sets(self) -> Mapping[str, list[Any]]:
+        """The named sets of states."""
+        return MappingProxyType({name: self._states.take(members).tolist() for name, members in self._sets.items()})
+
+    @property
+    def costs(self) -> bool:
+        """Whether the rewards were given as costs, so that they must be minimised."""
+        return self._costs
+
+    @property
+    def n_pairs(self) -> int:
+        return self._dynamics.n_pairs
+
+    @property
+    def n_transitions(self) -> int:
+        return int(self._dynamics.outcome_counts().sum())
+
+    def actions(self, state: Hashable) -> list[Any]:
+        return [self._action_labels[self._action[pair]] for pair in self._pairs(state)]
+
+    def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[float, Any, float]]:
+        """The `(probability, next_state, reward)` of each outcome of taking `action` in `state`."""
+        pair = self._pair(state, action)
+        _, successors, probabilities = self._dynamics.outcomes(slice(pair, pair + 1))
+        if self._outcome_rewards is None:
+            rewards = np.full(len(successors), self._rewards[pair])
+        else:
+            rewards = self._outcome_rewards[self._first_reward[pair] : self._first_reward[pair + 1]]
+        next_states = [self._states[s] for s in successors]
+        return list(zip(probabilities.tolist(), next_states, rewards.tolist(), strict=True))
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self._states):,} states, {self.n_pairs:,} state-action pairs, {self.n_transitions:,} transitions"
+        terminal = self.terminal_states
+        return f"<MDP: {sizes}; terminal: {Labels(terminal)!r}>" if terminal else f"<MDP: {sizes}>"
+
+    @cached_property
+    def _first_reward(self) -> Indices:
+        """Where each pair's entries start in `_outcome_rewards`, which is None if no pair's rewards vary."""
+        return offsets(self._dynamics.outcome_counts())
+
+    def _position(self, state: object) -> int:
+        position = self._states.find(state)
+        if position is None:
+            raise ModelError(f"The model has no state {state!r}. Its states are {self._states!r}.")
+        return position
+
+    def _pairs(self, state: Hashable) -> range:
+        position = self._position(state)
+        return range(*self._dynamics.first_pair[position : position + 2])
+
+    def _pair(self, state: Hashable, action: Hashable) -> int:
+        actions = self.actions(state)
+        if action not in actions:
+            remedy = f"Its actions are {Labels(actions)!r}." if actions else "It is terminal."
+            raise ModelError(f"State {state!r} has no action {action!r}. {remedy}")
+        return self._pairs(state)[actions.index(action)]
+
+    def _members(self, which: object) -> Flags:
+        """The states meant by the name of a set, one state, or a collection of states."""
+        members = np.zeros(len(self._states), bool)
+        if isinstance(which, str) and which in self._sets:
+            if which in self._states:
+                raise ModelError(f"{which!r} names both a set and a state. Write [{which!r}] for the state.")
+            members[self._sets[which]] = True
+        elif which in self._states:
+            members[self._position(which)] = True
+        elif isinstance(which, list | set | frozenset | range | np.ndarray | Labels):
+            members[[self._position(state) for state in which]] = True
+        else:
+            sets = f" Its sets are {list(self._sets)}." if self._sets else ""
+            raise ModelError(f"The model has no state or set {which!r}. Its states are {self._states!r}.{sets}")
+        return members

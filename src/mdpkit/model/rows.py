@@ -1,0 +1,125 @@
+"""Kernels that turn rows as given into rows as stored: checked, shared, normalised and averaged."""
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.compiler import inlined, kernel
+from mdpkit.rounding import UNIT, add_product, divide, two_sum
+
+
+@inlined
+def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, probability: Floats) -> bool:
+    start, other = first_outcome[a], first_outcome[b]
+    length = first_outcome[a + 1] - start
+    if first_outcome[b + 1] - other != length:
+        return False
+    same = True
+    for k in range(length):
+        same &= (successor[start + k] == successor[other + k]) & (probability[start + k] == probability[other + k])
+    return same
+
+
+@kernel
+def share_rows(
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    slots: Indices,
+    row: Indices,
+    source: Indices,
+) -> int:
+    """Give equal rows one number in `row`, and note in `source` a pair that has each. Returns their count.
+
+    `slots` is an empty hash table whose size is a power of two. The search gives up, returning 0, once `source` is
+    full or the rows hash badly.
+    """
+    count, misses, mask = 0, 0, len(slots) - 1
+    for pair in range(len(row)):
+        start, stop = np.int64(first_outcome[pair]), np.int64(first_outcome[pair + 1])
+        key = stop - start
+        if stop > start:
+            for k in (start, (start + stop) // 2, stop - 1):
+                key = (
+                    key * 1000003 + np.int64(successor[k]) * 7919 + int(min(1.0, abs(probability[k])) * 1e15)
+                ) % 2**40
+        slot = (key * 40503 >> 12 ^ key) & mask
+        while slots[slot] != NONE and not _same_row(pair, source[slots[slot]], first_outcome, successor, probability):
+            slot = (slot + 1) & mask
+            misses += 1
+        if misses > 2 * pair + 100:
+            return 0
+        if slots[slot] == NONE:
+            if count == len(source):
+                return 0
+            slots[slot], source[count] = count, pair
+            count += 1
+        row[pair] = slots[slot]
+    return count
+
+
+@inlined
+def sum_is_near_one(total: float, outcomes: int) -> bool:
+    """Whether rounding each probability to six decimals can explain the sum."""
+    return abs(total - 1) <= min(5e-7 * outcomes, 1e-5) + 1e-15
+
+
+@kernel
+def normalise_rows(
+    start: int,
+    stop: int,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    n_states: int,
+    rescale: bool,
+    stored_successor: Indices,
+    stored_probability: Floats,
+) -> tuple[int, int]:
+    """Store each row divided by its sum. Returns the first faulty row, or NONE, and the number of zeros.
+
+    A stored probability is within one rounding of a common multiple of the row's true ones, and within four of
+    its own true value.
+    """
+    zeros = 0
+    for row in range(start, stop):
+        first, last = first_outcome[row], first_outcome[row + 1]
+        total, error, outcomes, valid = 0.0, 0.0, 0, True
+        for k in range(first, last):
+            p = probability[k]
+            valid &= (p >= 0) & (successor[k] < n_states)
+            outcomes += int(p > 0)
+            total, lost = two_sum(total, p)
+            error += lost
+            stored_successor[k], stored_probability[k] = successor[k], p
+        total += error
+        if not (valid and (0 < total < np.inf if rescale else sum_is_near_one(total, outcomes))):
+            return row, zeros
+        zeros += int(last - first) - outcomes
+        if abs(total - 1) > 2 * UNIT:
+            for k in range(first, last):
+                stored_probability[k] /= total
+    return NONE, zeros
+
+
+@kernel
+def average_rows(start: int, stop: int, first_outcome: Indices, weight: Floats, amount: Floats, mean: Floats) -> bool:
+    """Each row's weighted mean, to one rounding, and 0 for a fair bet. Returns whether any row's amounts vary."""
+    varied = False
+    for row in range(start, stop):
+        first, last = first_outcome[row], first_outcome[row + 1]
+        constant = True
+        for k in range(first, last):
+            constant &= amount[k] == amount[first]
+        if constant:
+            mean[row] = amount[first] if last > first else 0.0
+            continue
+        varied = True
+        high, low, total, total_error, size = 0.0, 0.0, 0.0, 0.0, 0.0
+        for k in range(first, last):
+            high, low = add_product(high, low, weight[k], amount[k])
+            total, lost = two_sum(total, weight[k])
+            total_error += lost
+            size += weight[k] * abs(amount[k])
+        quotient, remainder = divide(high, low, total, total_error)
+        mean[row] = 0.0 if abs(high + low) <= 8 * UNIT * size else quotient + remainder
+    return varied

@@ -1,0 +1,44 @@
+"""Run a serial kernel over blocks of a range on several threads. Unlike OpenMP, this survives `fork`."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+SMALLEST_BLOCK = 100_000
+"""Waking a thread takes about as long as this many multiplications."""
+
+
+@cache
+def thread_count() -> int:
+    """`MDPKIT_THREADS`, or else the number of cores that this process may use."""
+    if setting := os.environ.get("MDPKIT_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"MDPKIT_THREADS is {setting!r}. Set it to a positive whole number.")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="mdpkit")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_blocks(kernel: Callable[..., Result], count: int, work: float, *arguments: Any) -> list[Result]:
+    """Call `kernel(start, stop, *arguments)` on blocks that cover `range(count)`, and list the results.
+
+    `work` is roughly the number of multiplications in all, and decides how many threads are worth waking.
+    """
+    blocks = min(thread_count(), count, int(work // SMALLEST_BLOCK))
+    if blocks <= 1:
+        return [kernel(0, count, *arguments)]
+    edges = [count * block // blocks for block in range(blocks + 1)]
+    others = [_pool().submit(kernel, edges[b], edges[b + 1], *arguments) for b in range(1, blocks)]
+    return [kernel(0, edges[1], *arguments), *(other.result() for other in others)]
