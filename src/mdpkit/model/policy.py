@@ -37,6 +37,7 @@ def as_policy(model: MDP, given: Any) -> Policy:
     if isinstance(given, Policy):
         return given
     n_states = len(model.states)
+    choices: Sequence[Any]
     if isinstance(given, Mapping):
         states, choices = np.array([model._position(state) for state in given], np.uint32), list(given.values())
     elif isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
@@ -102,7 +103,7 @@ def _find_pairs(first_pair: Indices, action: Indices, states: Indices, wanted: I
 def _pairs_by_label(model: MDP, states: Indices, actions: Sequence[Any]) -> Indices:
     codes = [NONE if (code := model._action_labels.find(action)) is None else code for action in actions]
     pairs = find_pairs(model, states, np.array(codes, np.uint32))
-    for place in np.flatnonzero(pairs == NONE):
+    for place in np.flatnonzero(pairs == NONE).tolist():
         if actions[place] is not None:
             model._pair(model.states[states[place]], actions[place])  # Raises, naming the state's actions.
     return pairs

@@ -1,0 +1,1 @@
+"""Timings beside peer libraries. Run one topic with `python -m benchmarks.NAME`."""
