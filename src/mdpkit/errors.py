@@ -2,14 +2,44 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mdpkit.arrays import Floats
+    from mdpkit.arrays import Floats, Integers
 
 
 class ModelError(ValueError):
     """A model, policy or objective makes no sense. The message names the place, the cause and the remedy."""
+
+    problems: Sequence[str] = ()
+    """The messages for all the faults that were found together, if there are several."""
+
+
+class Problems:
+    """Gathers the faults of one input, so that they can be mended in one go."""
+
+    MOST_OF_A_KIND = 100
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+        self.count = 0
+
+    def add(self, places: Sequence[Any] | Integers, describe: Callable[[Any], str]) -> None:
+        """Note a fault of one kind at each of `places`."""
+        self.messages += map(describe, places[: self.MOST_OF_A_KIND])
+        if len(places) > self.MOST_OF_A_KIND:
+            self.messages.append(f"... and {len(places) - self.MOST_OF_A_KIND:,} more like this.")
+        self.count += len(places)
+
+    def check(self) -> None:
+        """Raise a `ModelError` for the first fault, if there is one."""
+        if self.count == 1:
+            raise ModelError(self.messages[0])
+        if self.count > 1:
+            error = ModelError(f"{self.messages[0]} (This is the first of {self.count:,} problems.)")
+            error.problems = self.messages
+            raise error
 
 
 class NotCertified(ArithmeticError):

@@ -4,11 +4,16 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from mdpkit.errors import ModelError
+
 PathLike = str | os.PathLike[str]
+
+unfinished: set[Path] = set()
+"""The drafts now being written, for a process that must leave without unwinding."""
 
 
 @contextmanager
@@ -20,6 +25,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         return
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    unfinished.add(draft)
     try:
         with open(draft, "xb") as file:
             if target.exists():
@@ -29,8 +35,19 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.errno and error.filename in (None, str(draft)):
             error.filename = os.fspath(path)
         raise
     finally:
         draft.unlink(missing_ok=True)
+        unfinished.discard(draft)
+
+
+def refuse_to_overwrite(output: PathLike | None, *inputs: PathLike | None) -> None:
+    """Raise if `output` is one of `inputs`, under any name. The input "-" is whatever feeds standard input."""
+    if output is None or not os.path.isfile(output):
+        return
+    for path in filter(None, inputs):
+        with suppress(OSError):  # An input that is missing is its reader's to report.
+            if os.path.samestat(os.stat(output), os.stat(0 if path == "-" else path)):
+                raise ModelError(f"{os.fspath(output)} is an input, and would be overwritten. Choose another name.")

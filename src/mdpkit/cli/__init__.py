@@ -1,0 +1,32 @@
+"""The `mdpkit` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from mdpkit.cli.process import run
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+
+# The commands.
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"mdpkit {version('mdpkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Solve Markov decision processes with proven error bounds, run bandits, and learn from experience."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status: 2 for bad input, 3 for a tolerance that was not met."""
+    return run(lambda: typer.main.get_command(app).main(arguments, prog_name="mdpkit"))

@@ -1,0 +1,82 @@
+"""How a command ends: its exit status, its errors, Ctrl-C and closed pipes."""
+
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from mdpkit import files
+from mdpkit.cli import terminal
+from mdpkit.errors import NotCertified
+
+BAD_INPUT, NOT_CERTIFIED, INTERRUPTED = 2, 3, 130
+
+
+def run(command: Callable[[], object]) -> int:
+    """Run `command` on a thread of its own, leaving this one free to hear Ctrl-C during a long compiled call."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    ending: list[int | BaseException] = []
+
+    def work() -> None:
+        try:
+            ending.append(_status(command))
+        except BaseException as bug:
+            ending.append(bug)
+
+    worker = threading.Thread(target=work, daemon=True)
+    try:
+        worker.start()
+        while worker.is_alive():
+            worker.join(0.05)  # The signal may land on another thread, and would not end an endless wait.
+    except KeyboardInterrupt:
+        _leave_now()
+    if isinstance(ending[0], BaseException):
+        raise ending[0]
+    return ending[0]
+
+
+def _status(command: Callable[[], object]) -> int:
+    try:
+        try:
+            command()
+        except SystemExit as end:
+            sys.stdout.flush()
+            return int(end.code or 0)
+    except BrokenPipeError:
+        _drop_output()
+    except NotCertified as error:
+        return _fail(str(error), NOT_CERTIFIED)
+    except (ValueError, ImportError) as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("There is not enough memory for this. Use a smaller model, or a larger machine.")
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+    return 0
+
+
+def _fail(message: str, status: int = BAD_INPUT) -> int:
+    terminal.note(f"Error: {message}")
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+    return status
+
+
+def _drop_output() -> None:
+    """Python flushes standard output as it exits, and would complain a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _leave_now() -> None:
+    for draft in list(files.unfinished):
+        with suppress(OSError):
+            draft.unlink()
+    with suppress(OSError):
+        os.write(2, b"\nInterrupted.\n")
+    os._exit(INTERRUPTED)

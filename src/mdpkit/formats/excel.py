@@ -1,0 +1,93 @@
+"""Workbooks: each sheet is a grid of text, as if it had been saved as CSV at full precision."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO
+
+import polars as pl
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.grid import HEAD, Request, batches_of_rows
+from mdpkit.formats.source import Source
+from mdpkit.memory import require_memory
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MOST_ROWS, LONGEST_CELL = 1_048_576, 32_767
+
+
+class SheetGrid:
+    unit, typed = "row", False
+
+    def __init__(self, file: str, sheet: str, rows: list[list[object]]) -> None:
+        self.name, self.sheet, self.rows = f"{file}, sheet {sheet!r}", sheet, rows
+        self.head = [list(map(_text, row)) for row in rows[:HEAD]]
+
+    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
+        rows = (list(map(_text, row)) for row in self.rows[request.skip :])
+        return batches_of_rows(enumerate(rows, request.skip + 1), request, f"{self.name}, row")
+
+
+def sheet_grids(source: Source) -> list[SheetGrid]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    data = source.read()
+    _require_room(data, source.name)
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(False, preserve_errors=True) for name in book.sheet_names
+        }
+    except CalamineError as error:
+        raise ModelError(f"{source.name} is not a workbook that can be opened ({error}). Save it again.") from None
+    return [SheetGrid(source.name, name, [*map(list, rows)]) for name, rows in sheets.items()]
+
+
+def _require_room(data: bytes, name: str) -> None:
+    """A sheet is loaded as a full rectangle, which one stray cell in a far corner makes enormous."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.infolist():
+            require_memory(4 * member.file_size, name)
+            with archive.open(member) as file:
+                if found := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', file.read(2000)):
+                    width = sum((letter - 64) * 26**power for power, letter in enumerate(found[1][::-1]))
+                    corner = (found[1] + found[2]).decode()
+                    require_memory(48 * width * int(found[2]), f"{name}, whose cells reach as far as {corner},")
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return str(getattr(cell, "value", cell))
+
+
+class _AllDigits(float):
+    """XlsxWriter formats numbers with 16 digits, and it takes 17 to read the same number back."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self))
+
+
+def write_sheet(frame: pl.DataFrame, file: IO[bytes]) -> None:
+    """Write text as text, whatever it starts with, and finite numbers as numbers."""
+    import xlsxwriter
+
+    if frame.height >= MOST_ROWS:
+        raise ModelError(f"A sheet holds {MOST_ROWS:,} rows, and this takes {frame.height + 1:,}. Use CSV or Parquet.")
+    packed = io.BytesIO()
+    with xlsxwriter.Workbook(packed, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, frame.width - 1, 14)
+        for row, cells in enumerate(frame.iter_rows(), 1):
+            for column, cell in enumerate(cells):
+                if isinstance(cell, int | float) and abs(cell) < (1e15 if isinstance(cell, int) else float("inf")):
+                    sheet.write_number(row, column, _AllDigits(cell))
+                elif cell is not None and sheet.write_string(row, column, str(cell)):
+                    raise ModelError(f"A cell holds {LONGEST_CELL:,} characters; a label has more. Use CSV or Parquet.")
+    file.write(packed.getvalue())

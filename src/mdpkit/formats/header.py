@@ -1,0 +1,128 @@
+"""Find the header of a table, and which column is which."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.grid import Grid
+
+Columns = Mapping[str, str | None] | Sequence[str] | None
+"""The user's word on the columns: each field's heading (None if it has none), or the fields in order for a table
+without a header."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column that a reader looks for, under its own name or one of `spellings`, in any case and punctuation.
+
+    A spelling of one letter counts only where no longer one is found.
+    """
+
+    spellings: Sequence[str] = ()
+    number: bool = False
+    required: bool = True
+
+
+def fold(heading: str) -> str:
+    """A heading without its case, punctuation, or unit in brackets."""
+    text = unicodedata.normalize("NFKC", heading).casefold().strip()
+    text = re.sub(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$", "", text)
+    return re.sub(r"[\W_]", "", re.sub("(?<=[a-z])['’′]$", "prime", text))
+
+
+@dataclass(frozen=True)
+class Header:
+    grid: Grid
+    skip: int
+    """The number of rows before the data."""
+    headings: list[str]
+    matches: dict[str, list[int]]
+    """The columns that each field might be, for the fields that have any."""
+
+    def position(self, name: str) -> int:
+        first, *others = self.matches[name]
+        if others:
+            raise ModelError(
+                f"{self.grid.name}: both {self.headings[first]!r} and {self.headings[others[0]]!r} could be the {name} "
+                f"column. Rename one, or choose with --columns {name}=HEADING."
+            )
+        return first
+
+    def missing(self, name: str, remedy: str = "") -> ModelError:
+        headings = [heading[:40] for heading in self.headings[:20]]
+        return ModelError(
+            f"{self.grid.name}: there is no {name!r} column; the header has {headings}. Rename a column, or use "
+            f"--columns {name}=HEADING{remedy}. For a table with no header, list its columns in order: --columns A,B,C."
+        )
+
+
+def find_headers(grids: Sequence[Grid], fields: Mapping[str, Field], columns: Columns = None) -> list[Header]:
+    """Each grid's likeliest header, the likeliest first."""
+    if isinstance(columns, str):
+        raise ModelError("columns is a list of names, or a dictionary such as {'state': 'From'}.")
+    if columns is not None and not isinstance(columns, Mapping):
+        headers = [_given_header(grid, fields, list(columns)) for grid in grids]
+        return sorted(headers, key=lambda header: abs(max(map(len, header.grid.head), default=0) - len(columns)))
+    chosen = {_field_named(name, fields): heading for name, heading in (columns or {}).items()}
+    headers = sorted((_best_row(grid, fields, chosen) for grid in grids), key=_merit, reverse=True)
+    for name, heading in chosen.items():
+        if heading and name not in headers[0].matches:
+            found = headers[0].headings[:20]
+            raise ModelError(f"{headers[0].grid.name}: no column is headed {heading!r}; the header has {found}.")
+    return headers
+
+
+def _merit(header: Header) -> tuple[int, bool, bool]:
+    """A title such as "state, action and reward" must not beat the header, nor one cell beat several."""
+    return len(header.matches), getattr(header.grid, "separator", "") != " ", len(header.headings) > 1
+
+
+def _field_named(name: str, fields: Mapping[str, Field]) -> str:
+    for known, field in fields.items():
+        if fold(name) in map(fold, (known, *field.spellings)):
+            return known
+    raise ModelError(f"{name!r} is not a column that can be named. Choose from {list(fields)}.")
+
+
+def _given_header(grid: Grid, fields: Mapping[str, Field], names: list[str]) -> Header:
+    if grid.typed and len(names) != len(grid.head[0]):
+        raise ModelError(f"{grid.name} has {len(grid.head[0])} columns, and {len(names)} are named.")
+    return Header(grid, 0, names, _matches(names, _spellings(fields), {}))
+
+
+def _best_row(grid: Grid, fields: Mapping[str, Field], chosen: Mapping[str, str | None]) -> Header:
+    spellings, best = _spellings(fields), Header(grid, 0, [], {})
+    for skip, row in enumerate(grid.head, 1):
+        headings = [cell.strip() for cell in row]
+        header = Header(grid, skip, headings, _matches(headings, spellings, chosen))
+        if not any(best.headings) or _weight(header) > _weight(best):
+            best = header
+    return best
+
+
+def _weight(header: Header) -> tuple[int, bool]:
+    """Labels such as "a" and "s" are common, so a row of data can match as many letters as the header has words."""
+    words = sum(len(header.headings[found[0]]) > 2 for found in header.matches.values())
+    numbers = any(re.fullmatch(r"[-+]?[\d.,]+", heading) for heading in header.headings)
+    return words + (0 if numbers else len(header.matches)), len(header.headings) > 1
+
+
+def _spellings(fields: Mapping[str, Field]) -> dict[str, str]:
+    return {fold(spelling): name for name, field in fields.items() for spelling in (name, *field.spellings)}
+
+
+def _matches(headings: list[str], spellings: dict[str, str], chosen: Mapping[str, str | None]) -> dict[str, list[int]]:
+    folded, matches = list(map(fold, headings)), {}
+    for name, heading in chosen.items():
+        if heading:
+            exact = [at for at, text in enumerate(headings) if text == heading]
+            matches[name] = exact or [at for at, text in enumerate(folded) if text == fold(heading)]
+    taken = {at for found in matches.values() for at in found}
+    for letters in False, True:
+        settled = {*chosen, *matches}
+        for at, text in enumerate(folded):
+            if text in spellings and spellings[text] not in settled and at not in taken and (len(text) == 1) == letters:
+                matches.setdefault(spellings[text], []).append(at)
+    return {name: found for name, found in matches.items() if found}

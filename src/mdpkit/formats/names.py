@@ -1,0 +1,63 @@
+"""Labels in cells: how they are read, and how they are written so that they read back the same.
+
+A cell that a spreadsheet would take for a formula gets a leading apostrophe. A label that reading would change or
+question (padding, say) is written in the exact form: an apostrophe and then a JSON string.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
+_FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
+_NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
+_INVISIBLE = "\ufeff\u200b\0"
+_UNSAFE = re.compile("""^'"|[\r\0\ud800-\udfff]""")
+
+
+def is_integer(text: str) -> bool:
+    return _INTEGER.fullmatch(text) is not None
+
+
+def typed_labels(texts: Sequence[str]) -> list[Any]:
+    """Integers if all are plain integers (7, not 007), and otherwise the texts."""
+    return list(map(int, texts)) if all(map(_INTEGER.fullmatch, texts)) else list(texts)
+
+
+def _clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip().strip(_INVISIBLE).strip())
+
+
+def from_cell(cell: str) -> tuple[str | None, bool]:
+    """The label in a cell, or None if it is blank; and whether it is in the exact form."""
+    text = _clean(cell)
+    if text.startswith("'"):
+        if _FORMULA.match(text, 1):
+            return text[1:], False
+        if text.startswith("'\""):
+            with suppress(ValueError):
+                return json.loads(text[1:]), True
+    return text or None, False
+
+
+def to_cell(text: str, *, exact: Collection[str] = (), formulas: bool = True) -> str:
+    """The cell for a label. Set `formulas` to False where text is marked as text, as in a workbook."""
+    if not text or text != _clean(text) or _UNSAFE.search(text) or text in exact:
+        return "'" + json.dumps(text)
+    if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) and (formulas or text[0] == "'"):
+        return "'" + text
+    return text
+
+
+def whole_number_twins(texts: Collection[str]) -> list[tuple[str, str]]:
+    """The labels such as 1.0 that have a twin such as 1, each with that twin."""
+    seen, twins = set(texts), []
+    for text in texts:
+        if re.fullmatch(r"-?[0-9]+[.,]0+|-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2}", text):
+            number = float(text.replace(",", "."))
+            if number.is_integer() and str(int(number)) in seen:
+                twins.append((text, str(int(number))))
+    return twins

@@ -1,0 +1,81 @@
+"""Where bytes come from: a file, a gzipped file, a pipe or standard input."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import IO, cast
+
+from mdpkit.errors import ModelError
+from mdpkit.files import PathLike
+from mdpkit.memory import require_memory
+
+CHUNK = 1 << 22
+_SAMPLE = 1 << 20
+
+
+def suffix_of(path: PathLike) -> str:
+    """The extension in lower case, ignoring a final .gz."""
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+class Source:
+    """An input that can be read more than once. The path "-" is standard input."""
+
+    def __init__(self, path: PathLike, encoding: str | None = None) -> None:
+        self.path = os.fspath(path)
+        self.name = "standard input" if self.path == "-" else self.path
+        self.suffix = suffix_of(path)
+        self.encoding = encoding
+
+    @cached_property
+    def _piped(self) -> bytes | None:
+        if self.path == "-":
+            return sys.stdin.buffer.read()
+        return None if os.path.isfile(self.path) else Path(self.path).read_bytes()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with open(self.path, "rb") if self._piped is None else io.BytesIO(self._piped) as file:
+            zipped = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            try:
+                yield cast("IO[bytes]", gzip.GzipFile(fileobj=file)) if zipped else file
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise ModelError(f"{self.name} is a damaged gzip file ({error}). Make it again.") from None
+
+    def read(self) -> bytes:
+        chunks = []
+        with self.open() as file:
+            while chunk := file.read(CHUNK):
+                chunks.append(chunk)
+                require_memory(4 * CHUNK * len(chunks), self.name)
+        return b"".join(chunks)
+
+    def text(self) -> Iterator[str]:
+        """The text in pieces, with every line ending in a line feed."""
+        import chardetng_py
+        import webencodings
+
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        with self.open() as file:
+            sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+            chunks = chain([sample], iter(lambda: file.read(CHUNK), b""))
+            try:
+                encoding = self.encoding or chardetng_py.detect(sample, allow_utf8=True)
+                codec = webencodings.lookup(encoding) or webencodings.Encoding(encoding, codecs.lookup(encoding))
+                for piece in webencodings.iter_decode(chunks, codec, "strict")[0]:
+                    yield newlines.decode(piece)
+            except UnicodeDecodeError as error:
+                cause = f"{self.name} is not {error.encoding} text, at {error.object[error.start : error.start + 20]!r}"
+                raise ModelError(f"{cause}. Save it as UTF-8, or name its encoding (--encoding).") from None
+            except LookupError:
+                raise ModelError(f"The encoding {self.encoding!r} is unknown. Try utf-8 or cp1252.") from None
+        yield newlines.decode("", final=True)

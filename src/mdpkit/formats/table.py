@@ -1,0 +1,230 @@
+"""The one reader of tables: models, rewards, policies and logs, from CSV, workbooks, Parquet and data frames.
+
+fields = {"arm": Field(["item_id", "action"]), "reward": Field(["click"], number=True)}
+table = read_table("log.csv", fields)
+arms, reward = table.labels("arm"), table.numbers("reward")
+arms.labels[arms.codes[0][row]], table.where(row)
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from mdpkit.arrays import NONE, Flags, Floats, Indices
+from mdpkit.errors import ModelError, Problems
+from mdpkit.formats import excel, names, numerals
+from mdpkit.formats.delimited import delimited_grids
+from mdpkit.formats.grid import LINE, FrameGrid, Grid, Request
+from mdpkit.formats.header import Columns, Field, Header, find_headers
+from mdpkit.formats.source import Source
+from mdpkit.memory import require_memory
+
+__all__ = ["Coded", "Columns", "Field", "Table", "grids_of", "read_table"]
+
+_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "x", "1", "1.0"], True)
+_TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+
+
+def read_table(
+    source: Any,
+    fields: Mapping[str, Field],
+    *,
+    columns: Columns = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> "Table":
+    """Read `fields` from a path, "-" for standard input, or a data frame. Other columns and blank rows are ignored."""
+    header, *others = find_headers(grids_of(source, sheet, encoding), fields, columns)
+    for name, field in fields.items():
+        if field.required and name not in header.matches:
+            raise header.missing(name)
+    require_one_sheet([header, *(other for other in others if other.matches.keys() >= header.matches.keys())])
+    return Table(header, fields)
+
+
+def grids_of(source: Any, sheet: str | None = None, encoding: str | None = None) -> Sequence[Grid]:
+    if isinstance(source, str | os.PathLike):
+        source = Source(source, encoding)
+    if not isinstance(source, Source):
+        return [FrameGrid.of(source)]
+    if source.suffix in excel.SUFFIXES:
+        sheets = excel.sheet_grids(source)
+        if chosen := [grid for grid in sheets if sheet in (None, grid.sheet)]:
+            return chosen
+        raise ModelError(f"{source.name} has no sheet {sheet!r}. Its sheets are {[grid.sheet for grid in sheets]}.")
+    if sheet is not None:
+        raise ModelError(f"{source.name} is not a workbook, so it has no sheet {sheet!r}.")
+    if source.suffix == ".parquet":
+        return [FrameGrid(read_parquet(source)[0], source.name)]
+    return delimited_grids(source)
+
+
+def read_parquet(source: Source) -> tuple[pl.DataFrame, dict[str, str]]:
+    data = source.read()
+    try:
+        rows = pl.scan_parquet(data).select(pl.len()).collect().item()
+        require_memory(64 * rows, f"{source.name}, with {rows:,} rows,")
+        return pl.read_parquet(data), pl.read_parquet_metadata(data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise ModelError(f"{source.name} is not a sound Parquet file ({error}). Make it again.") from None
+
+
+def require_one_sheet(fitting: Sequence[Header]) -> None:
+    sheets = [header.grid.sheet for header in fitting if isinstance(header.grid, excel.SheetGrid)]
+    if len(sheets) > 1:
+        raise ModelError(f"{fitting[0].grid.name}: each of the sheets {sheets} could be meant. Choose with --sheet.")
+
+
+class Coded(NamedTuple):
+    """Distinct labels, and for each column the position of each row's label among them, or NONE for a blank.
+
+    Integers are sorted, and other labels are in order of first appearance, column by column. The `exact` ones were
+    written so as to leave no doubt.
+    """
+
+    labels: Sequence[Any]
+    codes: list[Indices]
+    exact: frozenset[str] = frozenset()
+
+
+class Table:
+    """The rows below a header. Faulty cells raise a `ModelError`, unless there are `problems` to add them to."""
+
+    def __init__(self, header: Header, fields: Mapping[str, Field], problems: Problems | None = None) -> None:
+        self.header, self.name, self._problems = header, header.grid.name, problems
+        self._positions = {name: header.position(name) for name in fields if name in header.matches}
+        numbers = [at for name, at in self._positions.items() if fields[name].number]
+        labels = [at for name, at in self._positions.items() if not fields[name].number]
+        if len({*labels, *numbers}) < len(self._positions):
+            raise ModelError(f"{self.name}: one column is named for two purposes. Check --columns.")
+        self._request = Request(header.skip, len(header.headings), labels, numbers)
+        try:
+            self._frame = self._gather(pl.Float64())
+        except pl.exceptions.InvalidOperationError:  # What 1,234 means can only be told from the whole table.
+            self._frame = self._gather(pl.String())
+        if self._frame.is_empty():
+            raise ModelError(f"{self.name} has a header and no rows. Add the data below it.")
+
+    def _gather(self, number_type: pl.DataType) -> pl.DataFrame:
+        batches, size = [], 0.0
+        labels, numbers = (cs.by_name(*map(str, kind)) for kind in (self._request.labels, self._request.numbers))
+        for batch in self.header.grid.batches(self._request):
+            cells = batch.lazy()
+            if not self.header.grid.typed:
+                text = cs.string().str.strip_chars()
+                cells = cells.with_columns(pl.when(text != "").then(text))
+            cells = cells.filter(~pl.all_horizontal((labels | numbers).is_null()))
+            batches.append(cells.with_columns(numbers.cast(number_type)).collect())
+            size += batches[-1].estimated_size()
+            require_memory(3 * size, self.name)
+        return pl.concat(batches)
+
+    def __len__(self) -> int:
+        return self._frame.height
+
+    def __contains__(self, field: str) -> bool:
+        return field in self._positions
+
+    def where(self, row: int) -> str:
+        """The place of a row, such as "log.csv, line 7"."""
+        return f"{self.name}, {self.header.grid.unit} {self._frame[LINE][int(row)]}"
+
+    def blank(self, field: str) -> Flags:
+        return self._column(field).is_null().to_numpy()
+
+    def report(self, rows: Flags, cause: Any) -> None:
+        """Complain of `rows`. `cause` is a sentence, or makes one from a row's number."""
+        problems = self._problems or Problems()
+        problems.add(np.flatnonzero(rows), lambda row: f"{self.where(row)}: {cause(row) if callable(cause) else cause}")
+        if self._problems is None:
+            problems.check()
+
+    def numbers(self, field: str, *, optional: Flags | bool = False) -> Floats:
+        """A column of finite numbers. A blank cell is a fault, except in the `optional` rows, where it is NaN."""
+        column = self._column(field)
+        parsed = numerals.parse_numbers(column, self._decimal_marks) if column.dtype == pl.String else None
+        values = (column if parsed is None else parsed["number"]).to_numpy()
+
+        def cause(row: int) -> str:
+            cell = column[int(row)]
+            if cell is None:
+                return f"the {field} is missing. Fill in the cell."
+            if parsed is not None and parsed["ambiguous"][int(row)]:
+                return f"the {field} {cell!r} may have decimals or thousands. Add a final 0, or remove the mark."
+            return f"the {field} is {cell!r}. It must be a finite number, such as 0.25, 1/4 or 25%."
+
+        if not (finite := np.isfinite(values)).all():
+            self.report(~finite & ~(self.blank(field) & optional), cause)
+        return values
+
+    def labels(self, *fields: str, optional: Flags | bool = False) -> Coded:
+        """Columns that share one set of labels. A blank cell is a fault, except in the `optional` rows."""
+        columns = [_whole(self._column(field)) for field in fields]
+        coded = _integer_labels(columns) or self._text_labels(columns)
+        for field, codes in zip(fields, coded.codes, strict=True):
+            if codes.max() == NONE:
+                self.report((codes == NONE) & ~np.asarray(optional), f"the {field} is missing. Fill in the cell.")
+        return coded
+
+    def flags(self, field: str) -> Flags:
+        """A column of yes and no, where a blank is no."""
+        labels, (codes,), _ = self.labels(field, optional=True)
+        meanings = np.array([_TRUTH.get(str(label).lower(), -1) for label in labels] + [0], np.int8)
+        meaning = meanings[np.minimum(codes, len(labels))]
+        self.report(meaning < 0, lambda row: f"{field} is {labels[int(codes[row])]!r}. Write true or false, or 1 or 0.")
+        return np.asarray(meaning > 0)
+
+    def _column(self, field: str) -> pl.Series:
+        return self._frame[str(self._positions[field])]
+
+    @cached_property
+    def _decimal_marks(self) -> str:
+        return numerals.decimal_marks(self._frame[str(at)] for at in self._request.numbers)
+
+    def _text_labels(self, columns: list[pl.Series]) -> Coded:
+        if any(column.dtype.is_nested() or column.dtype == pl.Object for column in columns):
+            raise ModelError(f"{self.name}: labels in a table are text or numbers. For others, pass a list of rows.")
+        typed = self.header.grid.typed
+        cells = pl.concat(column.cast(pl.String) for column in columns)
+        distinct = cells.drop_nulls().unique(maintain_order=True)
+        read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.to_list()]
+        texts = list(dict.fromkeys(text for text, _ in read if text is not None))
+        exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
+        meant_as_text = typed and all(not column.dtype.is_numeric() for column in columns)
+        labels = texts if meant_as_text or exact else names.typed_labels(texts)
+        labels = sorted(labels) if labels and isinstance(labels[0], int) else labels
+        position = {str(label): at for at, label in enumerate(labels)}
+        positions = np.array([NONE if text is None else position[text] for text, _ in read] + [NONE], np.uint32)
+        codes = positions[cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(read)).to_numpy()]
+        for text, twin in [] if meant_as_text else names.whole_number_twins(texts):
+            if text not in exact:
+                rows = (codes == position[text]).reshape(len(columns), -1).any(axis=0)
+                self.report(rows, f"{text!r} and {twin!r} would be two labels. Write them alike, or rename one.")
+        return Coded(labels, np.split(codes, len(columns)), exact)
+
+
+def _whole(column: pl.Series) -> pl.Series:
+    """Data frames turn integers into floats wherever a cell is missing."""
+    if not column.dtype.is_float():
+        return column
+    column = column.fill_nan(None)
+    return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
+
+
+def _integer_labels(columns: list[pl.Series]) -> Coded | None:
+    """Without a Python object for each label, if all the cells are plain integers."""
+    if not all(column.dtype.is_integer() or column.dtype == pl.String for column in columns):
+        return None
+    cells = pl.concat(column.cast(pl.Int64, strict=False) for column in columns)
+    if cells.null_count() > sum(column.null_count() for column in columns):
+        return None
+    if any(column.dtype == pl.String and column.str.contains("^(0.|[+]|-0)").any() for column in columns):
+        return None
+    labels = cells.drop_nulls().unique().sort()
+    codes = (cells.rank("dense") - 1).fill_null(NONE).to_numpy()
+    return Coded(labels.to_list(), np.split(codes, len(columns)))
