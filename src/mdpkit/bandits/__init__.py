@@ -1,0 +1,5 @@
+"""Multi-armed bandits: compare strategies in simulation, then run the same strategy live."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

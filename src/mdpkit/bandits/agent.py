@@ -1,0 +1,220 @@
+"""Run a strategy for real."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+from numpy.random import PCG64, Generator
+
+from mdpkit.bandits import catalogue, state
+from mdpkit.bandits.checks import ANY, number, whole
+from mdpkit.bandits.decision import SAMPLES, Decision
+from mdpkit.bandits.roster import Roster, listed
+from mdpkit.bandits.state import Name, Pending
+from mdpkit.bandits.strategy import Strategy
+from mdpkit.files import PathLike, replacing
+
+
+class Agent:
+    """Chooses among named arms, and learns from rewards that may come late and in any order.
+
+    Names are strings or integers. Threads may share an agent. A call that is refused changes nothing.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        arms: Iterable[Name],
+        *,
+        seed: int | None = None,
+        reward_range: tuple[float, float] = ANY,
+    ) -> None:
+        if not isinstance(strategy, Strategy):
+            raise TypeError(f"{strategy!r} is not a strategy, such as UCB(c=2).")
+        self.strategy = strategy
+        lows, highs = zip(reward_range, strategy.reward_range, ANY, strict=True)
+        self.reward_range = float(max(lows)), float(min(highs))
+        if not max(lows) <= min(highs):
+            raise ValueError(f"The reward range {tuple(reward_range)} holds no reward that the strategy can take.")
+        self._rng = Generator(PCG64(None if seed is None else whole("seed", seed, 0)))
+        self._draws: list[float] = []  # NumPy makes 32 nearly as fast as one.
+        self._roster = Roster()
+        self._decisions = 0
+        self._pending: dict[int, Pending] = {}
+        self._lock, self._saving = Lock(), Lock()
+        for name in listed(arms):
+            self.add_arm(name)
+
+    def choose(self, available: Iterable[Name] | None = None) -> Decision:
+        """Decide among all arms, or among those `available` now."""
+        offered = None if available is None else listed(available)
+        self._lock.acquire()  # Here and in `update`, `with` would add a tenth to the time.
+        try:
+            roster = self._roster
+            arms, names = (roster.arms, roster.names) if offered is None and roster.names else roster.among(offered)
+            if not self._draws:
+                self._draws = self._rng.random(32).tolist()
+            draw = self._draws.pop()
+            position, probability = self.strategy.choose(arms, draw, self._rng)
+            name = names[position]
+            basis = None if probability >= 0 else (self.strategy, [*map(list.copy, arms)], position, draw)
+            roster.arms.pulls[roster.positions[name]] += 1.0
+            self._decisions = key = self._decisions + 1
+            self._pending[key] = Pending(key, name, offered and names)
+        finally:
+            self._lock.release()
+        return Decision(key, name, probability, basis)
+
+    def update(self, decision: Decision | int, reward: float) -> None:
+        """Report the reward of a decision, given by itself or by its id."""
+        low, high = self.reward_range
+        if type(reward) is not float or not low <= reward <= high:
+            reward = number("The reward", reward, self.reward_range)
+        self._lock.acquire()
+        try:
+            roster, pending = self._roster, self._close(decision)
+            if pending.arm is None:
+                return
+            position = roster.positions[pending.arm]
+            roster.arms.counts[position] += 1.0
+            if pending.available is None:
+                self.strategy.learn(roster.arms, position, reward)
+            else:
+                positions = [roster.positions[name] for name in pending.available if name in roster.positions]
+                arms = roster.arms.take(positions)
+                self.strategy.learn(arms, positions.index(position), reward)
+                roster.arms.put(positions, arms)
+        finally:
+            self._lock.release()
+
+    def cancel(self, decision: Decision | int) -> None:
+        """Stop waiting for a reward that will never come."""
+        with self._lock:
+            if (name := self._close(decision).arm) is not None:
+                self._roster.arms.pulls[self._roster.positions[name]] -= 1.0
+
+    def warm_start(self, log: Iterable[tuple[Name, float]]) -> None:
+        """Learn from earlier pairs of arm and reward, oldest first."""
+        rows = [(name, number(f"The reward of {name!r}", reward, self.reward_range)) for name, reward in log]
+        with self._lock:
+            located = [(self._roster.position(name), reward) for name, reward in rows]
+            self.strategy.replay(self._roster.arms, located, self._rng)
+
+    def add_arm(self, name: Name) -> None:
+        with self._lock:
+            self._roster.add(name, self.strategy.initial_value)
+
+    def retire_arm(self, name: Name) -> None:
+        """Forget an arm. Rewards that are still on their way to it will be accepted, and dropped."""
+        with self._lock:
+            self._roster.remove(name)
+            for pending in self._pending.values():
+                if pending.arm == name:
+                    pending.arm = None
+
+    def probabilities(self, available: Iterable[Name] | None = None, *, samples: int = SAMPLES) -> dict[Name, float]:
+        """Each arm's chance of being chosen next: exact, or for Thompson sampling its share of `samples` draws."""
+        offered = None if available is None else listed(available)
+        with self._lock:
+            arms, names = self._roster.among(offered)
+        chances = self.strategy.probabilities(arms, whole("samples", samples), np.random.default_rng(self._decisions))
+        return dict(zip(names, map(float, chances), strict=True))
+
+    @property
+    def arms(self) -> list[Name]:
+        return list(self._roster.names)
+
+    @property
+    def estimates(self) -> dict[Name, float]:
+        """Each arm's estimated mean reward."""
+        with self._lock:
+            return dict(zip(self._roster.names, self._roster.arms.values, strict=True))
+
+    @property
+    def counts(self) -> dict[Name, int]:
+        """How many rewards each arm has received."""
+        with self._lock:
+            return dict(zip(self._roster.names, map(int, self._roster.arms.counts), strict=True))
+
+    @property
+    def pending(self) -> dict[int, Name]:
+        """The arm of each decision whose reward is awaited, by id."""
+        with self._lock:
+            return {key: pending.arm for key, pending in self._pending.items() if pending.arm is not None}
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.strategy!r}: {len(self._roster.names):,} arms, {self._decisions:,} decisions>"
+
+    def _close(self, decision: Decision | int) -> Pending:
+        key = decision.id if type(decision) is Decision else whole("A decision's id", decision)
+        if (pending := self._pending.get(key)) is None:
+            cause = "has not been made" if key > self._decisions else "already has its reward, or was cancelled"
+            raise ValueError(f"Decision {key} {cause}.")
+        if type(decision) is Decision and pending.arm != decision.arm and pending.arm is not None:
+            raise ValueError(f"{decision!r} was made by another agent.")
+        del self._pending[key]
+        return pending
+
+    def save(self, path: PathLike) -> None:
+        """Write the whole state as JSON. If the process dies meanwhile, the file stays as it was."""
+        with self._saving:  # Of two threads, the one with the later state must be the last to write.
+            text = self.__getstate__()[0]
+            with replacing(path) as file:
+                file.write(text)
+
+    @classmethod
+    def load(cls, path: PathLike, *, custom: type[Strategy] | None = None) -> Agent:
+        """Continue where a saved agent stopped. If its strategy is one of your own, give the class as `custom`."""
+        agent = cls.__new__(cls)
+        try:
+            agent.__setstate__((Path(path).read_bytes(), custom))
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be loaded as an agent. {error}") from None
+        return agent
+
+    @classmethod
+    @contextmanager
+    def editing(cls, path: PathLike, *, custom: type[Strategy] | None = None) -> Iterator[Agent]:
+        """Load an agent, and save it if the block ends well. Other processes that edit the file wait their turn."""
+        Path(path).stat()  # A mistyped name should leave no lock file behind.
+        with state.locked(path):
+            agent = cls.load(path, custom=custom)
+            yield agent
+            agent.save(path)
+
+    def __getstate__(self) -> tuple[bytes, type[Strategy]]:
+        kind = type(self.strategy)
+        with self._lock:
+            names, (values, counts, _, memory, _, _) = self._roster.names, self._roster.arms
+            saved = state.State(
+                state.FORMAT,
+                state.VERSION,
+                state.SavedStrategy(catalogue.name_of(kind), vars(self.strategy)),
+                self.reward_range,
+                list(map(state.SavedArm, names, map(float, values), map(int, counts), map(float, memory))),
+                self._decisions,
+                list(self._pending.values()),
+                state.SavedGenerator.of(self._rng.bit_generator.state, self._draws),
+            )
+            return state.encode(saved), kind
+
+    def __setstate__(self, pickled: tuple[bytes, type[Strategy] | None]) -> None:
+        text, custom = pickled
+        saved = state.decode(text)
+        known = {**catalogue.BUILT_IN, **({catalogue.name_of(custom): custom} if custom else {})}
+        strategy = catalogue.build(saved.strategy.name, saved.strategy.settings, known)
+        Agent.__init__(self, strategy, [], reward_range=saved.reward_range)
+        for arm in saved.arms:
+            estimate = number(f"The estimate of {arm.name!r}", arm.estimate, strategy.reward_range)
+            memory = number(f"The memory of {arm.name!r}", arm.memory, strategy.memory_range)
+            self._roster.add(arm.name, estimate, arm.count, memory)
+        for pending in saved.pending:
+            self._pending[pending.id] = pending
+            if pending.arm is not None:
+                self._roster.arms.pulls[self._roster.positions[pending.arm]] += 1.0
+        self._decisions, self._draws = saved.decisions, saved.generator.draws
+        self._rng.bit_generator.state = saved.generator.numpy_state()

@@ -1,0 +1,39 @@
+"""The names that strategies have in saved agents and on the command line."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mdpkit.bandits.strategies import UCB, DiscountedUCB, EpsilonGreedy, Gradient, Greedy
+from mdpkit.bandits.strategy import Strategy
+from mdpkit.bandits.thompson import ThompsonBeta, ThompsonGaussian
+
+Catalogue = Mapping[str, Callable[..., Strategy]]
+
+BUILT_IN: Catalogue = {
+    "greedy": Greedy,
+    "epsilon-greedy": EpsilonGreedy,
+    "ucb": UCB,
+    "discounted-ucb": DiscountedUCB,
+    "gradient": Gradient,
+    "thompson-beta": ThompsonBeta,
+    "thompson-gaussian": ThompsonGaussian,
+}
+
+
+def name_of(kind: type[Strategy]) -> str:
+    return next((name for name, known in BUILT_IN.items() if known is kind), f"custom:{kind.__name__}")
+
+
+def settings_of(name: str, catalogue: Catalogue = BUILT_IN) -> list[str]:
+    if name not in catalogue:
+        remedy = "Load it with Agent.load(path, custom=ITS_CLASS)" if name.startswith("custom:") else ""
+        raise ValueError(f"There is no strategy {name!r}. {remedy or 'Choose from ' + ', '.join(catalogue)}.")
+    return list(inspect.signature(catalogue[name]).parameters)
+
+
+def build(name: str, settings: Mapping[str, Any], catalogue: Catalogue = BUILT_IN) -> Strategy:
+    known = settings_of(name, catalogue)
+    if unknown := [setting for setting in settings if setting not in known]:
+        raise ValueError(f"{name} has no setting {unknown[0]!r}. It has {', '.join(known) or 'none'}.")
+    return catalogue[name](**settings)

@@ -1,0 +1,33 @@
+"""Checks on the numbers that users give."""
+
+from numbers import Integral, Real
+from typing import Any
+
+HUGE = 1e50
+"""The limit on rewards and settings, under which no sum, square or quotient of them overflows."""
+
+ANY = (-HUGE, HUGE)
+NOT_NEGATIVE = (0.0, HUGE)
+POSITIVE = (1 / HUGE, HUGE)
+FRACTION = (0.0, 1.0)
+POSITIVE_FRACTION = (1 / HUGE, 1.0)
+
+
+def number(name: str, value: Any, limits: tuple[float, float]) -> float:
+    low, high = limits
+    plain = value.item() if hasattr(value, "item") else value  # NumPy's narrow floats cannot hold the limits.
+    if not isinstance(plain, Real) or not low <= plain <= high:  # type: ignore[operator]
+        raise ValueError(f"{name} is {plain!r}. It must be a number from {low:g} to {high:g}.")
+    return float(plain)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+    return int(value)
+
+
+def settle(settings: object, **limits: tuple[float, float]) -> None:
+    """Check the named fields of a frozen dataclass, and make them floats."""
+    for name, allowed in limits.items():
+        object.__setattr__(settings, name, number(name, getattr(settings, name), allowed))

@@ -1,0 +1,194 @@
+"""Compare strategies, or their settings, over many simulated runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.random import SFC64, Generator
+
+from mdpkit.arrays import Floats
+from mdpkit.bandits.checks import FRACTION, whole
+from mdpkit.bandits.strategy import Strategy
+from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
+from mdpkit.threads import in_blocks, thread_count
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Progress = Callable[[int], object]
+
+
+class Score(NamedTuple):
+    """Means over the runs, each with its standard error. Reward and optimal are per step; regret is a total."""
+
+    reward: float
+    reward_error: float
+    optimal: float
+    optimal_error: float
+    regret: float
+    regret_error: float
+
+
+@dataclass(frozen=True, repr=False)
+class Curves:
+    """For each strategy and step: the mean reward, share of optimal pulls and regret so far, with standard errors.
+
+    Regret adds up the gaps between the best true mean and that of the chosen arm. `scores` sum up the `last` steps.
+    """
+
+    reward: dict[str, Floats]
+    reward_error: dict[str, Floats]
+    optimal: dict[str, Floats]
+    optimal_error: dict[str, Floats]
+    regret: dict[str, Floats]
+    regret_error: dict[str, Floats]
+    scores: dict[str, Score]
+    steps: int
+    runs: int
+    last: int
+
+    def summary(self) -> pl.DataFrame:
+        """The scores, with a row for each strategy."""
+        import polars as pl
+
+        return pl.DataFrame([{"strategy": name, **score._asdict()} for name, score in self.scores.items()])
+
+    def to_frame(self) -> pl.DataFrame:
+        """The curves, with a row for each strategy and step. Steps count from 1."""
+        import polars as pl
+
+        steps = np.arange(1, self.steps + 1)
+        return pl.concat(
+            pl.DataFrame({"strategy": name, "step": steps} | {key: getattr(self, key)[name] for key in Score._fields})
+            for name in self.scores
+        )
+
+    def __repr__(self) -> str:
+        return f"<Curves of {list(self.scores)}: {self.runs:,} runs of {self.steps:,} steps>"
+
+
+def compare(
+    strategies: Mapping[str, Strategy] | Iterable[Strategy],
+    testbed: Testbed,
+    *,
+    steps: int = 1000,
+    runs: int = 2000,
+    seed: int | None = 0,
+    last: int | None = None,
+    progress: Progress | None = None,
+) -> Curves:
+    """Play every strategy for `runs` runs of `steps` steps.
+
+    A strategy's result depends on neither the other strategies nor the number of threads. The scores cover the `last`
+    steps, by default all. `progress` is told now and then how many runs are done.
+    """
+    from mdpkit.bandits.simulation import Ledger, player
+
+    named = dict(strategies) if isinstance(strategies, Mapping) else {repr(each): each for each in strategies}
+    _check(named, testbed)
+    steps, runs = whole("steps", steps), whole("runs", runs)
+    last = steps if last is None else whole("last", last)
+    if last > steps:
+        raise ValueError(f"last is {last}, but there are only {steps} steps.")
+    entropy = np.random.SeedSequence(None if seed is None else whole("seed", seed, 0)).entropy
+    players = list(map(player, named.values()))
+    level = float(np.mean(testbed.means or getattr(testbed, "mean", 0.0)))
+    size = max(1, LARGEST_TABLE // max(steps * (testbed.arms if testbed.drift else 1), 8 * testbed.arms, 1000))
+
+    def play_batch(first_run: int) -> tuple[Floats, Floats]:
+        count = min(size, runs - first_run)
+        world, rng = (
+            Generator(SFC64(each)) for each in np.random.SeedSequence(entropy, spawn_key=[first_run]).spawn(2)
+        )
+        ledgers = [Ledger.open(each, count, testbed.arms, steps, steps - last, level) for each in named.values()]
+        rng_states = [rng.bit_generator.state] * len(named)
+        for stretch in testbed.stretches(count, steps, world):
+            for position, (play, ledger) in enumerate(zip(players, ledgers, strict=True)):
+                rng.bit_generator.state = rng_states[position]
+                play(ledger, stretch, rng)
+                rng_states[position] = rng.bit_generator.state
+        return np.array([ledger.sums for ledger in ledgers]), np.array([ledger.totals for ledger in ledgers])
+
+    def play_batches(start: int, stop: int, wave: range) -> list[tuple[Floats, Floats]]:
+        return [play_batch(first_run) for first_run in wave[start:stop]]
+
+    # Batches have their own seeds and are added in order, so threads change nothing. Waves bound the memory.
+    sums, totals = np.zeros((len(named), steps, 5)), []
+    wave_size = size * thread_count() * max(1, min(8, 100_000 // max(steps, 100 * testbed.arms)))
+    for begun in range(0, runs, wave_size):
+        wave = range(begun, min(begun + wave_size, runs), size)
+        for batch_sums, batch_totals in chain(*in_blocks(play_batches, len(wave), 10 * runs * steps, wave)):
+            sums += batch_sums
+            totals.append(batch_totals[:, :, :3] / (last, last, 1))
+        if progress:
+            progress(wave.stop)
+    return _curves(list(named), sums, np.concatenate(totals, axis=1), level, last)
+
+
+def study(
+    families: Mapping[str, Mapping[float, Strategy]],
+    testbed: Testbed,
+    *,
+    steps: int = 1000,
+    runs: int = 2000,
+    seed: int | None = 0,
+    last: int | None = None,
+    progress: Progress | None = None,
+) -> pl.DataFrame:
+    """Score each family of strategies at each value of a setting, as in `{"UCB": {c: UCB(c) for c in (1, 2, 4)}}`.
+
+    The table has the columns `strategy` and `value`, and those of a `Score`.
+    """
+    import polars as pl
+
+    rows = [(name, float(value), each) for name, family in families.items() for value, each in family.items()]
+    strategies = {f"{name} at {value!r}": each for name, value, each in rows}
+    curves = compare(strategies, testbed, steps=steps, runs=runs, seed=seed, last=last, progress=progress)
+    return pl.DataFrame(
+        {"strategy": name, "value": value, **score._asdict()}
+        for (name, value, _), score in zip(rows, curves.scores.values(), strict=True)
+    )
+
+
+def _check(strategies: Mapping[str, Strategy], testbed: Testbed) -> None:
+    if not isinstance(testbed, Testbed):
+        raise TypeError(f"{testbed!r} is not a testbed, such as Gaussian(arms=10).")
+    if not strategies:
+        raise ValueError("There are no strategies to compare.")
+    lowest, highest = FRACTION if testbed.binary else (-np.inf, np.inf)
+    for name, strategy in strategies.items():
+        if not isinstance(strategy, Strategy):
+            raise TypeError(f"{strategy!r} is not a strategy, such as UCB(c=2).")
+        low, high = strategy.reward_range
+        if lowest < low or highest > high:
+            raise ValueError(f"{name!r} needs rewards from {low:g} to {high:g}. Use a Bernoulli testbed.")
+
+
+def _curves(names: list[str], sums: Floats, totals: Floats, level: float, last: int) -> Curves:
+    steps, runs = sums.shape[1], totals.shape[1]
+    freedom = runs - 1 or np.nan  # One run says nothing of the error.
+    reward, optimal, regret, reward_squared, regret_squared = np.moveaxis(sums / runs, 2, 0)
+
+    def error(mean: Floats, square: Floats) -> Floats:
+        return np.sqrt(np.maximum(square - mean**2, 0) / freedom)
+
+    curves = {
+        "reward": reward + level,
+        "reward_error": error(reward, reward_squared),
+        "optimal": optimal,
+        "optimal_error": error(optimal, optimal),
+        "regret": regret,
+        "regret_error": error(regret, regret_squared),
+    }
+    scores = np.stack([totals.mean(axis=1), totals.std(axis=1) / np.sqrt(freedom)], axis=2)
+    return Curves(
+        **{measure: dict(zip(names, rows, strict=True)) for measure, rows in curves.items()},
+        scores={name: Score(*score.ravel().tolist()) for name, score in zip(names, scores, strict=True)},
+        steps=steps,
+        runs=runs,
+        last=last,
+    )

@@ -1,0 +1,114 @@
+"""Play a strategy on stretches of a testbed, with its two methods compiled into the loop."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.random import Generator
+
+from mdpkit.arrays import Floats
+from mdpkit.bandits.catalogue import BUILT_IN
+from mdpkit.bandits.strategy import Arms, Strategy
+from mdpkit.bandits.testbeds import Bernoulli, Stretch
+from mdpkit.compiler import Kernel
+
+
+class Ledger(NamedTuple):
+    """One strategy's progress in a batch of runs."""
+
+    states: Floats
+    """By run, field of `Arms` and arm."""
+    caches: Floats
+    totals: Floats
+    """By run: the reward, optimal pulls and regret from step `scored_from` on, and the regret of all steps."""
+    sums: Floats
+    """By step, over the runs: the reward, optimal pulls and regret so far, and the squares of reward and regret."""
+    scored_from: int
+    level: float
+    """A typical reward. `sums` are measured from it, since squares far from 0 lose their variance to rounding."""
+
+    @classmethod
+    def open(cls, strategy: Strategy, runs: int, arms: int, steps: int, scored_from: int, level: float) -> "Ledger":
+        states = np.zeros((runs, 5, arms))
+        states[:, 0] = strategy.initial_value
+        return cls(states, np.zeros((runs, 3)), np.zeros((runs, 4)), np.zeros((steps, 5)), scored_from, level)
+
+
+Player = Callable[[Ledger, Stretch, Generator], None]
+
+
+def _loop(choose: Any, learn: Any) -> Callable[..., None]:
+    def play(strategy: Any, ledger: Ledger, stretch: Stretch, rng: Generator) -> None:
+        states, caches, totals, sums, scored_from, level = ledger
+        first, means, best, luck, draws, binary = stretch
+        moving = means.shape[2] > 1
+        for run in range(len(states)):
+            state, total = states[run], totals[run]
+            arms = Arms(state[0], state[1], state[2], state[3], state[4], caches[run])
+            rewards, hits, gaps, regret = total[0], total[1], total[2], total[3]
+            for step in range(luck.shape[1]):
+                arm = np.uint64(choose(strategy, arms, draws[run, step], rng)[0])
+                mean = means[run, arm, step * moving]
+                reward = np.float64(luck[run, step] < mean) if binary else mean + luck[run, step]
+                arms.counts[arm] += 1
+                arms.pulls[arm] += 1
+                learn(strategy, arms, arm, reward)
+
+                gap = best[run, step * moving] - mean
+                regret += gap
+                row = sums[np.uint64(first + step)]
+                row[0] += reward - level
+                row[1] += gap == 0
+                row[2] += regret
+                row[3] += (reward - level) * (reward - level)
+                row[4] += regret * regret
+                if first + step >= scored_from:
+                    rewards, hits, gaps = rewards + reward, hits + (gap == 0), gaps + gap
+            total[0], total[1], total[2], total[3] = rewards, hits, gaps, regret
+
+    return play
+
+
+def player(strategy: Strategy) -> Player:
+    """The loop for one strategy. In compiled code, `self` is a NumPy record of the strategy's settings."""
+    kind = type(strategy)
+    settings = {name: 0.0 if name == "step_size" and value is None else value for name, value in vars(strategy).items()}
+    if all(isinstance(value, int | float | np.number) for value in settings.values()):
+        record = np.rec.fromrecords([tuple(settings.values())], [(name, type(settings[name])) for name in settings])[0]
+        if kind in BUILT_IN.values():
+            return partial(_built_in(kind), record)
+        try:
+            trial = partial(_custom(kind), record)
+            rng = np.random.default_rng(0)
+            trial(Ledger.open(strategy, 0, 1, 1, 0, 0.0), next(Bernoulli().stretches(1, 1, rng)), rng)
+            return trial
+        except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
+            cause = str(error)
+    else:
+        cause = "Its settings are not all numbers."
+    warnings.warn(f"{kind.__name__} cannot be compiled, so it runs as slow, plain Python. {cause}", stacklevel=3)
+    return partial(_loop(kind.choose, kind.learn), strategy)
+
+
+@cache
+def _built_in(kind: type[Strategy]) -> Kernel:
+    play = _loop(_callable_from_numba(kind.choose), _callable_from_numba(kind.learn))
+    play.__qualname__ = f"play_{kind.__name__}"  # Gives each its own symbol and its own files in the disk cache.
+    return Kernel(play, _nrt=False)  # Nothing is allocated, and counting references would double the time.
+
+
+@cache
+def _custom(kind: type[Strategy]) -> Any:
+    """Checks its indices, and stays out of the disk cache, which would miss an edit of the strategy."""
+    play = _loop(numba.njit(kind.choose, boundscheck=True), numba.njit(kind.learn, boundscheck=True))
+    return numba.njit(play, nogil=True, boundscheck=True)
+
+
+@cache
+def _callable_from_numba(method: Any) -> Any:
+    """The method stays a plain function, so that the disk cache can recognise it by name."""
+    return register_jitable(forceinline=True)(method)

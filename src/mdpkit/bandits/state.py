@@ -1,0 +1,115 @@
+"""The saved agent: a stored format, described in docs/bandits.md, that every later version must be able to read."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mdpkit.files import PathLike
+
+FORMAT = "mdpkit-agent"
+VERSION = 1
+
+Name = str | int
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Moderate = Annotated[float, Meta(ge=-1e150, le=1e150)]
+Hexadecimal = Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]  # Many JSON tools would round a number of 128 bits.
+
+
+class Header(Struct):
+    format: str
+    version: int
+
+
+class SavedStrategy(Struct, forbid_unknown_fields=True):
+    name: str
+    settings: dict[str, Any]
+
+
+class SavedArm(Struct, forbid_unknown_fields=True):
+    name: Name
+    estimate: Moderate
+    count: Count
+    memory: Moderate
+
+
+class Pending(Struct, forbid_unknown_fields=True):
+    id: Count
+    arm: Name | None
+    """None once the arm has been retired."""
+    available: list[Name] | None
+    """None where every arm was available."""
+
+
+class SavedGenerator(Struct, forbid_unknown_fields=True):
+    """NumPy's PCG64, and the uniform numbers that it has made but that are not yet used."""
+
+    state: Hexadecimal
+    increment: Annotated[str, Meta(pattern="^[0-9a-f]{31}[13579bdf]$")]
+    spare_bits: Annotated[int, Meta(ge=0, lt=2**32)] | None
+    draws: list[Annotated[float, Meta(ge=0, lt=1)]]
+
+    @classmethod
+    def of(cls, state: Any, draws: list[float]) -> "SavedGenerator":
+        spare_bits = state["uinteger"] if state["has_uint32"] else None
+        return cls(f"{state['state']['state']:032x}", f"{state['state']['inc']:032x}", spare_bits, draws)
+
+    def numpy_state(self) -> Any:
+        return {
+            "bit_generator": "PCG64",
+            "state": {"state": int(self.state, 16), "inc": int(self.increment, 16)},
+            "has_uint32": int(self.spare_bits is not None),
+            "uinteger": self.spare_bits or 0,
+        }
+
+
+class State(Header, forbid_unknown_fields=True):
+    strategy: SavedStrategy
+    reward_range: tuple[float, float]
+    arms: list[SavedArm]
+    decisions: Count
+    pending: list[Pending]
+    generator: SavedGenerator
+
+    def __post_init__(self) -> None:
+        names, last = {arm.name for arm in self.arms}, 0
+        for decision in self.pending:
+            if not last < decision.id <= self.decisions:
+                raise ValueError(f"The pending decision {decision.id} is repeated, out of order or not yet made")
+            offered = names if decision.available is None else decision.available
+            if decision.arm is not None and (decision.arm not in names or decision.arm not in offered):
+                raise ValueError(f"The pending decision {decision.id} has the unknown arm {decision.arm!r}")
+            last = decision.id
+
+
+def decode(text: bytes) -> State:
+    try:
+        header = msgspec.json.decode(text, type=Header)
+        if header.format != FORMAT:
+            raise ValueError(f"Its format is {header.format!r}, not {FORMAT!r}.")
+        if header.version != VERSION:
+            raise ValueError(
+                f"It has version {header.version}, and this mdpkit reads version {VERSION}. Upgrade mdpkit."
+            )
+        return msgspec.json.decode(text, type=State)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"{error}.") from None
+
+
+def encode(state: State) -> bytes:
+    """JSON that is known to read back, whatever a user's own strategy has left in the state."""
+    text = msgspec.json.format(msgspec.json.encode(state)) + b"\n"
+    try:
+        decode(text)
+    except ValueError as error:
+        raise ValueError(f"The agent was not saved, since it could not be loaded again. {error}") from None
+    return text
+
+
+def locked(path: PathLike) -> AbstractContextManager[object]:
+    """The right to replace a state file. The system takes it back from a process that dies."""
+    from filelock import FileLock
+
+    return FileLock(f"{Path(path).resolve()}.lock", poll_interval=0.005)

@@ -1,0 +1,82 @@
+"""What a strategy is, and what it knows about the arms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import inf
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from mdpkit.arrays import Floats
+from mdpkit.bandits.exploration import Choice
+
+
+class Arms(NamedTuple):
+    """One float for each arm in every field but the last: lists in an agent, and arrays in a simulation."""
+
+    values: Any
+    """The estimated mean rewards."""
+    counts: Any
+    """The rewards received. Read only."""
+    pulls: Any
+    """The rewards received or still awaited. Read only."""
+    memory: Any
+    """The strategy's own, starting from 0."""
+    scores: Any
+    """Scratch space, which is not saved."""
+    cache: Any
+    """Three numbers that only save time: they may return to 0 between any two calls."""
+
+    def take(self, positions: Sequence[int]) -> "Arms":
+        """A copy of some of the arms."""
+        values, counts, pulls, memory = ([field[position] for position in positions] for field in self[:4])
+        return Arms(values, counts, pulls, memory, [0.0] * len(positions), [0.0] * 3)
+
+    def put(self, positions: Sequence[int], part: "Arms") -> None:
+        """Write back what was taken."""
+        for field, numbers in zip(self[:4], part[:4], strict=True):
+            for position, number in zip(positions, numbers, strict=True):
+                field[position] = number
+        self.cache[:] = [0.0] * 3
+
+
+class Strategy(ABC):
+    """A rule for choosing arms. Its attributes are its settings, and all that it learns goes into `Arms`.
+
+    An agent calls `choose` and `learn` as they stand. A simulation compiles the same two methods.
+    """
+
+    reward_range: ClassVar[tuple[float, float]] = (-inf, inf)
+    memory_range: ClassVar[tuple[float, float]] = (-inf, inf)
+    initial_value: float = 0.0
+
+    @abstractmethod
+    def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """An arm's position and the probability that it had, or NaN if that is unknown.
+
+        `draw` is uniform in [0, 1). `rng` is for rules that need more chance than that.
+        """
+
+    def learn(self, arms: Arms, arm: int, reward: float) -> None:
+        """Take in a reward, which `arms.counts` already includes."""
+        arms.values[arm] += (reward - arms.values[arm]) / arms.counts[arm]
+
+    def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
+        """Each arm's chance of being chosen next. Unless overridden, its share of `samples` choices."""
+        choices = [self.choose(arms, rng.random(), rng)[0] for _ in range(samples)]
+        return np.bincount(choices, minlength=len(arms.values)) / samples
+
+    def replay(self, arms: Arms, log: Sequence[tuple[int, float]], rng: Generator) -> None:
+        """Learn from the arms and rewards of somebody else's choices."""
+        for arm, reward in log:
+            arms.counts[arm] += 1
+            arms.pulls[arm] += 1
+            self.learn(arms, arm, reward)
+
+
+def shares_of_best(scores: Any) -> Floats:
+    """1, split evenly between the largest scores (of each column)."""
+    best = np.equal(scores, np.max(scores, axis=0))
+    shares: Floats = best / best.sum(axis=0)
+    return shares
