@@ -1,3 +1,15 @@
+from . import bandits as bandits
+from . import plots as plots
 from .errors import ModelError as ModelError
 from .errors import NotCertified as NotCertified
 from .model.mdp import MDP as MDP
+from .planning.chains import expected_steps as expected_steps
+from .planning.chains import long_run_distribution as long_run_distribution
+from .planning.objectives import Average as Average
+from .planning.objectives import Discounted as Discounted
+from .planning.objectives import Horizon as Horizon
+from .planning.objectives import Reach as Reach
+from .planning.objectives import Total as Total
+from .planning.solution import Solution as Solution
+from .planning.solve import evaluate as evaluate
+from .planning.solve import solve as solve
