@@ -2,6 +2,10 @@ from . import bandits as bandits
 from . import plots as plots
 from .errors import ModelError as ModelError
 from .errors import NotCertified as NotCertified
+from .examples import example as example
+from .formats.policy_table import read_policy as read_policy
+from .formats.read import read as read
+from .formats.write import write as write
 from .model.mdp import MDP as MDP
 from .planning.chains import expected_steps as expected_steps
 from .planning.chains import long_run_distribution as long_run_distribution

@@ -1,6 +1,7 @@
 """The array types that kernels take, and small helpers for ragged arrays."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,11 @@ Indices = NDArray[np.uint32]
 NONE = 2**32 - 1
 """The index that points nowhere, such as the chosen pair of a terminal state."""
 
+# Within a kernel, `int` keeps the width and sign of its argument, and mixing signs at 64 bits gives a float.
+signed = cast("Callable[[Any], int]", np.int64)
+unsigned = cast("Callable[[Any], int]", np.uint64)
+ONE = unsigned(1)
+
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
@@ -21,6 +27,13 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def looked_up(table: Integers, places: Indices) -> Indices:
+    """`table[places]`, where NONE stays NONE."""
+    if not len(table):
+        return places.copy()
+    return np.where(places == NONE, places, table.take(places, mode="clip")).astype(np.uint32, copy=False)
 
 
 def offsets(lengths: Integers | Flags) -> Indices:

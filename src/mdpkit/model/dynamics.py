@@ -33,12 +33,29 @@ class Dynamics(NamedTuple):
     def n_rows(self) -> int:
         return len(self.first_outcome) - 1
 
+    @property
+    def shares_rows(self) -> bool:
+        """Whether it is much cheaper to visit each row than each pair."""
+        return 2 * self.n_rows <= self.n_pairs
+
+    @property
+    def mean_row_length(self) -> float:
+        return len(self.successor) / max(self.n_rows, 1)
+
+    @property
+    def work(self) -> float:
+        """Roughly, the multiplications that a visit to every pair's outcomes costs."""
+        return self.n_pairs * (self.mean_row_length + 2)
+
+    def longest_row(self) -> int:
+        return int((self.first_outcome[1:] - self.first_outcome[:-1]).max(initial=0))
+
     def action_counts(self) -> Indices:
         return self.first_pair[1:] - self.first_pair[:-1]
 
     def outcome_counts(self) -> Indices:
         """The number of outcomes of each pair."""
-        return (self.first_outcome[1:] - self.first_outcome[:-1])[self.row]
+        return (self.first_outcome[1:] - self.first_outcome[:-1]).take(self.row)
 
     def outcomes(self, pairs: Indices | slice = slice(None)) -> tuple[Indices, Indices, Floats]:
         """The outcomes of `pairs` laid end to end: where each pair's start, successors and probabilities."""

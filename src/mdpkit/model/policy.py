@@ -14,7 +14,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import sum_is_near_one
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Policy:
     """A choice in each state of one model.
 

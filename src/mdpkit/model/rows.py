@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.arrays import NONE, Floats, Indices, signed
 from mdpkit.compiler import inlined, kernel
 from mdpkit.rounding import UNIT, add_product, divide, two_sum
 
@@ -35,13 +35,11 @@ def share_rows(
     """
     count, misses, mask = 0, 0, len(slots) - 1
     for pair in range(len(row)):
-        start, stop = np.int64(first_outcome[pair]), np.int64(first_outcome[pair + 1])
+        start, stop = signed(first_outcome[pair]), signed(first_outcome[pair + 1])
         key = stop - start
         if stop > start:
             for k in (start, (start + stop) // 2, stop - 1):
-                key = (
-                    key * 1000003 + np.int64(successor[k]) * 7919 + int(min(1.0, abs(probability[k])) * 1e15)
-                ) % 2**40
+                key = (key * 1000003 + signed(successor[k]) * 7919 + int(min(1.0, abs(probability[k])) * 1e15)) % 2**40
         slot = (key * 40503 >> 12 ^ key) & mask
         while slots[slot] != NONE and not _same_row(pair, source[slots[slot]], first_outcome, successor, probability):
             slot = (slot + 1) & mask

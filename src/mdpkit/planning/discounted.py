@@ -1,0 +1,60 @@
+"""Discounted reward: one width of bounds for all states where that suffices, as it nearly always does."""
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats
+from mdpkit.planning.bellman import Step
+from mdpkit.planning.certificate import span_offsets
+from mdpkit.planning.enclosure import enclose
+from mdpkit.planning.methods.search import Search
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.steering import steered_policy
+from mdpkit.planning.tolerance import Tolerance
+
+
+def solve_discounted(problem: Problem, tolerance: Tolerance, start: Floats | None = None) -> Answer:
+    """Bounds, and a policy that heads for the prize even from where its value is too faint to measure."""
+    answer = certified(problem, tolerance, start)
+    for factor in 1, 0.1, 0.001:
+        if factor < 1:
+            answer = certified(problem, tolerance.tightened(factor), answer.values.copy())
+        policy = steered_policy(problem, answer)
+        if policy is None:
+            break
+        # The steered policy needs a lower bound of its own.
+        lower = certified(problem.following(policy), tolerance.tightened(factor / 4), answer.values.copy()).lower
+        if tolerance.excess(lower, answer.upper).max() <= max(1, tolerance.excess(answer.lower, answer.upper).max()):
+            return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+    return answer
+
+
+def certified(problem: Problem, tolerance: Tolerance, start: Floats | None = None) -> Answer:
+    """The closest bounds that can be had, stopping once they meet `tolerance`."""
+    search = Search(problem, start)
+    while True:
+        step = search.look()
+        below, above = span_offsets(step, problem.discount)
+        wanted = _wanted_width(step, below, above, tolerance)
+        tolerance.report(above - below, wanted)
+        if above - below <= wanted:
+            return search.restored(_answer(search, step, below, above))
+        span = step.high - step.low
+        if span <= 2 * step.error or not search.advance(step, min((above - below) / wanted, span / step.error)):
+            break
+    answer = _answer(search, step, below, above)
+    search.values[:] = answer.values
+    return search.restored(enclose(search, tolerance, answer))
+
+
+def _wanted_width(step: Step, below: float, above: float, tolerance: Tolerance) -> float:
+    """The tolerance of the state whose value is nearest to 0. It leaves room for a steered policy."""
+    nearest = np.abs(step.backed_up + (below + above) / 2).min() if tolerance.rtol else 0.0
+    return float(0.7 * (tolerance.atol + tolerance.rtol * max(0.0, nearest - (above - below) / 2))) or 5e-324
+
+
+def _answer(search: Search, step: Step, below: float, above: float) -> Answer:
+    values = step.backed_up + (0.0 if below <= 0 <= above else (below + above) / 2)
+    lower, upper = step.backed_up + below, step.backed_up + above
+    terminal = search.policy == NONE
+    values[terminal] = lower[terminal] = upper[terminal] = 0.0
+    return Answer(values, lower, upper, search.policy.copy())

@@ -1,0 +1,217 @@
+"""Questions about which states can reach which, whatever the probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Flags, Floats, Indices, owners, signed
+from mdpkit.compiler import kernel
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.threads import in_blocks
+
+
+class Predecessors(NamedTuple):
+    """The pairs that can lead to state s are `pair[first[s]:first[s + 1]]`; a pair belongs to its `owner`."""
+
+    first: Indices
+    pair: Indices
+    probability: Floats
+    owner: Indices
+
+
+def predecessors(dynamics: Dynamics, *, with_probabilities: bool = False) -> Predecessors:
+    first = np.zeros(dynamics.n_states + 2, np.uint32)
+    size = _count_predecessors(dynamics, first)
+    found = Predecessors(
+        first, np.empty(size, np.uint32), np.empty(size if with_probabilities else 0), owners(dynamics.first_pair)
+    )
+    _list_predecessors(dynamics, found)
+    return found
+
+
+@kernel
+def _count_predecessors(dynamics: Dynamics, first: Indices) -> int:
+    for row in dynamics.row:
+        for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+            first[dynamics.successor[k] + 2] += 1
+    for place in range(2, len(first)):
+        first[place] += first[place - 1]
+    return signed(first[-1])
+
+
+@kernel
+def _list_predecessors(dynamics: Dynamics, found: Predecessors) -> None:
+    for pair, row in enumerate(dynamics.row):
+        for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+            slot = dynamics.successor[k] + 1
+            place = found.first[slot]
+            found.first[slot] = place + 1
+            found.pair[place] = pair
+            if len(found.probability):
+                found.probability[place] = dynamics.probability[k]
+
+
+def distances(backward: Predecessors, targets: Flags, allowed: Flags | None = None) -> Indices:
+    """The fewest steps in which `allowed` pairs can bring each state to `targets`, or NONE."""
+    waiting = np.ones(len(backward.owner), bool) if allowed is None else allowed.copy()
+    distance, needed = np.full(len(targets), NONE, np.uint32), np.ones(len(targets), np.uint32)
+    _search_backwards(backward, targets, waiting, needed, np.empty_like(distance), distance)
+    return distance
+
+
+def avoiding(backward: Predecessors, targets: Flags, allowed: Flags) -> tuple[Flags, Flags]:
+    """The `allowed` pairs that can keep away from `targets` for ever; and the states that cannot, `targets` included.
+
+    A state outside `targets` that has no allowed pair stays where it is, and so keeps away.
+    """
+    waiting, distance = allowed.copy(), np.full(len(targets), NONE, np.uint32)
+    _search_backwards(
+        backward,
+        targets,
+        waiting,
+        count_pairs(backward.owner, allowed, len(targets)),
+        np.empty_like(distance),
+        distance,
+    )
+    caught = distance != NONE
+    return waiting & ~caught.take(backward.owner), caught
+
+
+def count_pairs(owner: Indices, allowed: Flags, n_states: int) -> Indices:
+    counts = np.zeros(n_states, np.uint32)
+    _count_pairs(owner, allowed, counts)
+    return counts
+
+
+@kernel
+def _count_pairs(owner: Indices, allowed: Flags, counts: Indices) -> None:
+    for pair in range(len(owner)):
+        counts[owner[pair]] += allowed[pair]
+
+
+@kernel
+def _search_backwards(
+    backward: Predecessors, targets: Flags, waiting: Flags, needed: Indices, queue: Indices, distance: Indices
+) -> None:
+    """A state is reached once `needed` of its `waiting` pairs are found to lead to reached states."""
+    head = tail = 0
+    for state in range(len(targets)):
+        if targets[state]:
+            distance[state], queue[tail] = 0, state
+            tail += 1
+    while head < tail:
+        reached = queue[head]
+        head += 1
+        for k in range(backward.first[reached], backward.first[reached + 1]):
+            pair = backward.pair[k]
+            owner = backward.owner[pair]
+            if distance[owner] == NONE and waiting[pair]:
+                waiting[pair] = False
+                needed[owner] -= 1
+                if needed[owner] == 0:
+                    distance[owner], queue[tail] = distance[reached] + 1, owner
+                    tail += 1
+
+
+def reaching(dynamics: Dynamics, targets: Flags) -> Flags:
+    """The states from which some policy may enter `targets`."""
+    return np.not_equal(distances(predecessors(dynamics), targets), NONE)
+
+
+def head_for(dynamics: Dynamics, distance: Indices, allowed: Flags, policy: Indices) -> None:
+    """Wherever the distance is finite and not 0, set `policy` to the allowed pair most likely to move nearer."""
+    in_blocks(_head_for, len(policy), dynamics.work, dynamics, distance, allowed, policy)
+
+
+@kernel
+def _head_for(start: int, stop: int, dynamics: Dynamics, distance: Indices, allowed: Flags, policy: Indices) -> None:
+    for state in range(start, stop):
+        if distance[state] == 0 or distance[state] == NONE:
+            continue
+        best = 0.0
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
+            if allowed[pair]:
+                nearer, row = 0.0, dynamics.row[pair]
+                for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+                    nearer += dynamics.probability[k] * (distance[dynamics.successor[k]] < distance[state])
+                if nearer > best:
+                    best, policy[state] = nearer, pair
+
+
+def staying_within(dynamics: Dynamics, group: Indices) -> Flags:
+    """The pairs whose outcomes all lie in the `group` of their own state."""
+    stays = np.empty(dynamics.n_pairs, bool)
+    in_blocks(_staying_within, dynamics.n_states, dynamics.work, dynamics, group, stays)
+    return stays
+
+
+@kernel
+def _staying_within(start: int, stop: int, dynamics: Dynamics, group: Indices, stays: Flags) -> None:
+    for state in range(start, stop):
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
+            inside, row = True, dynamics.row[pair]
+            for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+                if group[dynamics.successor[k]] != group[state]:
+                    inside = False
+                    break
+            stays[pair] = inside
+
+
+def strong_components(dynamics: Dynamics, allowed: Flags | None = None) -> tuple[Indices, int]:
+    """Each state's strongly connected component under the `allowed` pairs, and their count.
+
+    A component can lead only to components with lower numbers.
+    """
+    n = dynamics.n_states
+    component = np.full(n, NONE, np.uint32)
+    allowed = np.ones(dynamics.n_pairs, bool) if allowed is None else allowed
+    scratch = np.zeros(n, np.uint32), np.empty(n, np.uint32), np.empty((n, 5), np.uint32)
+    return component, _tarjan(dynamics, allowed, component, *scratch)
+
+
+@kernel
+def _tarjan(
+    dynamics: Dynamics, allowed: Flags, component: Indices, rank: Indices, stack: Indices, path: Indices
+) -> int:
+    """Tarjan's algorithm without recursion. `rank` is 0 before a visit, and NONE once the component is known."""
+    count = visited = height = depth = 0
+    for root in range(len(rank)):
+        if rank[root]:
+            continue
+        state, entering = root, True
+        pair = k = last = low = 0
+        while True:
+            if entering:
+                visited += 1
+                rank[state], stack[height], low = visited, state, visited
+                height += 1
+                pair, k, last, entering = signed(dynamics.first_pair[state]), 0, 0, False
+            while k < last or pair < dynamics.first_pair[state + 1]:
+                if k == last:
+                    if allowed[pair]:
+                        row = dynamics.row[pair]
+                        k, last = signed(dynamics.first_outcome[row]), signed(dynamics.first_outcome[row + 1])
+                    pair += 1
+                    continue
+                successor = dynamics.successor[k]
+                k += 1
+                if rank[successor] == 0:
+                    path[depth, 0], path[depth, 1], path[depth, 2], path[depth, 3] = state, pair, k, last
+                    path[depth, 4] = low
+                    depth += 1
+                    state, entering = signed(successor), True
+                    break
+                low = min(low, signed(rank[successor]))
+            if entering:
+                continue
+            if low == rank[state]:
+                while component[state] == NONE:
+                    height -= 1
+                    component[stack[height]], rank[stack[height]] = count, NONE
+                count += 1
+            if depth == 0:
+                break
+            depth -= 1
+            state, pair = signed(path[depth, 0]), signed(path[depth, 1])
+            k, last, low = signed(path[depth, 2]), signed(path[depth, 3]), min(low, signed(path[depth, 4]))
+    return count

@@ -1,0 +1,99 @@
+"""A finite horizon, by backward induction. The only error is rounding, which is added up step by step."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import isqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.planning.bellman import Bellman, q_values
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.tolerance import Tolerance
+from mdpkit.rounding import TINY, UNIT
+
+
+class _Stage(NamedTuple):
+    values: Floats
+    error: Floats | float
+
+
+class Schedule(Sequence[Answer]):
+    """The answer at each step, and last the terminal values.
+
+    Of the policy it stores each action's place within its state, mostly a byte. Of the values it stores only every
+    √N-th step, and works out the others again when they are asked for. `atol_needed` is the least
+    `atol` that every step meets, and `largest` the largest |value| among the steps that it was needed for.
+    """
+
+    def __init__(self, problem_at: Callable[[int], Problem], steps: int, final: Floats, tolerance: Tolerance) -> None:
+        self._problem_at, self._steps = problem_at, steps
+        self._stride = max(1, isqrt(steps))
+        first = problem_at(0)
+        self._first_pairs = first.first_pairs()
+        self._places = np.zeros((steps + 1, len(final)), np.min_scalar_type(first.dynamics.action_counts().max()))
+        self._recent: dict[int, _Stage] = {}
+        for self._by_state in False, True:
+            self._kept, self.atol_needed, self.largest = {steps: _Stage(final, 0.0)}, 0.0, 0.0
+            for step, stage, policy in self._backwards(steps, 0):
+                np.subtract(policy, self._first_pairs, out=self._places[step], casting="unsafe")
+                if step % self._stride == 0:
+                    self._kept[step] = stage._replace(values=stage.values.copy())
+                if self._by_state or stage.error > tolerance.atol / 2.5:
+                    self.atol_needed = max(self.atol_needed, tolerance.atol_needed(*self._bounds(stage)))
+                    self.largest = max(self.largest, np.abs(stage.values).max())
+                tolerance.report(np.inf, tolerance.atol)
+            if self.atol_needed <= tolerance.atol:
+                break
+
+    def __len__(self) -> int:
+        return self._steps + 1
+
+    def __getitem__(self, step: Any) -> Any:
+        step = range(len(self))[step]
+        stage = self._kept.get(step) or self._recent.get(step)
+        if stage is None:
+            first = step - step % self._stride
+            stages = self._backwards(min(first + self._stride, self._steps), first + 1)
+            self._recent = recent = {at: _Stage(found.values.copy(), found.error) for at, found, _ in stages}
+            stage = recent[step]
+        return Answer(stage.values, *self._bounds(stage), self.policy(step))
+
+    def _bounds(self, stage: _Stage) -> tuple[Floats, Floats]:
+        slack = (stage.error + 2 * UNIT * np.abs(stage.values)) * (self._first_pairs != NONE)
+        return stage.values - slack, stage.values + slack
+
+    def policy(self, step: int) -> Indices:
+        if step == self._steps:
+            return np.full_like(self._first_pairs, NONE)
+        policy: Indices = self._first_pairs + self._places[step]
+        return policy
+
+    def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, _Stage, Indices]]:
+        """The stages before the kept step `start`, down to `stop`. Each one's arrays are soon reused."""
+        stage, policy, bellman = self._kept[start], self._first_pairs.copy(), None
+        for step in range(start - 1, stop - 1, -1):
+            problem = self._problem_at(step)
+            if bellman is None or bellman.problem is not problem:
+                bellman = Bellman(problem)
+            swept = bellman.step(stage.values, policy)
+            if self._by_state:
+                error: Floats | float = _error_by_state(bellman, stage, swept.backed_up)
+            else:
+                error = (problem.discount * stage.error + swept.error) * (1 + 4 * UNIT)
+            stage = _Stage(swept.backed_up, error)
+            yield step, stage, policy
+
+
+def _error_by_state(bellman: Bellman, ahead: _Stage, values: Floats) -> Floats:
+    """Slower than one error for all states, but a huge value then blurs only the states that lead to it."""
+    problem = bellman.problem
+    rounding = bellman.precision * np.abs(problem.reward) + (
+        0 if problem.reward_error is None else problem.reward_error
+    )
+    blur = ahead.error + bellman.precision * np.abs(ahead.values) + TINY * (ahead.values != 0)
+    q_error = q_values(replace(problem, reward=rounding), blur) * (1 + bellman.precision)
+    error = np.zeros(len(values))
+    np.maximum.at(error, problem.owner, q_values(problem, ahead.values) - values[problem.owner] + q_error)
+    return error

@@ -1,0 +1,141 @@
+"""A first guess by Dijkstra's algorithm, which is exact for shortest paths and orders other models well."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices, signed
+from mdpkit.compiler import inlined, kernel
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.graph import Predecessors, predecessors
+from mdpkit.planning.problem import Problem
+
+_SETTLED = NONE - 1
+
+
+class Guess(NamedTuple):
+    values: Floats
+    policy: Indices
+    order: Indices
+
+
+class _Heap(NamedTuple):
+    """A binary heap of states, the largest key first. `place` says where a state is, or is NONE or _SETTLED."""
+
+    state: Indices
+    key: Floats
+    place: Indices
+
+
+def march(problem: Problem) -> Guess:
+    """Settle the states from the most valuable down, guessing that a move to an unsettled state just stays put.
+
+    Without a discount, every state must be able to reach a terminal one, and the policy then does.
+    """
+    dynamics, n = problem.dynamics, problem.dynamics.n_states
+    guess = Guess(np.zeros(n), np.full(n, NONE, np.uint32), np.empty(n, np.uint32))
+    heap = _Heap(np.empty(n, np.uint32), np.empty(n), np.full(n, NONE, np.uint32))
+    fractions = np.empty((dynamics.n_pairs, 2))
+    fractions[:, 0], fractions[:, 1] = problem.reward, 1 - problem.discount
+    backward = predecessors(dynamics, with_probabilities=True)
+    _march(dynamics, backward, problem.discount, fractions, heap, guess)
+    return guess
+
+
+@inlined
+def _put(heap: _Heap, place: int, state: int, key: float) -> None:
+    heap.state[place], heap.key[place], heap.place[state] = state, key, place
+
+
+@inlined
+def _rise(heap: _Heap, place: int, state: int, key: float) -> None:
+    while place > 0 and heap.key[(place - 1) >> 1] < key:
+        parent = (place - 1) >> 1
+        _put(heap, place, heap.state[parent], heap.key[parent])
+        place = parent
+    _put(heap, place, state, key)
+
+
+@inlined
+def _pop(heap: _Heap, size: int) -> int:
+    """Remove the top of a heap that is left with `size` states."""
+    top, place = signed(heap.state[0]), 0
+    while 2 * place + 2 <= size:
+        child = 2 * place + 1
+        child += int(heap.key[child + 1] > heap.key[child])
+        _put(heap, place, heap.state[child], heap.key[child])
+        place = child
+    if place < size:
+        _rise(heap, place, heap.state[size], heap.key[size])
+    heap.place[top] = _SETTLED
+    return top
+
+
+@inlined
+def _stay(dynamics: Dynamics, state: int, fractions: Floats, guess: Guess) -> None:
+    """Value a state as if it could earn its best reward for ever."""
+    for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
+        value = fractions[pair, 0] / fractions[pair, 1]
+        if guess.policy[state] == NONE or value > guess.values[state]:
+            guess.values[state], guess.policy[state] = value, pair
+
+
+@inlined
+def _is_absorbing(dynamics: Dynamics, state: int) -> bool:
+    for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
+        row = dynamics.row[pair]
+        for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+            if dynamics.successor[k] != state:
+                return False
+    return True
+
+
+@kernel
+def _march(
+    dynamics: Dynamics, backward: Predecessors, discount: float, fractions: Floats, heap: _Heap, guess: Guess
+) -> None:
+    """A pair's guess is `fractions[pair, 0] / fractions[pair, 1]`; settling a successor adds to both."""
+    values, policy, order = guess
+    n, n_absorbing, size, unreached = len(values), 0, 0, 0
+    for state in range(n):
+        if _is_absorbing(dynamics, state):
+            _stay(dynamics, state, fractions, guess)
+            heap.place[state], order[n_absorbing] = _SETTLED, state
+            n_absorbing += 1
+
+    for settled in range(n):
+        root = -1
+        if settled == n_absorbing and discount < 1:  # The best reward may lie on a loop that never ends.
+            best = -np.inf
+            for pair in range(len(fractions)):
+                if fractions[pair, 0] / fractions[pair, 1] > best and heap.place[backward.owner[pair]] == NONE:
+                    best, root = fractions[pair, 0] / fractions[pair, 1], signed(backward.owner[pair])
+        if settled >= n_absorbing:
+            while root < 0 and size == 0:
+                root = unreached if heap.place[unreached] == NONE else -1
+                unreached += 1
+            if root >= 0:
+                _stay(dynamics, root, fractions, guess)
+                _rise(heap, size, root, values[root])
+                size += 1
+            size -= 1
+            order[settled] = _pop(heap, size)
+
+        value = values[order[settled]]
+        for k in range(backward.first[order[settled]], backward.first[order[settled] + 1]):
+            pair = backward.pair[k]
+            state = backward.owner[pair]
+            place = signed(heap.place[state])
+            if place == _SETTLED:
+                continue
+            weight = discount * backward.probability[k]
+            fractions[pair, 0] += weight * value
+            fractions[pair, 1] += weight
+            offer = fractions[pair, 0] / fractions[pair, 1]
+            if place == NONE:
+                place = size
+                size += 1
+            elif not offer > values[state]:
+                continue
+            values[state], policy[state] = offer, pair
+            _rise(heap, place, state, offer)

@@ -1,0 +1,160 @@
+"""The form that every objective is reduced to: maximise rewards, with a discount of at most 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Flags, Floats, Indices, looked_up, offsets, owners, signed
+from mdpkit.compiler import kernel
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.rows import average_rows
+from mdpkit.rounding import UNIT
+from mdpkit.threads import in_blocks
+
+
+class Answer(NamedTuple):
+    """Both the optimal value and that of `policy` (a pair for each state, or NONE) lie within the bounds."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
+    policy: Indices
+
+    def lifted(self, node: Indices, source: Indices) -> Answer:
+        """This answer to a merged problem, for the states and pairs that it was merged from."""
+        policy = looked_up(source, self.policy.take(node))
+        return Answer(self.values.take(node), self.lower.take(node), self.upper.take(node), policy)
+
+    def negated(self) -> Answer:
+        return Answer(0.0 - self.values, 0.0 - self.upper, 0.0 - self.lower, self.policy)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Dynamics, a reward for each pair, and how far rounding has moved them from the model that the user gave.
+
+    A reward is within one rounding, plus its `reward_error`, of the truth. A probability is within `roundings`
+    roundings of a common multiple of its row's true ones, and within three more of its own.
+    """
+
+    dynamics: Dynamics
+    reward: Floats
+    discount: float
+    reward_error: Floats | None = None
+    roundings: int = 1
+
+    @cached_property
+    def owner(self) -> Indices:
+        """The state of each pair."""
+        return owners(self.dynamics.first_pair)
+
+    @property
+    def terminal(self) -> Flags:
+        return np.equal(self.dynamics.first_pair[1:], self.dynamics.first_pair[:-1])
+
+    def first_pairs(self) -> Indices:
+        """The policy that takes each state's first pair."""
+        return np.where(self.terminal, np.uint32(NONE), self.dynamics.first_pair[:-1])
+
+    def restricted(self, keep: Flags) -> Problem:
+        """Only the pairs in `keep`. A state left with none is terminal."""
+        return self.with_pairs(np.flatnonzero(keep), offsets(keep)[self.dynamics.first_pair])
+
+    def following(self, policy: Indices) -> Problem:
+        """Only the pair that `policy` chooses in each state."""
+        acting = policy != NONE
+        return self.with_pairs(policy[acting], offsets(acting))
+
+    def with_pairs(self, pairs: np.ndarray, first_pair: Indices) -> Problem:
+        dynamics = self.dynamics._replace(first_pair=first_pair, row=self.dynamics.row[pairs])
+        error = None if self.reward_error is None else self.reward_error[pairs]
+        return replace(self, dynamics=dynamics, reward=self.reward[pairs], reward_error=error)
+
+    def mixed(self, weight: Floats) -> Problem:
+        """One pair for each acting state: the mixture of its pairs by `weight`."""
+        used = self.restricted(weight > 0)
+        weight, acting = weight[weight > 0], used.dynamics.action_counts() > 0
+        first_pair = np.append(used.dynamics.first_pair[:-1][acting], np.uint32(len(weight)))
+        reward, size = np.empty((2, len(first_pair) - 1))
+        average_rows(0, len(reward), first_pair, weight, used.reward, reward)
+        average_rows(0, len(reward), first_pair, weight, np.abs(used.reward), size)
+
+        first_outcome, successor, probability = used.dynamics.outcomes()
+        weight = weight / np.add.reduceat(weight, first_pair[:-1])[owners(first_pair)]
+        probability *= weight[owners(first_outcome)]
+        row = np.arange(len(reward), dtype=np.uint32)
+        dynamics = Dynamics(offsets(acting), row, first_outcome[first_pair], successor, probability)
+        roundings = 5 + int(np.diff(first_pair).max(initial=1))
+        return Problem(dynamics, reward, self.discount, np.where(reward == 0, 0, 1.01 * UNIT * size), roundings)
+
+    def with_exits(self, reward: Floats, reward_error: Floats | None = None) -> Problem:
+        """Append a state for each `reward`, whose one pair earns it and moves to a last, terminal, state."""
+        old, count = self.dynamics, len(reward)
+        dynamics = Dynamics(
+            np.concatenate([old.first_pair, _after(old.n_pairs, count), _after(old.n_pairs + count - 1, 1)]),
+            np.concatenate([old.row, np.full(count, old.n_rows, np.uint32)]),
+            np.concatenate([old.first_outcome, _after(len(old.successor), 1)]),
+            np.concatenate([old.successor, _after(old.n_states + count - 1, 1)]),
+            np.append(old.probability, 1.0),
+        )
+        error = None
+        if self.reward_error is not None or reward_error is not None:
+            error = np.zeros(dynamics.n_pairs)
+            error[: old.n_pairs] = 0 if self.reward_error is None else self.reward_error
+            error[old.n_pairs :] = 0 if reward_error is None else reward_error
+        return replace(self, dynamics=dynamics, reward=np.concatenate([self.reward, reward]), reward_error=error)
+
+    def merged(self, node: Indices, n_nodes: int, keep: Flags | None = None) -> tuple[Problem, Indices]:
+        """Move each state, with its pairs in `keep`, into its `node`. Also returns each new pair's old number.
+
+        States that share a node are merged, and a permutation just renumbers them.
+        """
+        old = self.dynamics
+        keep = np.ones(old.n_pairs, bool) if keep is None else keep
+        first_pair, source = np.zeros(n_nodes + 2, np.uint32), np.empty(np.count_nonzero(keep), np.uint32)
+        _sort_pairs(old.first_pair, node, keep, first_pair, source)
+        problem = self.with_pairs(source, first_pair[:-1])
+        dynamics = problem.dynamics
+        if dynamics.shares_rows:
+            return replace(problem, dynamics=dynamics._replace(successor=node[old.successor])), source
+        first_outcome = offsets(dynamics.outcome_counts())
+        row, size = np.arange(len(source), dtype=np.uint32), first_outcome[-1]
+        packed = Dynamics(dynamics.first_pair, row, first_outcome, np.empty(size, np.uint32), np.empty(size))
+        in_blocks(_copy_rows, len(source), size, dynamics, node, packed)
+        return replace(problem, dynamics=packed), source
+
+
+def _after(number: int, count: int) -> Indices:
+    return np.arange(number + 1, number + 1 + count, dtype=np.uint32)
+
+
+@kernel
+def _sort_pairs(old_first_pair: Indices, node: Indices, keep: Flags, first_pair: Indices, source: Indices) -> None:
+    """A counting sort of the kept pairs by node."""
+    for state in range(len(node)):
+        count = 0
+        for pair in range(old_first_pair[state], old_first_pair[state + 1]):
+            count += int(keep[pair])
+        first_pair[node[state] + 2] += count
+    for place in range(2, len(first_pair)):
+        first_pair[place] += first_pair[place - 1]
+    for state in range(len(node)):
+        place = signed(first_pair[node[state] + 1])
+        for pair in range(old_first_pair[state], old_first_pair[state + 1]):
+            if keep[pair]:
+                source[place] = pair
+                place += 1
+        first_pair[node[state] + 1] = place
+
+
+@kernel
+def _copy_rows(start: int, stop: int, old: Dynamics, node: Indices, new: Dynamics) -> None:
+    for pair in range(start, stop):
+        source, target = old.first_outcome[old.row[pair]], new.first_outcome[pair]
+        for k in range(new.first_outcome[pair + 1] - target):
+            new.successor[target + k] = node[old.successor[source + k]]
+            new.probability[target + k] = old.probability[source + k]

@@ -1,0 +1,72 @@
+"""The tolerance that a caller asks for, and the last check that a result meets it."""
+
+from collections.abc import Callable, Sequence
+from numbers import Real
+
+import numpy as np
+
+from mdpkit.arrays import Floats
+from mdpkit.errors import ModelError, NotCertified
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
+from mdpkit.planning.horizon import Schedule
+from mdpkit.planning.objectives import Objective, Reach
+from mdpkit.planning.problem import Answer
+from mdpkit.planning.solution import Solution
+from mdpkit.planning.tolerance import Progress, Tolerance
+
+DEFAULT_SHARE = 1e-9
+"""The default `atol` as a share of a typical reward; and, where rounding forces it, of the largest value or reward."""
+
+
+class Promise:
+    """Every solution leaves through `kept`."""
+
+    def __init__(
+        self, model: MDP, objective: Objective, rtol: float, atol: float | None, progress: Progress | None
+    ) -> None:
+        for name, number in ("rtol", rtol), ("atol", 0 if atol is None else atol):
+            if not (isinstance(number, Real) and 0 <= number < np.inf):
+                raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
+        self._model, self._objective = model, objective
+        self._may_widen = atol is None and not isinstance(objective, Reach)
+        given = (model._rewards, model._outcome_rewards) if self._may_widen else ()
+        self._rewards = [rewards for rewards in given if rewards is not None]
+        if atol is None:
+            typical = min(filter(None, map(_typical_size, self._rewards)), default=0)
+            atol = max(DEFAULT_SHARE * typical, 1e-300)
+        self.tolerance = Tolerance(float(rtol), float(atol), progress)
+
+    def kept(
+        self, answers: Sequence[Answer], policy_at: Callable[[int], Policy], relative_values: Floats | None = None
+    ) -> Solution:
+        """The solution, if its bounds are close enough. Otherwise raise `NotCertified`."""
+        solution = Solution(self._model, self._objective, answers, policy_at, relative_values)
+        lower, upper, tolerance = solution.lower, solution.upper, self.tolerance
+        needed, largest = tolerance.atol_needed(lower, upper), 0.0
+        if isinstance(answers, Schedule):
+            needed, largest = max(needed, answers.atol_needed), answers.largest
+        if needed <= tolerance.atol:
+            return solution
+        if self._may_widen:
+            sizes = np.maximum(lower, -upper)
+            largest = max(largest, sizes[sizes < np.inf].max(initial=0), *(np.abs(r).max() for r in self._rewards))
+            if needed <= DEFAULT_SHARE * largest:
+                return solution
+        worst = int(tolerance.excess(lower, upper).argmax())
+        state = self._model.states[worst]
+        bounds = f"The value of state {state!r} is proven only to lie from {lower[worst]} to {upper[worst]}"
+        remedy = f"Allow atol={1.1 * needed:.2g} (--atol), or a larger rtol."
+        if needed == np.inf:
+            remedy = "The process takes too many steps for floating point. Use a discount, or remove the rarest events."
+        message = f"{bounds}, which misses rtol={tolerance.rtol:g} and atol={tolerance.atol:g}. {remedy}"
+        raise NotCertified(message, lower, upper)
+
+
+def _typical_size(rewards: Floats) -> float:
+    """The median non-zero |reward|, or 0 if there is none. From many rewards, a sample gives a little less."""
+    sizes = rewards[rewards != 0] if len(rewards) > 4096 else rewards[rewards.nonzero()]
+    if len(sizes) <= 4096:
+        return float(np.sort(np.abs(sizes))[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
+    sample = sizes[(np.arange(1024) * 0.6180339887498949 % 1 * len(sizes)).astype(int)]
+    return float(np.sort(np.abs(sample))[420])

@@ -1,0 +1,184 @@
+"""What `solve` and `evaluate` return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.arrays import NONE, Floats, read_only
+from mdpkit.errors import ModelError
+from mdpkit.model.labels import Labels
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
+from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
+from mdpkit.planning.problem import Answer
+from mdpkit.rounding import UNIT
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import polars as pl
+
+
+class Solution:
+    """Values with proven bounds, and a policy. Arrays follow the order of `model.states`.
+
+    In every state, the policy's own value lies in `[lower, upper]`, and so does the optimal value if this came from
+    `solve`. For `Horizon`, the arrays are those of the first step, and the methods take the `step`.
+    """
+
+    def __init__(
+        self,
+        model: MDP,
+        objective: Objective,
+        answers: Sequence[Answer],
+        policy_at: Callable[[int], Policy],
+        relative_values: Floats | None = None,
+    ) -> None:
+        """`answers` are in terms of maximising: one for each step and the end for `Horizon`, and else just one."""
+        self.model, self.objective = model, objective
+        self._answers, self._policy_at, self._relative_values = answers, policy_at, relative_values
+        self._recent: dict[int, Answer] = {}
+        self._sign = -1.0 if objective.minimize else 1.0
+        values, lower, upper, _ = self._answer(0)
+        self.values, self.lower, self.upper = read_only(values), read_only(lower), read_only(upper)
+
+    @cached_property
+    def policy(self) -> NDArray[Any]:
+        """Each state's action (the likeliest, for a stochastic policy), or None where the process has stopped."""
+        pairs = self._policy_at(0).pair
+        labels = self.model._action_labels.take(self.model._action.take(pairs, mode="clip"))
+        if (stopped := pairs == NONE).any():
+            labels = labels.astype(object)
+            labels[stopped] = None
+        return read_only(labels)
+
+    @property
+    def start_value(self) -> float:
+        """The mean value over the model's start distribution."""
+        if (start := self.model.start) is None:
+            raise ModelError("The model has no start distribution. Ask for the value of a state instead.")
+        values = self.values[start > 0]
+        if np.inf in values and -np.inf in values:
+            raise ModelError("The start distribution mixes values of inf and -inf, so it has no mean.")
+        return float(start[start > 0] @ values)
+
+    @property
+    def relative_values(self) -> Floats:
+        """For `Average`, h: how much more each state earns in all than the gain accounts for. Not certified."""
+        if self._relative_values is None:
+            raise AttributeError("Only a solution for Average() has relative values.")
+        return read_only(0.0 + self._sign * self._relative_values)
+
+    def value(self, state: Hashable, step: int = 0) -> float:
+        return float(self._answer(self._checked(step)).values[self.model._position(state)])
+
+    def action(self, state: Hashable, step: int = 0) -> Any:
+        pair = self._pair(state, step)
+        return None if pair == NONE else self.model._action_labels[self.model._action[pair]]
+
+    def q(self, state: Hashable, step: int = 0) -> dict[Any, float]:
+        """The value of taking each action once and then following the policy. For `Average`, r - gain + Σ p·h."""
+        if self._pair(state, step) == NONE:
+            return {}
+        if self._relative_values is None:
+            q = self._rewards(state) + self._expected(state, self._ahead(step).values)
+        else:
+            q = self._rewards(state) - self.value(state) + self._sign * self._expected(state, self._relative_values)
+        return dict(zip(self.model.actions(state), q.tolist(), strict=True))
+
+    def best_actions(self, state: Hashable, step: int = 0) -> list[Any]:
+        """The actions that the bounds cannot prove worse than the policy.
+
+        Without a discount, they may include actions that only delay.
+        """
+        if self._pair(state, step) == NONE:
+            return []
+        now, ahead, position = self._answer(self._checked(step)), self._ahead(step), self.model._position(state)
+        assured, hoped = (now.upper, ahead.lower) if self.objective.minimize else (now.lower, ahead.upper)
+        rewards = self._rewards(state) * (not isinstance(self.objective, Average))
+        q = self._sign * (rewards + self._expected(state, hoped))
+        size = np.abs(rewards) + self._expected(state, hoped, lambda v: np.abs(np.nan_to_num(v, posinf=0, neginf=0)))
+        possible = q + self._precision * size >= self._sign * assured[position]
+        possible[self._pair(state, step) - self.model._pairs(state).start] = True
+        return [action for action, stays in zip(self.model.actions(state), possible, strict=True) if stays]
+
+    def to_frame(self) -> pl.DataFrame:
+        """A polars table of `state, action, value, lower, upper`; for `Horizon`, with a first column `step`."""
+        import polars as pl
+
+        steps = range(max(1, self.objective.steps) if isinstance(self.objective, Horizon) else 1)
+        by_step = [(*self._answer(step)[:3], self._policy_at(step).pair) for step in steps]
+        values, lower, upper, pairs = (np.concatenate(arrays) for arrays in zip(*by_step, strict=True))
+        codes = pl.Series(self.model._action.take(pairs, mode="clip")).set(pl.Series(pairs == NONE), None)
+        frame = pl.DataFrame(
+            {
+                "step": np.repeat(steps, len(self.values)),
+                "state": pl.concat([_column(self.model.states)] * len(steps)),
+                "action": _column(self.model._action_labels).gather(codes),
+                "value": values,
+                "lower": lower,
+                "upper": upper,
+            }
+        )
+        return frame if isinstance(self.objective, Horizon) else frame.drop("step")
+
+    def __repr__(self) -> str:
+        finite = np.isfinite(self.values)
+        width = (self.upper[finite] - self.lower[finite]).max(initial=0)
+        return f"<Solution: {self.objective}, {len(self.values):,} states, bounds at most {width:.2g} wide>"
+
+    def _checked(self, step: int) -> int:
+        if isinstance(self.objective, Horizon):
+            if not (isinstance(step, Integral) and 0 <= step < max(1, self.objective.steps)):
+                raise ModelError(f"The step is {step!r}. It counts the steps taken, 0 to {self.objective.steps - 1}.")
+            return int(step)
+        return 0
+
+    def _answer(self, step: int) -> Answer:
+        """The answer at `step`, in the user's sign."""
+        if (answer := self._recent.get(step)) is None:
+            answer = self._answers[step].negated() if self.objective.minimize else self._answers[step]
+            self._recent = dict([*list(self._recent.items())[-2:], (step, answer)])
+        return answer
+
+    def _pair(self, state: Hashable, step: int) -> int:
+        return int(self._policy_at(self._checked(step)).pair[self.model._position(state)])
+
+    def _choice(self, state: Hashable, step: int) -> Any:
+        """The action, or the probabilities of the actions."""
+        weight, pairs = self._policy_at(step).weight, self.model._pairs(state)
+        if weight is None or self._pair(state, step) == NONE:
+            return self.action(state, step)
+        return dict(zip(self.model.actions(state), weight[pairs], strict=True))
+
+    def _ahead(self, step: int) -> Answer:
+        return self._answer(step + 1 if isinstance(self.objective, Horizon) else 0)
+
+    @cached_property
+    def _precision(self) -> float:
+        return (self.model._dynamics.longest_row() + 12) * UNIT
+
+    def _rewards(self, state: Hashable) -> Floats:
+        pairs = self.model._pairs(state)
+        return np.zeros(len(pairs)) if isinstance(self.objective, Reach) else self.model._rewards[pairs]
+
+    def _expected(self, state: Hashable, values: Floats, measure: Callable[[Floats], Floats] = np.asarray) -> Floats:
+        """The discounted mean of `values` after each action. It is not a number where inf and -inf mix."""
+        pairs = self.model._pairs(state)
+        starts, successors, probabilities = self.model._dynamics.outcomes(slice(pairs.start, pairs.stop))
+        with np.errstate(invalid="ignore"):
+            means: Floats = np.add.reduceat(probabilities * measure(values[successors]), starts[:-1])
+        return means * float(getattr(self.objective, "discount", 1))
+
+
+def _column(labels: Labels) -> pl.Series:
+    import polars as pl
+
+    array = labels.take(np.arange(len(labels)))
+    return pl.Series(array) if array.dtype != object else pl.Series([str(label) for label in labels], dtype=pl.String)

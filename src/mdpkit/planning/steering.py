@@ -1,0 +1,39 @@
+"""Far from the prize, values fall below any tolerance and all actions look alike. The graph still knows the way."""
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Indices, offsets, owners
+from mdpkit.planning.bellman import q_values
+from mdpkit.planning.graph import distances, head_for, predecessors
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.rounding import UNIT
+
+
+def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
+    """The answer's policy, redirected where its value cannot be told from never arriving. None if nothing changes.
+
+    Never arriving means earning the present reward for ever. From such states, the actions that the bounds do not
+    rule out are searched backwards from the states that are proven to be better off.
+    """
+    if problem.discount == 0 or problem.dynamics.n_pairs == 0:
+        return None
+    idle = problem.reward.take(answer.policy, mode="clip") / (1 - problem.discount)
+    lost = (answer.lower <= idle) & (idle <= answer.upper) & (answer.policy != NONE)
+    if not lost.any():
+        return None
+
+    pairs = np.flatnonzero(lost.repeat(problem.dynamics.action_counts()))
+    local = problem.with_pairs(pairs, offsets(lost * problem.dynamics.action_counts()))
+    owner = owners(local.dynamics.first_pair)
+    hope = q_values(local, answer.upper)
+    allowed = hope + 64 * UNIT * (np.abs(hope) + np.abs(local.reward)) >= answer.lower[owner]
+    backward, steered = predecessors(local.dynamics), np.full(len(lost), NONE, np.uint32)
+    # Regions may idle at different rewards. Each heads for what beats its own level, the highest level first.
+    for level in np.unique(idle[lost])[::-1][:8]:
+        waiting = allowed & (steered[owner] == NONE) & (idle[owner] <= level)
+        distance = distances(backward, (answer.lower > level) | (steered != NONE), waiting)
+        head_for(local.dynamics, distance, waiting, steered)
+    states = np.flatnonzero(steered != NONE)
+    policy = answer.policy.copy()
+    policy[states] = pairs[steered[states]]
+    return None if np.array_equal(policy, answer.policy) else policy

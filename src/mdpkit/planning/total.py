@@ -1,0 +1,116 @@
+"""Total reward. Free loops are collapsed and infinite values set aside, until every loop that is left loses."""
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Flags, Floats, Indices, looked_up
+from mdpkit.planning.enclosure import enclose
+from mdpkit.planning.gains import component_gains
+from mdpkit.planning.loops import Collapse, Graph
+from mdpkit.planning.methods.search import Search
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.tolerance import Tolerance
+
+
+class NoTotal(Exception):
+    """The total reward from `state` is undefined. `cause` says why, with a place for the state's label."""
+
+    def __init__(self, state: int, cause: str) -> None:
+        self.state, self.cause = state, cause
+
+
+def solve_total(problem: Problem, tolerance: Tolerance) -> Answer:
+    """The best total of any policy, also of one that never ends."""
+    return _collapsed(problem, Graph(problem.dynamics), tolerance, may_stay=True)
+
+
+def solve_until(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer:
+    """The best total of the policies that are sure to enter `goal`, whose states must be terminal."""
+    graph = Graph(problem.dynamics)
+    distance, safe = graph.sure_routes(goal)
+    lost = distance == NONE
+    if not lost.any():
+        return _collapsed(problem, graph, tolerance, may_stay=False)
+    sure = problem.restricted(safe)
+    answer = _collapsed(sure, Graph(sure.dynamics), tolerance, may_stay=False)
+    return _with_infinite(answer, safe, lost, -np.inf, problem.first_pairs())
+
+
+def solve_ending(problem: Problem, tolerance: Tolerance, *, may_loop: bool = False) -> Answer:
+    """Solve a problem in which every state can end, and every policy that does not end loses without limit."""
+    search = Search(problem, may_loop=may_loop)
+    return search.restored(enclose(search, tolerance))
+
+
+def _collapsed(problem: Problem, graph: Graph, tolerance: Tolerance, *, may_stay: bool) -> Answer:
+    endless = graph.endless_pairs(graph.every_pair)
+    if not endless.any():
+        return solve_ending(problem, tolerance)
+    free = graph.end_components(endless & (problem.reward == 0))
+    if not free.number:
+        return _without_free_loops(problem, graph, endless, tolerance, may_stay)
+    collapse = Collapse(problem, graph, free, np.zeros(free.number) if may_stay else None)
+    graph = Graph(collapse.problem.dynamics)
+    try:
+        answer = _without_free_loops(
+            collapse.problem, graph, graph.endless_pairs(graph.every_pair), tolerance, may_stay
+        )
+    except NoTotal as error:
+        error.state = int(np.argmax(collapse.node == error.state))
+        raise
+    return collapse.expand(answer)
+
+
+def _without_free_loops(problem: Problem, graph: Graph, endless: Flags, tolerance: Tolerance, may_stay: bool) -> Answer:
+    policy = problem.first_pairs()
+    gaining = _gaining_states(problem, graph, endless, policy, tolerance)
+    if gaining.any() and not may_stay:
+        cause = "A loop through state {} gains without limit on the way to the goal, so no policy is best."
+        raise NoTotal(int(gaining.argmax()), f"{cause} Drop the goal, or use a discount.")
+    if not (may_stay and endless.any()):
+        return solve_ending(problem, tolerance, may_loop=bool(endless.any()))
+
+    distance, safe = graph.sure_routes(gaining | problem.terminal)
+    infinite = distance == NONE
+    rich = graph.routes(gaining, safe, policy) if gaining.any() else gaining
+    if gaining.any() and (mixed := graph.routes(gaining, graph.every_pair, policy.copy()) & ~rich).any():
+        cause = "From state {}, a loop that gains for ever can be reached only by risking one that loses for ever"
+        raise NoTotal(int(mixed.argmax()), f"{cause}, so the total is undefined. Use a discount, or the average.")
+    infinite |= rich
+    if not infinite.any():
+        return solve_ending(problem, tolerance, may_loop=True)
+    finite = safe & ~infinite.take(problem.owner)
+    answer = solve_ending(problem.restricted(finite), tolerance, may_loop=bool((endless & finite).any()))
+    return _with_infinite(answer, finite, infinite, np.where(rich, np.inf, -np.inf)[infinite], policy)
+
+
+def _gaining_states(problem: Problem, graph: Graph, endless: Flags, policy: Indices, tolerance: Tolerance) -> Flags:
+    """States of loops that gain without limit, enough to reach from every such loop. Sets `policy` to stay in them."""
+    gaining = np.zeros(len(policy), bool)
+    if not (problem.reward[endless] > 0).any():
+        return gaining
+    # A loop that never loses must gain, now that the free ones are gone; however rarely, which numbers could miss.
+    sure = graph.end_components(endless & (problem.reward >= 0))
+    earning = np.flatnonzero(sure.inside & (problem.reward > 0))
+    gaining[problem.owner[earning]], policy[problem.owner[earning]] = True, earning
+    gaining = graph.routes(gaining, sure.inside, policy)
+
+    ends = graph.end_components(endless)
+    unsettled = np.zeros(ends.number + 1, bool)
+    unsettled[ends.component[problem.owner[ends.inside & (problem.reward > 0)]]] = True
+    unsettled[ends.component[gaining]] = False
+    ends = graph.end_components(ends.inside & unsettled.take(ends.component[problem.owner], mode="clip"))
+    if ends.number:
+        gains, members = component_gains(problem, ends, Tolerance(1.0, 0.0, tolerance.progress)), ends.component != NONE
+        if (level := members & (gains.lower <= 0) & (gains.upper >= 0)).any():
+            cause = "The rewards on a loop through state {} cancel out, so their sum never settles."
+            raise NoTotal(int(level.argmax()), f"{cause} Use a discount, a horizon or the average.")
+        np.copyto(policy, gains.policy, where=gains.lower > 0)
+        gaining |= gains.lower > 0
+    return gaining
+
+
+def _with_infinite(answer: Answer, kept: Flags, states: Flags, infinity: Floats | float, policy: Indices) -> Answer:
+    """The answer to a problem restricted to the `kept` pairs, completed with `states` of infinite value."""
+    for array in answer[:3]:
+        array[states] = infinity
+    return answer._replace(policy=np.where(states, policy, looked_up(np.flatnonzero(kept), answer.policy)))
