@@ -110,9 +110,8 @@ def live() -> None:
             ours = seconds(partial(play_ours, strategy, arms, table), 5) / steps * 1e6
             river = seconds(partial(play_river, river_policy, arms, table), 5) / steps * 1e6
             wiser = seconds(partial(play_mabwiser, mabwiser_policy, arms, table[:100])) / 100 * 1e6
-            print(
-                f"{f'{name}, {count} arms':32}{ours:8.2f}{river:8.2f}{river / ours:8.1f}{wiser:10.0f}{wiser / ours:8.0f}"
-            )
+            case = f"{name}, {count} arms"
+            print(f"{case:32}{ours:8.2f}{river:8.2f}{river / ours:8.1f}{wiser:10.0f}{wiser / ours:8.0f}")
 
 
 if __name__ == "__main__":

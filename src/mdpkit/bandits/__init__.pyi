@@ -1,9 +1,11 @@
 from .agent import Agent as Agent
-from .agent import Decision as Decision
 from .comparison import Curves as Curves
 from .comparison import Score as Score
 from .comparison import compare as compare
 from .comparison import study as study
+from .decision import Decision as Decision
+from .logs import Log as Log
+from .logs import read_log as read_log
 from .offline import Estimate as Estimate
 from .offline import PolicyValue as PolicyValue
 from .offline import estimate_value as estimate_value

@@ -180,7 +180,7 @@ class Agent:
     @contextmanager
     def editing(cls, path: PathLike, *, custom: type[Strategy] | None = None) -> Iterator[Agent]:
         """Load an agent, and save it if the block ends well. Other processes that edit the file wait their turn."""
-        Path(path).stat()  # A mistyped name should leave no lock file behind.
+        Path(path).open().close()  # A mistyped name should leave no lock file behind.
         with state.locked(path):
             agent = cls.load(path, custom=custom)
             yield agent
@@ -205,7 +205,7 @@ class Agent:
     def __setstate__(self, pickled: tuple[bytes, type[Strategy] | None]) -> None:
         text, custom = pickled
         saved = state.decode(text)
-        known = {**catalogue.BUILT_IN, **({catalogue.name_of(custom): custom} if custom else {})}
+        known: catalogue.Catalogue = {**catalogue.BUILT_IN, **({catalogue.name_of(custom): custom} if custom else {})}
         strategy = catalogue.build(saved.strategy.name, saved.strategy.settings, known)
         Agent.__init__(self, strategy, [], reward_range=saved.reward_range)
         for arm in saved.arms:

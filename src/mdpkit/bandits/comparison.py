@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.random import SFC64, Generator
+from numpy.random import SFC64, Generator, SeedSequence
 
 from mdpkit.arrays import Floats
 from mdpkit.bandits.checks import FRACTION, whole
@@ -94,16 +94,14 @@ def compare(
     last = steps if last is None else whole("last", last)
     if last > steps:
         raise ValueError(f"last is {last}, but there are only {steps} steps.")
-    entropy = np.random.SeedSequence(None if seed is None else whole("seed", seed, 0)).entropy
+    entropy = SeedSequence(None if seed is None else whole("seed", seed, 0)).entropy
     players = list(map(player, named.values()))
-    level = float(np.mean(testbed.means or getattr(testbed, "mean", 0.0)))
+    level: float = testbed.means[0] if testbed.means else getattr(testbed, "mean", 0.0)
     size = max(1, LARGEST_TABLE // max(steps * (testbed.arms if testbed.drift else 1), 8 * testbed.arms, 1000))
 
     def play_batch(first_run: int) -> tuple[Floats, Floats]:
         count = min(size, runs - first_run)
-        world, rng = (
-            Generator(SFC64(each)) for each in np.random.SeedSequence(entropy, spawn_key=[first_run]).spawn(2)
-        )
+        world, rng = (Generator(SFC64(SeedSequence(entropy, spawn_key=[first_run, use]))) for use in range(2))
         ledgers = [Ledger.open(each, count, testbed.arms, steps, steps - last, level) for each in named.values()]
         rng_states = [rng.bit_generator.state] * len(named)
         for stretch in testbed.stretches(count, steps, world):

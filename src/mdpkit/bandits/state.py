@@ -90,9 +90,7 @@ def decode(text: bytes) -> State:
         if header.format != FORMAT:
             raise ValueError(f"Its format is {header.format!r}, not {FORMAT!r}.")
         if header.version != VERSION:
-            raise ValueError(
-                f"It has version {header.version}, and this mdpkit reads version {VERSION}. Upgrade mdpkit."
-            )
+            raise ValueError(f"It has version {header.version}, and this mdpkit reads only {VERSION}. Upgrade mdpkit.")
         return msgspec.json.decode(text, type=State)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{error}.") from None
@@ -112,4 +110,5 @@ def locked(path: PathLike) -> AbstractContextManager[object]:
     """The right to replace a state file. The system takes it back from a process that dies."""
     from filelock import FileLock
 
+    Path(path).parent.stat()  # FileLock would make a mistyped folder.
     return FileLock(f"{Path(path).resolve()}.lock", poll_interval=0.005)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import exp, inf
+from typing import final
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +17,7 @@ from mdpkit.compiler import inlined
 FRESH, LEADER, RIVAL = range(3)  # The places in `Arms.cache`.
 
 
+@final  # `choose` relies on `learn` to keep the cache true.
 @dataclass(frozen=True)
 class EpsilonGreedy(Strategy):
     """Any arm with probability `epsilon`, and otherwise the one with the best estimate.

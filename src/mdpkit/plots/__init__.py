@@ -1,0 +1,5 @@
+"""Pictures of results. Each function returns a Matplotlib figure, which `save` writes and notebooks show."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,37 @@
+"""Logs of past decisions, from files and data frames."""
+
+from typing import Any, NamedTuple
+
+from mdpkit.arrays import Floats
+from mdpkit.formats.table import Columns, Field, read_table
+
+_FIELDS = {
+    "arm": Field(["action", "item", "item_id", "variant"]),
+    "reward": Field(["click", "conversion", "payoff"], number=True),
+    "propensity": Field(["propensity_score", "probability", "pscore"], number=True, required=False),
+    "target": Field(["target_probability"], number=True, required=False),
+}
+
+
+class Log(NamedTuple):
+    """The columns of a log. Those that it lacks are None."""
+
+    arms: list[Any]
+    rewards: Floats
+    propensities: Floats | None
+    """The probability that each row's arm had."""
+    targets: Floats | None
+    """The probability that another policy would have given it."""
+
+
+def read_log(source: Any, *, columns: Columns = None, sheet: str | None = None, encoding: str | None = None) -> Log:
+    """Read a file or data frame with the columns `arm` and `reward`, and perhaps `propensity` and `target`."""
+    table = read_table(source, _FIELDS, columns=columns, sheet=sheet, encoding=encoding)
+    labels, (codes,), _ = table.labels("arm")
+    propensities, targets = (table.numbers(name) if name in table else None for name in ("propensity", "target"))
+    if propensities is not None:
+        table.report(
+            (propensities <= 0) | (propensities > 1),
+            lambda row: f"the propensity is {propensities[row]:g}. It must be above 0 and at most 1.",
+        )
+    return Log([labels[code] for code in codes.tolist()], table.numbers("reward"), propensities, targets)

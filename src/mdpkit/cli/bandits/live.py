@@ -1,0 +1,116 @@
+"""The commands that keep an agent in a state file. Each prints its answer only once the change has been saved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mdpkit import bandits
+from mdpkit.cli import terminal
+from mdpkit.cli.bandits import words
+
+if TYPE_CHECKING:
+    from mdpkit.bandits import Agent
+
+State = Annotated[Path, Argument(metavar="STATE.json", help="The agent's file.")]
+Arms = Annotated[list[str], Argument(help="The arms' names.")]
+Id = Annotated[int, Argument(help="The decision's id, as printed by choose.")]
+
+
+def new(
+    state: State,
+    arms: Arms,
+    strategy: Annotated[str, Option(help=words.STRATEGIES)] = "epsilon-greedy",
+    seed: Annotated[int | None, Option(help="Makes the decisions repeatable.")] = None,
+    reward_range: Annotated[tuple[float, float] | None, Option(help="Refuse rewards outside these limits.")] = None,
+    log: Annotated[str | None, Option(help="Learn first from this table of arms and rewards.")] = None,
+    columns: words.ColumnsOption = None,
+    sheet: words.SheetOption = None,
+    encoding: words.EncodingOption = None,
+) -> None:
+    """Start an agent in a new file."""
+    from mdpkit.bandits.checks import ANY
+    from mdpkit.bandits.state import locked
+
+    (_, _, rule), *others = words.strategies(strategy)
+    if others:
+        raise ValueError(f"{strategy!r} gives a setting several values. An agent needs one.")
+    agent = bandits.Agent(rule, arms, seed=seed, reward_range=reward_range or ANY)
+    if log:
+        past = words.read_log(log, columns, sheet, encoding)
+        agent.warm_start(zip(map(str, past.arms), past.rewards.tolist(), strict=True))
+    with locked(state):
+        if state.exists():
+            raise ValueError(f"{state} already exists. Choose another name, or delete it first.")
+        agent.save(state)
+    terminal.note(f"Started {rule!r} in {state}.")
+
+
+def choose(
+    state: State,
+    available: Annotated[list[str] | None, Argument(help="Choose among these arms only.")] = None,
+    count: Annotated[int, Option(min=1, help="How many decisions to make.")] = 1,
+    format: words.FormatOption = words.Format.table,
+) -> None:
+    """Make a decision, and print its id, arm and probability."""
+    with bandits.Agent.editing(state) as agent:
+        offered = _as_named(agent, available) if available else None
+        decisions = [agent.choose(offered) for _ in range(count)]
+    rows = [(decision.id, decision.arm, decision.probability) for decision in decisions]
+    words.show(format, ["id", "arm", "probability"], rows, names=["arm"])
+
+
+def update(state: State, id: Id, reward: Annotated[float, Argument(help="What it earned.")]) -> None:
+    """Report the reward of a decision."""
+    with bandits.Agent.editing(state) as agent:
+        agent.update(id, reward)
+
+
+def cancel(state: State, id: Id) -> None:
+    """Stop waiting for a decision's reward."""
+    with bandits.Agent.editing(state) as agent:
+        agent.cancel(id)
+
+
+def add(state: State, arms: Arms) -> None:
+    """Add arms."""
+    with bandits.Agent.editing(state) as agent:
+        for name in _as_named(agent, arms):
+            agent.add_arm(name)
+
+
+def retire(state: State, arms: Arms) -> None:
+    """Remove arms, with what was learned about them."""
+    with bandits.Agent.editing(state) as agent:
+        for name in _as_named(agent, arms):
+            agent.retire_arm(name)
+
+
+def status(
+    state: State,
+    pending: Annotated[bool, Option("--pending", help="List the decisions that await a reward instead.")] = False,
+    format: words.FormatOption = words.Format.table,
+) -> None:
+    """Show each arm's estimate, count and chance of being chosen."""
+    agent = bandits.Agent.load(state)
+    if pending:
+        words.show(format, ["id", "arm"], list(agent.pending.items()), names=["arm"])
+        return
+    estimates, counts, awaited = agent.estimates, agent.counts, Counter(agent.pending.values())
+    rows = [
+        (arm, estimates[arm] if counts[arm] else None, counts[arm], awaited[arm], chance)
+        for arm, chance in (agent.probabilities() if counts else {}).items()
+    ]
+    if format is words.Format.table:
+        terminal.note(agent.strategy)
+    words.show(format, ["arm", "estimate", "count", "pending", "probability"], rows, names=["arm"])
+
+
+def _as_named(agent: Agent, texts: Iterable[str]) -> list[Any]:
+    """An agent made in Python may have integers for names."""
+    names = {str(name): name for name in agent.arms}
+    return [names.get(text, text) for text in texts]

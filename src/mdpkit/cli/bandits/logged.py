@@ -1,0 +1,54 @@
+"""`mdpkit bandits estimate`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mdpkit import bandits
+from mdpkit.cli import terminal
+from mdpkit.cli.bandits import words
+
+_POLICY = (
+    "An arm that is always chosen; ARM=PROBABILITY, once for each arm; or uniform, over the arms in the log. "
+    "Without it, the log's target column gives the policy's probability of each row's arm."
+)
+
+
+def estimate(
+    log: Annotated[str, Argument(help="A table with the columns arm, reward and propensity.")],
+    policy: Annotated[list[str] | None, Option(help=_POLICY)] = None,
+    confidence: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
+    columns: words.ColumnsOption = None,
+    sheet: words.SheetOption = None,
+    encoding: words.EncodingOption = None,
+    format: words.FormatOption = words.Format.table,
+) -> None:
+    """Estimate a policy's mean reward from the log of another."""
+    past = words.read_log(log, columns, sheet, encoding)
+    if past.propensities is None:
+        raise ValueError(f"{log} has no propensity column. Name it with --columns propensity=HEADING.")
+    target = _policy(policy, {str(arm): arm for arm in set(past.arms)}) if policy else past.targets
+    if target is None:
+        raise ValueError("Say which policy to judge, as in --policy uniform, or add a target column to the log.")
+    value = bandits.estimate_value(
+        target, arms=past.arms, rewards=past.rewards, propensities=past.propensities, confidence=confidence
+    )
+    terminal.note(
+        f"{value.rows:,} rows. The weights average {value.mean_weight:.4g}, and reach {value.largest_weight:.4g}. "
+        f"The intervals are approximate, at {100 * confidence:g}%."
+    )
+    estimates = {"inverse propensity": value.inverse_propensity, "self-normalised": value.self_normalised}
+    rows = [(method, *each, value.effective_sample_size) for method, each in estimates.items()]
+    words.show(format, ["method", "value", "lower", "upper", "effective_sample_size"], rows, names=["method"])
+
+
+def _policy(texts: list[str], arms: dict[str, Any]) -> dict[Any, float]:
+    if texts == ["uniform"] and "uniform" not in arms:
+        return dict.fromkeys(arms.values(), 1 / len(arms))
+    policy: dict[Any, float] = {}
+    for text in texts:
+        name, chance = (text, "1") if text in arms or "=" not in text else text.rsplit("=", 1)
+        if (arm := arms.get(name, name)) in policy:
+            raise ValueError(f"The policy names {name!r} twice.")
+        policy[arm] = words.number(chance, text)
+    return policy

@@ -1,0 +1,114 @@
+"""`mdpkit bandits compare` and `study`, which take the same options."""
+
+from __future__ import annotations
+
+import io
+from math import floor, log10
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.bandits import words
+from mdpkit.files import replacing
+
+if TYPE_CHECKING:
+    from mdpkit.bandits import Strategy
+
+_COMPARISON = ["greedy", "epsilon-greedy:0.01,0.1", "greedy:initial_value=5,step_size=0.1", "ucb:2"]
+_STUDY = [
+    "epsilon-greedy:0.008,0.016,0.03,0.06,0.125,0.25",
+    "gradient:0.03,0.06,0.125,0.25,0.5,1,2",
+    "ucb:0.06,0.125,0.25,0.5,1,2,4",
+    "greedy:initial_value=0.25,0.5,1,2,4,step_size=0.1",
+]
+
+
+def run(
+    context: typer.Context,
+    strategies: Annotated[list[str] | None, typer.Argument(help=words.STRATEGIES)] = None,
+    bernoulli: Annotated[bool, Option("--bernoulli", help="Rewards of 0 or 1, rather than normal ones.")] = False,
+    arms: Annotated[int | None, Option(help="How many arms have random means.  [default: 10]")] = None,
+    means: Annotated[str | None, Option(help="The arms' true means, such as 0.1,0.15,0.3.")] = None,
+    mean: Annotated[float | None, Option(help="The centre of the random means.  [default: 0]")] = None,
+    spread: Annotated[float | None, Option(help="The deviation of the random means.  [default: 1]")] = None,
+    noise: Annotated[float | None, Option(help="The deviation of a reward.  [default: 1]")] = None,
+    drift: Annotated[float, Option(help="The deviation of each mean's move at each step.")] = 0.0,
+    change_every: Annotated[int | None, Option(help="Shuffle the means after this many steps.")] = None,
+    steps: Annotated[int, Option(help="The length of a run.")] = 1000,
+    runs: Annotated[int, Option(help="How many runs to average.")] = 2000,
+    last: Annotated[int | None, Option(help="Score only this many final steps.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
+    plot: Annotated[Path | None, Option(help="Draw the result to a .png, .svg or .pdf file.")] = None,
+    curves: Annotated[Path | None, Option(help="Write every step to a CSV file (compare only).")] = None,
+    format: words.FormatOption = words.Format.table,
+) -> None:
+    from mdpkit import bandits, plots
+
+    is_study = context.info_name == "study"
+    normal = {
+        key: value for key, value in {"mean": mean, "spread": spread, "noise": noise}.items() if value is not None
+    }
+    for key in normal:
+        if bernoulli or (means and key != "noise"):
+            raise ValueError(f"--{key} has no meaning with {'--bernoulli' if bernoulli else '--means'}.")
+    if is_study and curves:
+        raise ValueError("A study has no curves. Give the same strategies to `mdpkit bandits compare`.")
+    if plot:
+        from mdpkit.plots.style import picture_format
+
+        picture_format(plot)
+    given = [words.number(word, means) for word in means.split(",")] if means else None
+    kind: Any = bandits.Bernoulli if bernoulli else bandits.Gaussian
+    testbed = kind(arms, means=given, drift=drift, change_every=change_every, **normal)
+
+    with terminal.Status("Starting") as status:
+        options: dict[str, Any] = {"steps": steps, "runs": runs, "seed": seed, "last": last}
+        options["progress"] = lambda done: setattr(status, "text", f"{done:,} of {runs:,} runs")
+        if is_study:
+            table = bandits.study(dict(map(_family, strategies or _STUDY)), testbed, **options)
+            header, rows = table.columns, table.rows()
+        else:
+            named = {label: each for text in strategies or _COMPARISON for label, _, each in words.strategies(text)}
+            result = bandits.compare(named, testbed, **options)
+            header, rows = ["strategy", *bandits.Score._fields], [(key, *row) for key, row in result.scores.items()]
+
+    if format is words.Format.table:
+        scored = f"the last {last:,}" if last else "all"
+        terminal.note(f"{testbed.arms:,} {kind.__name__} arms, {runs:,} runs of {steps:,} steps.")
+        terminal.note(f"Reward per step, optimal pulls and total regret over {scored} steps, ± one standard error.")
+        _show_scores(header, rows)
+    else:
+        words.show(format, header, rows, names=["strategy"])
+    if curves:
+        frame = result.to_frame()
+        words.write_csv(text := io.StringIO(), frame.columns, frame.rows())
+        with replacing(curves) as file:
+            file.write(text.getvalue().encode())
+    if plot:
+        plots.save(plots.study(table) if is_study else plots.comparison(result), plot)
+
+
+def _family(text: str) -> tuple[str, dict[float, Strategy]]:
+    found = words.strategies(text)
+    label, varied, _ = found[0]
+    if len(varied) != 1:
+        raise ValueError(f"{text!r} must give several values of exactly one setting, as in ucb:c=0.5,1,2.")
+    ((setting, first),) = varied.items()
+    return label.replace(f"{setting}={first:.15g}", setting), {values[setting]: each for _, values, each in found}
+
+
+def _show_scores(header: list[str], rows: list[tuple[Any, ...]]) -> None:
+    def column(means: list[float], errors: list[float], unit: str = "") -> list[str]:
+        """To the second digit of the largest error."""
+        scale = max(errors) if max(errors) > 0 else max(map(abs, means)) / 100 or 1
+        places = max(0, 1 - floor(log10(scale)))
+        return [f"{x:.{places}f}{unit} ± {error:.{places}f}{unit}" for x, error in zip(means, errors, strict=True)]
+
+    *labels, reward, reward_error, optimal, optimal_error, regret, regret_error = map(list, zip(*rows, strict=True))
+    percent = column([100 * share for share in optimal], [100 * error for error in optimal_error], "%")
+    cells = zip(*labels, column(reward, reward_error), percent, column(regret, regret_error), strict=True)
+    measures = ["reward", "optimal", "regret"]
+    terminal.show_table([*header[: len(labels)], *measures], cells, right=measures)

@@ -1,0 +1,92 @@
+"""What the bandit commands share: how strategies and columns are written, and how tables are printed."""
+
+from __future__ import annotations
+
+import csv
+import sys
+from collections.abc import Collection, Sequence
+from enum import StrEnum
+from itertools import product
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from mdpkit.cli import terminal
+
+if TYPE_CHECKING:
+    from mdpkit.bandits import Log, Strategy
+
+STRATEGIES = (
+    "NAME or NAME:SETTING=VALUE,... such as epsilon-greedy:epsilon=0.05,step_size=0.1. The names are greedy, "
+    "epsilon-greedy, ucb, discounted-ucb, gradient, thompson-beta and thompson-gaussian."
+)
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+FormatOption = Annotated[Format, typer.Option(help="CSV and JSON have full precision.")]
+ColumnsOption = Annotated[str | None, typer.Option(help="The log's headings, if unusual: arm=Banner,reward=Sales.")]
+SheetOption = Annotated[str | None, typer.Option(help="The sheet of a workbook that holds the log.")]
+EncodingOption = Annotated[str | None, typer.Option(help="The log's encoding, if it is not UTF-8.")]
+
+
+def number(text: str, where: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} in {where!r} is not a number.") from None
+
+
+def strategies(text: str) -> list[tuple[str, dict[str, float], Strategy]]:
+    """The strategies in a text such as `ucb:c=1,2,step_size=0.1`: each one's label, varied settings and self."""
+    from mdpkit.bandits import catalogue
+
+    name, _, rest = text.partition(":")
+    setting, values = catalogue.settings_of(name)[0], dict[str, list[Any]]()
+    for word in rest.split(",") if rest else []:
+        named, equals, value = (part.strip() for part in word.rpartition("="))
+        setting = named.replace("-", "_") if equals else setting
+        values.setdefault(setting, []).append(value == "true" if value in ("true", "false") else number(value, text))
+    found = []
+    for combination in product(*values.values()):
+        settings = dict(zip(values, combination, strict=True))
+        label = f"{name}:" + ",".join(f"{key}={value:.15g}" for key, value in settings.items()) if rest else name
+        varied = {key: value for key, value in settings.items() if len(values[key]) > 1}
+        found.append((label, varied, catalogue.build(name, settings)))
+    return found
+
+
+def read_log(path: str, columns: str | None, sheet: str | None, encoding: str | None) -> Log:
+    from mdpkit import bandits
+
+    names = [word.partition("=") for word in columns.split(",")] if columns else []
+    headings = {field: heading or None for field, _, heading in names}
+    chosen = headings if all(equals for _, equals, _ in names) else list(headings)
+    return bandits.read_log(path, columns=chosen, sheet=sheet, encoding=encoding)
+
+
+def show(format: Format, header: Sequence[str], rows: Sequence[Sequence[Any]], *, names: Collection[str]) -> None:
+    """Print a table, in which the columns called `names` hold labels and the others numbers."""
+    if format is Format.json:
+        import msgspec
+
+        sys.stdout.buffer.write(msgspec.json.encode([dict(zip(header, row, strict=True)) for row in rows]) + b"\n")
+    elif format is Format.csv:
+        write_csv(sys.stdout, header, rows)
+    else:
+        cells = [[f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+        terminal.show_table(header, cells, right=set(header) - set(names))
+
+
+def write_csv(file: TextIO, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    from mdpkit.formats.names import to_cell
+
+    def cell(text: str) -> str:
+        return terminal.plain(to_cell(text)) if file.isatty() else to_cell(text)
+
+    lines = ([cell(each) if isinstance(each, str) else each for each in row] for row in (header, *rows))
+    csv.writer(file, lineterminator="\n").writerows(lines)

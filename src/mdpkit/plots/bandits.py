@@ -1,0 +1,70 @@
+"""Learning curves and parameter studies of bandit strategies. Bands span two standard errors each way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from mdpkit.arrays import Floats
+from mdpkit.plots import style
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from mdpkit.bandits.comparison import Curves
+
+_TITLES = {"reward": "Mean reward", "optimal": "Optimal pulls", "regret": "Total regret"}
+_MOST_POINTS = 250
+
+
+def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figure:
+    """A panel for each measure, against the step. In long runs, each point is the mean of neighbouring steps."""
+    figure, row = _panels(measures, "Step")
+    starts = np.arange(0, curves.steps, -(-curves.steps // _MOST_POINTS))
+
+    def thinned(curve: Floats) -> Floats:
+        return np.add.reduceat(curve, starts) / np.diff(starts, append=curves.steps)
+
+    steps = thinned(np.arange(1.0, curves.steps + 1))
+    for measure, axes in row.items():
+        means, errors = getattr(curves, measure), getattr(curves, f"{measure}_error")
+        lines = [
+            style.line(axes, steps, thinned(means[name]), 2 * thinned(errors[name]), series=series)
+            for series, name in enumerate(means)
+        ]
+    style.legend(figure, lines, list(curves.scores))
+    return figure
+
+
+def study(table: pl.DataFrame, measures: Sequence[str] = ("reward",)) -> Figure:
+    """A panel for each measure, against the value of the setting."""
+    figure, row = _panels(measures, "Value of the setting")
+    families = [family.sort("value") for family in table.partition_by("strategy")]
+    values = table["value"].to_numpy()
+    for measure, axes in row.items():
+        if 0 < 10 * values.min() < values.max():
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
+        lines = []
+        for series, family in enumerate(families):
+            x, y, error = family.select("value", measure, f"{measure}_error").to_numpy().T
+            lines.append(style.line(axes, x, y, 2 * error, series=series, marker="o", markersize=4))
+    style.legend(figure, lines, [family["strategy"][0] for family in families])
+    return figure
+
+
+def _panels(measures: Sequence[str], across: str) -> tuple[Figure, dict[str, Axes]]:
+    measures = [measures] if isinstance(measures, str) else measures
+    if not measures or not set(measures) <= set(_TITLES):
+        raise ValueError(f"The measures are {list(measures)}. Choose from {list(_TITLES)}.")
+    figure, row = style.panels(len(measures), size=(max(6.4, 3.8 * len(measures)), 3.5))
+    for measure, axes in zip(measures, row, strict=True):
+        axes.set(xlabel=across, title=_TITLES[measure])
+        if measure == "optimal":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure, dict(zip(measures, row, strict=True))
