@@ -172,7 +172,7 @@ class Agent:
         agent = cls.__new__(cls)
         try:
             agent.__setstate__((Path(path).read_bytes(), custom))
-        except ValueError as error:
+        except (ValueError, TypeError) as error:  # A TypeError comes from a custom class with other settings.
             raise ValueError(f"{path} cannot be loaded as an agent. {error}") from None
         return agent
 

@@ -86,8 +86,8 @@ def player(strategy: Strategy) -> Player:
             rng = np.random.default_rng(0)
             trial(Ledger.open(strategy, 0, 1, 1, 0, 0.0), next(Bernoulli().stretches(1, 1, rng)), rng)
             return trial
-        except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
-            cause = str(error)
+        except Exception as error:  # The trial has no runs, so this is Numba's, which raises many kinds.
+            cause = f"Numba says: {type(error).__name__}: {error}"
     else:
         cause = "Its settings are not all numbers."
     warnings.warn(f"{kind.__name__} cannot be compiled, so it runs as slow, plain Python. {cause}", stacklevel=3)

@@ -81,6 +81,8 @@ class State(Header, forbid_unknown_fields=True):
             offered = names if decision.available is None else decision.available
             if decision.arm is not None and (decision.arm not in names or decision.arm not in offered):
                 raise ValueError(f"The pending decision {decision.id} has the unknown arm {decision.arm!r}")
+            if decision.available and len(set(decision.available)) < len(decision.available):
+                raise ValueError(f"The pending decision {decision.id} lists an available arm twice")
             last = decision.id
 
 

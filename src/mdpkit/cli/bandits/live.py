@@ -12,6 +12,7 @@ from typer import Argument, Option
 from mdpkit import bandits
 from mdpkit.cli import terminal
 from mdpkit.cli.bandits import words
+from mdpkit.cli.options import parse_columns
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Agent
@@ -41,7 +42,7 @@ def new(
         raise ValueError(f"{strategy!r} gives a setting several values. An agent needs one.")
     agent = bandits.Agent(rule, arms, seed=seed, reward_range=reward_range or ANY)
     if log:
-        past = words.read_log(log, columns, sheet, encoding)
+        past = bandits.read_log(log, columns=parse_columns(columns), sheet=sheet, encoding=encoding)
         agent.warm_start(zip(map(str, past.arms), past.rewards.tolist(), strict=True))
     with locked(state):
         if state.exists():

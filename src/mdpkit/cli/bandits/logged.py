@@ -7,6 +7,7 @@ from typer import Argument, Option
 from mdpkit import bandits
 from mdpkit.cli import terminal
 from mdpkit.cli.bandits import words
+from mdpkit.cli.options import parse_columns
 
 _POLICY = (
     "An arm that is always chosen; ARM=PROBABILITY, once for each arm; or uniform, over the arms in the log. "
@@ -24,18 +25,19 @@ def estimate(
     format: words.FormatOption = words.Format.table,
 ) -> None:
     """Estimate a policy's mean reward from the log of another."""
-    past = words.read_log(log, columns, sheet, encoding)
+    past = bandits.read_log(log, columns=parse_columns(columns), sheet=sheet, encoding=encoding)
     if past.propensities is None:
         raise ValueError(f"{log} has no propensity column. Name it with --columns propensity=HEADING.")
-    target = _policy(policy, {str(arm): arm for arm in set(past.arms)}) if policy else past.targets
+    arms = {str(arm): arm for arm in set(past.arms)}
+    target = _policy(policy, arms) if policy else past.targets
     if target is None:
         raise ValueError("Say which policy to judge, as in --policy uniform, or add a target column to the log.")
     value = bandits.estimate_value(
         target, arms=past.arms, rewards=past.rewards, propensities=past.propensities, confidence=confidence
     )
     terminal.note(
-        f"{value.rows:,} rows. The weights average {value.mean_weight:.4g}, and reach {value.largest_weight:.4g}. "
-        f"The intervals are approximate, at {100 * confidence:g}%."
+        f"{value.rows:,} rows, {len(arms):,} arms. The weights average {value.mean_weight:.4g}, "
+        f"and reach {value.largest_weight:.4g}. The intervals are approximate, at {100 * confidence:g}%."
     )
     estimates = {"inverse propensity": value.inverse_propensity, "self-normalised": value.self_normalised}
     rows = [(method, *each, value.effective_sample_size) for method, each in estimates.items()]

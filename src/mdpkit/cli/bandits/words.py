@@ -1,4 +1,4 @@
-"""What the bandit commands share: how strategies and columns are written, and how tables are printed."""
+"""What the bandit commands share: how strategies are written, and how tables are printed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import typer
 from mdpkit.cli import terminal
 
 if TYPE_CHECKING:
-    from mdpkit.bandits import Log, Strategy
+    from mdpkit.bandits import Strategy
 
 STRATEGIES = (
     "NAME or NAME:SETTING=VALUE,... such as epsilon-greedy:epsilon=0.05,step_size=0.1. The names are greedy, "
@@ -58,15 +58,6 @@ def strategies(text: str) -> list[tuple[str, dict[str, float], Strategy]]:
         varied = {key: value for key, value in settings.items() if len(values[key]) > 1}
         found.append((label, varied, catalogue.build(name, settings)))
     return found
-
-
-def read_log(path: str, columns: str | None, sheet: str | None, encoding: str | None) -> Log:
-    from mdpkit import bandits
-
-    names = [word.partition("=") for word in columns.split(",")] if columns else []
-    headings = {field: heading or None for field, _, heading in names}
-    chosen = headings if all(equals for _, equals, _ in names) else list(headings)
-    return bandits.read_log(path, columns=chosen, sheet=sheet, encoding=encoding)
 
 
 def show(format: Format, header: Sequence[str], rows: Sequence[Sequence[Any]], *, names: Collection[str]) -> None:

@@ -1,0 +1,140 @@
+import pickle
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from mdpkit import bandits
+from mdpkit.bandits import UCB, Agent
+from mdpkit.bandits.catalogue import BUILT_IN
+
+every_strategy = pytest.mark.parametrize("name", BUILT_IN)
+
+
+@every_strategy
+@pytest.mark.parametrize("available", [None, ["d", "a", "b", "a"]])
+def test_stated_probabilities_match_frequencies(name, available):
+    agent = Agent(BUILT_IN[name](), list("abcd"), seed=0)
+    agent.warm_start([("a", 1), ("b", 1), ("c", 0.5), ("d", 0), ("c", 0.25)])
+    stated, seen = agent.probabilities(available, samples=100_000), Counter()
+    for _ in range(10_000):
+        decision = agent.choose(available)
+        agent.cancel(decision)
+        if not seen[decision.arm]:
+            assert decision.probability == pytest.approx(stated[decision.arm], abs=0.02 * ("thompson" in name) + 1e-12)
+        seen[decision.arm] += 1
+    assert set(seen) <= set(stated) == set(available or "abcd")
+    for arm, chance in stated.items():
+        assert abs(seen[arm] / 10_000 - chance) <= 4.5 * (chance * (1 - chance) / 10_000) ** 0.5
+
+
+def test_a_thompson_probability_is_that_of_its_moment_and_disturbs_nothing():
+    agent = Agent(bandits.ThompsonBeta(), ["a", "b"], seed=0)
+    decision = agent.choose()
+    agent.warm_start([(decision.arm, 1)] * 100)
+    before = pickle.dumps(agent)
+    assert decision.probability == pytest.approx(0.5, abs=0.02)
+    assert agent.probabilities()[decision.arm] > 0.95
+    assert pickle.dumps(agent) == before
+
+
+def test_rewards_may_come_late_and_out_of_order():
+    agent, rng = Agent(bandits.EpsilonGreedy(0.5), list("abc"), seed=0), np.random.default_rng(0)
+    decisions, rewards = [agent.choose() for _ in range(60)], rng.normal(size=60)
+    assert agent.pending == {decision.id: decision.arm for decision in decisions}
+    for at in rng.permutation(60):
+        agent.update(decisions[at].id, rewards[at])
+    arms = np.array([decision.arm for decision in decisions])
+    assert agent.estimates == pytest.approx({arm: rewards[arms == arm].mean() for arm in "abc"})
+    assert (agent.counts, agent.pending) == (Counter(arms.tolist()), {})
+
+
+@pytest.mark.parametrize("strategy", [UCB(), bandits.DiscountedUCB()])
+@pytest.mark.parametrize("level", [-100, 0, 100])
+def test_ucb_spreads_pending_decisions(strategy, level):
+    agent = Agent(strategy, ["a", "b"], seed=0)
+    agent.warm_start([("a", level), ("b", level + 0.01)])
+    agent.add_arm("new")
+    chosen = Counter(agent.choose().arm for _ in range(90))
+    assert min(chosen[arm] for arm in agent.arms) > 25
+
+
+@every_strategy
+def test_a_lopsided_log_starts_the_best_arm_in_front(name):
+    agent = Agent(BUILT_IN[name](), ["poor", "fair", "best"], seed=0)
+    agent.warm_start([("fair", 0.6)] * 5000 + [("poor", 0.1)] * 1000 + [("best", 0.9)] * 200)
+    assert agent.counts == {"poor": 1000, "fair": 5000, "best": 200}
+    assert agent.estimates == pytest.approx({"poor": 0.1, "fair": 0.6, "best": 0.9})
+    if name != "discounted-ucb":  # It has forgotten enough of the early rows to try their arms again.
+        assert agent.probabilities()["best"] > 0.5
+
+
+def test_arms_come_and_go():
+    agent = Agent(bandits.Greedy(initial_value=5), ["a", "b"], seed=0)
+    agent.warm_start([("a", 1), ("b", 2)])
+    late, narrow = agent.choose(), agent.choose(["b", "a"])
+    agent.retire_arm("b")
+    assert agent.choose().arm == "a"
+    agent.add_arm("b")
+    agent.update(late, 100)
+    agent.update(narrow, 100)
+    assert (agent.choose().arm, agent.estimates, agent.counts) == ("b", {"a": 1, "b": 5}, {"a": 1, "b": 0})
+
+
+def test_gradient_learns_among_the_arms_that_were_available():
+    agent = Agent(bandits.Gradient(1, baseline=False), list("abc"), seed=0)
+    decision = agent.choose(["a", "c"])
+    agent.update(decision, 2)
+    assert agent.probabilities()["b"] == pytest.approx(1 / (np.e + 1 + 1 / np.e))
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda agent: agent.update(2, np.nan), "reward is nan"),
+        (lambda agent: agent.update(2, 1.5), "from 0 to 1"),
+        (lambda agent: agent.update(2, "1"), "must be a number"),
+        (lambda agent: agent.update(2, 10**400), "from 0 to 1"),
+        (lambda agent: agent.update(1, 1), "already has its reward"),
+        (lambda agent: agent.update(3, 1), "has not been made"),
+        (lambda agent: agent.update("a", 1), "id"),
+        (lambda agent: agent.update(bandits.Decision(2, "z", 1.0, None), 1), "another agent"),
+        (lambda agent: agent.choose(["a", "z"]), "no arm 'z'"),
+        (lambda agent: agent.choose([]), "no arms"),
+        (lambda agent: agent.choose("ab"), "list"),
+        (lambda agent: agent.add_arm("a"), "already"),
+        (lambda agent: agent.add_arm(("a", 1)), "string or an integer"),
+        (lambda agent: agent.retire_arm("z"), "no arm 'z'"),
+        (lambda agent: agent.warm_start([("a", 1), ("z", 1)]), "no arm 'z'"),
+        (lambda agent: agent.warm_start([("a", 1), ("b", -1)]), "reward of 'b'"),
+    ],
+)
+def test_a_refusal_changes_nothing(call, cause):
+    agent = Agent(bandits.ThompsonBeta(), ["a", "b"], seed=0)
+    agent.update(agent.choose(), np.True_)
+    agent.choose()
+    before = pickle.dumps(agent)
+    with pytest.raises(ValueError, match=cause):
+        call(agent)
+    assert pickle.dumps(agent) == before
+
+
+def test_threads_lose_no_update():
+    agent = Agent(UCB(), range(5), seed=0)
+
+    def work(_):
+        for _ in range(2000):
+            decision = agent.choose()
+            agent.update(decision, decision.arm / 10)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(work, range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (sum(agent.counts.values()), agent.pending) == (16_000, {})
+    assert agent.estimates == pytest.approx({arm: arm / 10 for arm in range(5)})

@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mdpkit import bandits
+from mdpkit.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder. Gives its output, or its error if it is meant to fail."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        assert main(["bandits", *line.split()]) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out) if "--format json" in line else out
+
+    return run
+
+
+def test_compare_shows_the_ten_armed_testbed(run):
+    rows = {line.split()[0]: line.split()[1:] for line in run("compare").splitlines()}
+    assert len(rows) == 6
+    assert float(rows["greedy"][0]) == pytest.approx(1.03, abs=0.05)
+
+
+def test_compare_and_study_write_tables_and_plots(run):
+    rows = run(
+        "compare epsilon-greedy:1,0.5 --bernoulli --means 0,1 --last 100 --curves c.csv --plot c.svg --format json"
+    )
+    assert {row["strategy"]: row["reward"] for row in rows} == pytest.approx(
+        {"epsilon-greedy:epsilon=1": 0.5, "epsilon-greedy:epsilon=0.5": 0.75}, abs=0.01
+    )
+    assert len(Path("c.csv").read_text().splitlines()) == 2001
+    assert "<svg" in Path("c.svg").read_text()
+    lines = run("study ucb:c=1,2,step_size=0.1 --runs 1 --plot s.pdf --format csv").splitlines()
+    assert lines[2].startswith('"ucb:c,step_size=0.1",2.0,')
+    assert Path("s.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_life_of_an_agent(run):
+    Path("log.csv").write_text("Variant;Sales\n1;2,5\n1;3,5\n")
+    run("new a.json 1 =2+2 --strategy greedy --log log.csv --columns reward=Sales")
+    assert run("choose a.json --format json") == [{"id": 1, "arm": "1", "probability": 1}]
+    run("update a.json 1 -9")
+    assert run("choose a.json --count 2 --format csv") == "id,arm,probability\n2,'=2+2,1.0\n3,'=2+2,1.0\n"
+    run("cancel a.json 2")
+    assert run("status a.json --pending --format json") == [{"id": 3, "arm": "=2+2"}]
+    run("retire a.json =2+2")
+    run("add a.json \x1b[2J")
+    assert run("status a.json --format json")[0] == {
+        "arm": "1",
+        "estimate": -1,
+        "count": 3,
+        "pending": 0,
+        "probability": 0,
+    }
+    assert r"\x1b[2J" in run("status a.json")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("new a.json x", "already exists"),
+        ("new b.json x x", "already an arm"),
+        ("new b.json x --strategy ucb:1,2", "needs one"),
+        ("new none/b.json x", "No such file"),
+        ("choose b.json", "No such file"),
+        ("choose a.json 3", "no arm '3'"),
+        ("update a.json 1 nan", "reward is nan"),
+        ("update a.json 1 2", "from 0 to 1"),
+        ("update a.json 2 1", "has not been made"),
+        ("add a.json 3 1", "already an arm 1"),
+        ("compare usb", "Choose from"),
+        ("compare ucb:k=1", "no setting 'k'"),
+        ("compare ucb:c=two", "not a number"),
+        ("compare --bernoulli --noise 2", "--noise"),
+        ("compare --plot a.json", ".png"),
+        ("compare --runs 0", "runs is 0"),
+        ("study ucb", "several values"),
+    ],
+)
+def test_a_refused_command_changes_nothing(run, line, cause):
+    agent = bandits.Agent(bandits.UCB(), [1, 2], reward_range=(0, 1))
+    agent.choose()
+    agent.save("a.json")
+    before = Path("a.json").read_bytes()
+    assert cause in run(line, status=2)
+    assert Path("a.json").read_bytes() == before
+    assert {path.name for path in Path().iterdir()} <= {"a.json", "a.json.lock"}
+
+
+def test_estimate(run):
+    Path("log.csv").write_text("arm,reward,propensity,target\n1,4,0.5,0.25\n2,8,0.5,0.75\n")
+    for policy, value in {"": 7, "--policy 1": 4, "--policy uniform": 6, "--policy 1=0.75 --policy 2=0.25": 5}.items():
+        assert [row["value"] for row in run(f"estimate log.csv {policy} --format json")] == [value, value]
+    assert "never chose '3'" in run("estimate log.csv --policy 3", status=2)
+    Path("log.csv").write_text("arm,reward,propensity\n1,4,0.5\n2,8,0\n")
+    assert "log.csv, line 3" in run("estimate log.csv --policy 1", status=2)
+
+
+def test_a_live_agent_imports_nothing_heavy(run):
+    run("new a.json x y")
+    code = "import sys; from mdpkit.cli import main; main(['bandits', 'choose', 'a.json']); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "mdpkit.bandits.agent" in modules
+    assert not {"numba", "polars", "scipy", "matplotlib"} & set(modules)
