@@ -18,3 +18,21 @@ def shared_data():
 def cases():
     """The folder of tiny models whose exact answers are in its expected.csv."""
     return TESTS / "cases"
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write text or bytes, exactly as given, to a new file."""
+
+    def save(content, name="model.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """All of a model's outcomes, as `{(state, action): [(probability, next_state, reward), ...]}`."""
+    return lambda model: {(s, a): model.outcomes(s, a) for s in model.states for a in model.actions(s)}

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, offsets, ranges
-from mdpkit.errors import ModelError
+from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, offsets, owners, ranges
+from mdpkit.errors import ModelError, Problems
 from mdpkit.model import rows
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
@@ -39,10 +39,10 @@ class Draft:
     rescale: bool = False
     locate: Callable[[int], str] | None = None
 
-    def error(self, pair: int, outcome: int, cause: str) -> ModelError:
+    def fault(self, pair: int, outcome: int, cause: str) -> str:
         state = self.states[int(np.searchsorted(self.first_pair, pair, "right")) - 1]
         source = f"{self.locate(outcome)}: " if self.locate else ""
-        return ModelError(f"{source}state {state!r}, action {self.actions[self.action[pair]]!r}: {cause}")
+        return f"{source}state {state!r}, action {self.actions[self.action[pair]]!r}: {cause}"
 
 
 class Stored(NamedTuple):
@@ -64,21 +64,12 @@ def assemble(draft: Draft) -> Stored:
 def _expected_rewards(draft: Draft) -> tuple[Floats, Floats | None]:
     given = draft.rewards
     if given.size and not (given.min() >= -LARGEST_REWARD and given.max() <= LARGEST_REWARD):
-        raise _reward_error(draft, int(np.argmin(np.abs(given) <= LARGEST_REWARD)))
+        _refuse(draft)
     if not draft.rewards_by_outcome:
         return given, None
     means = np.empty(len(draft.action))
     varied = in_blocks(rows.average_rows, len(means), len(given), draft.first_outcome, draft.probability, given, means)
     return means, given[draft.probability > 0] if any(varied) else None
-
-
-def _reward_error(draft: Draft, place: int) -> ModelError:
-    if draft.rewards_by_outcome:
-        pair, outcome = int(np.searchsorted(draft.first_outcome, place, "right")) - 1, place
-    else:
-        pair, outcome = place, int(draft.first_outcome[place])
-    remedy = f"Rewards must be finite, and at most {LARGEST_REWARD:g} in size; to forbid an action, leave it out."
-    return draft.error(pair, outcome, f"the reward is {draft.rewards[place]}. {remedy}")
 
 
 def _dynamics(draft: Draft) -> Dynamics:
@@ -95,7 +86,7 @@ def _dynamics(draft: Draft) -> Dynamics:
     given = first_outcome, successor, probability, len(draft.states), draft.rescale
     faults, zeros = zip(*in_blocks(rows.normalise_rows, len(source), len(successor), *given, *stored), strict=True)
     if min(faults) != NONE:
-        raise _row_error(draft, int(source[min(faults)]))
+        _refuse(draft)
     successor, probability = stored
     if any(zeros):
         kept = probability > 0
@@ -119,15 +110,42 @@ def _distinct_rows(draft: Draft) -> tuple[Indices, Indices]:
     return row, row
 
 
-def _row_error(draft: Draft, pair: int) -> ModelError:
-    outcomes = range(draft.first_outcome[pair], draft.first_outcome[pair + 1])
-    for outcome in outcomes:
-        if draft.successor[outcome] >= len(draft.states):
-            cause = f"the next state {draft.successor[outcome]} is not among the {len(draft.states):,} states."
-            return draft.error(pair, outcome, cause)
-        if not 0 <= (chance := draft.probability[outcome]) < np.inf:
-            cause = f"the probability of moving to {draft.states[draft.successor[outcome]]!r} is {chance}."
-            return draft.error(pair, outcome, f"{cause} It must be a number from 0 to 1.")
-    total = draft.probability[outcomes.start : outcomes.stop].sum()
-    cause = f"the probabilities sum to {total:.12g}, not 1. Correct them, or add the missing outcome."
-    return draft.error(pair, outcomes.start, cause)
+def _refuse(draft: Draft) -> NoReturn:
+    problems = Problems()
+    find_faults(draft, problems)
+    problems.check()
+    raise ModelError("A pair's probabilities are only just too far from a sum of 1. Give them more digits.")
+
+
+def find_faults(draft: Draft, problems: Problems, *, nan_is_known: bool = False) -> None:
+    """List all that is wrong with the numbers. Slower than the checks that find whether anything is."""
+    chance, successor, pair_of = draft.probability, draft.successor, owners(draft.first_outcome)
+
+    def at_outcomes(faulty: Flags, cause: Callable[[int], str]) -> None:
+        problems.add(np.flatnonzero(faulty), lambda k: draft.fault(pair_of[k], k, cause(k)))
+
+    def at_pairs(faulty: Flags, cause: Callable[[int], str]) -> None:
+        problems.add(np.flatnonzero(faulty), lambda pair: draft.fault(pair, draft.first_outcome[pair], cause(pair)))
+
+    def known(numbers: Floats) -> Flags:
+        return ~np.isfinite(numbers) & nan_is_known
+
+    lost, sound = successor >= len(draft.states), (chance >= 0) & (chance < np.inf)
+    at_outcomes(lost, lambda k: f"the next state {successor[k]} is not among the {len(draft.states):,} states.")
+    at_outcomes(
+        ~sound & ~lost & ~known(chance),
+        lambda k: (
+            f"the probability of moving to {draft.states[successor[k]]!r} is {chance[k]}. It must be from 0 to 1."
+        ),
+    )
+    total, count, unsound = (np.bincount(pair_of, w, len(draft.action)) for w in (chance, chance > 0, ~sound))
+    fits = (total > 0) & (total < np.inf) if draft.rescale else abs(total - 1) <= np.minimum(5e-7 * count, 1e-5) + 1e-15
+    remedy = "Correct them, or add the missing outcome."
+    if draft.locate and not draft.rescale:
+        remedy += " If they were only rounded, use --rescale (rescale=True)."
+    at_pairs(~fits & (unsound == 0), lambda pair: f"the probabilities sum to {total[pair]:.12g}, not 1. {remedy}")
+    limits = f"Rewards must be finite, and at most {LARGEST_REWARD:g} in size; to forbid an action, leave it out."
+    (at_outcomes if draft.rewards_by_outcome else at_pairs)(
+        ~(np.abs(draft.rewards) <= LARGEST_REWARD) & ~known(draft.rewards),
+        lambda place: f"the reward is {draft.rewards[place]}. {limits}",
+    )

@@ -1,5 +1,6 @@
 """The names of states or actions."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.arrays import Integers
+
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,30}")
 
 
 class Labels(Sequence[Any]):
@@ -43,7 +46,21 @@ class Labels(Sequence[Any]):
         """The position of `label`, or None."""
         if isinstance(self._labels, range) and isinstance(label, int | np.integer):
             return self._labels.index(int(label)) if int(label) in self._labels else None
-        return self._positions.get(label) if isinstance(label, Hashable) else None
+        try:
+            return self._positions.get(label)
+        except TypeError:
+            return None
+
+    def find_printed(self, label: object) -> int | None:
+        """The position of `label`, or else of the label that prints as it does, or None."""
+        if (position := self.find(label)) is not None:
+            return position
+        if isinstance(self._labels, range):
+            return self.find(int(label)) if isinstance(label, str) and _INTEGER.fullmatch(label) else None
+        return self._printed.get(str(label))
+
+    def has_text(self) -> bool:
+        return not isinstance(self._labels, range) and str in set(map(type, self._labels))
 
     def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
         position = self.find(label)
@@ -58,6 +75,10 @@ class Labels(Sequence[Any]):
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {label: position for position, label in enumerate(self._labels)}
+
+    @cached_property
+    def _printed(self) -> dict[str, int]:
+        return {str(label): position for position, label in enumerate(self._labels)}
 
     @cached_property
     def _array(self) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mdpkit.arrays import Flags, Floats, Indices, offsets, read_only
 from mdpkit.errors import ModelError
-from mdpkit.model import matrices
+from mdpkit.model import explore, matrices
 from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 
@@ -31,14 +31,55 @@ class MDP:
         start: Floats | None = None,
         sets: Mapping[str, Indices] | None = None,
         costs: bool = False,
+        unchosen_rewards: str | None = None,
     ) -> None:
-        self._dynamics, self._rewards, self._outcome_rewards = assemble(draft)
+        self._unchosen_rewards = unchosen_rewards
+        self._dynamics, self._expected_rewards, self._outcome_rewards = assemble(draft)
         self._states = draft.states
         self._action_labels = draft.actions
         self._action = draft.action.astype(np.min_scalar_type(len(draft.actions)), copy=False)
         self._start = start
         self._sets = dict(sets or {})
         self._costs = costs
+
+    @classmethod
+    def from_table(
+        cls, table: Any, *, rewards: Any = None, columns: Any = None, terminal: Any = None, rescale: bool = False
+    ) -> MDP:
+        """Build from a polars, pandas or Arrow table, or rows of `(state, action, next_state, probability, reward)`.
+
+        The options are those of `mdpkit.read`, and `rewards` may be another table. Labels keep their types.
+        """
+        from mdpkit.formats.model_table import Reading, model_from_memory  # Tables in memory are read as files are.
+
+        return model_from_memory(table, Reading(rewards=rewards, columns=columns, terminal=terminal, rescale=rescale))
+
+    @classmethod
+    def from_gymnasium(cls, env: Any) -> MDP:
+        """Build from `env.unwrapped.P`, keeping the state numbers and the start distribution.
+
+        Outcomes that terminate go to one extra last state, "terminated". Wrappers, such as a time limit, play no part.
+        """
+        draft, start = explore.draft_from_gymnasium(env)
+        return cls(draft, start=start)
+
+    @classmethod
+    def from_function(
+        cls,
+        actions: explore.Actions,
+        outcomes: explore.Outcomes,
+        *,
+        start: Any,
+        max_states: int = 5_000_000,
+        progress: Callable[[int], object] | None = None,
+    ) -> MDP:
+        """Build the states that can be reached from `start`: a state, a list of states, or `{state: probability}`.
+
+        `actions(state)` lists a state's actions, none if it is terminal. `outcomes(state, action)` yields
+        `(probability, next_state, reward)`. `progress` is called now and then with the number of states found.
+        """
+        draft, distribution = explore.draft_from_function(actions, outcomes, start, max_states, progress)
+        return cls(draft, start=distribution)
 
     @classmethod
     def from_pairs(cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> MDP:
@@ -109,6 +150,13 @@ class MDP:
         sizes = f"{len(self._states):,} states, {self.n_pairs:,} state-action pairs, {self.n_transitions:,} transitions"
         terminal = self.terminal_states
         return f"<MDP: {sizes}; terminal: {Labels(terminal)!r}>" if terminal else f"<MDP: {sizes}>"
+
+    @property
+    def _rewards(self) -> Floats:
+        """Each pair's expected reward. A file with several reward models serves only `Reach` until one is chosen."""
+        if self._unchosen_rewards:
+            raise ModelError(self._unchosen_rewards)
+        return self._expected_rewards
 
     @cached_property
     def _first_reward(self) -> Indices:

@@ -1,0 +1,134 @@
+"""Tell terminal states from typing errors, which look the same: both are entered and never left."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import Flags
+from mdpkit.errors import ModelError, Problems
+from mdpkit.model.transitions import Transitions
+
+
+def settle_terminals(
+    transitions: Transitions, terminal: Any, problems: Problems, sure: Collection[Any] = ()
+) -> Transitions:
+    """Check the states without actions against the user's list, or else for slips. The `sure` labels are no slips."""
+    states = transitions.states
+    if terminal is None and not states.has_text():
+        return transitions
+    acting = transitions.among(transitions.state)
+
+    def place(state: int) -> str:
+        rows = np.flatnonzero((transitions.successor == state) | (transitions.state == state))
+        return f"{transitions.locate(int(rows[0]))}: " if transitions.locate and len(rows) else ""
+
+    if terminal is None:
+        ends = [states[at] for at in np.flatnonzero(~acting) if states[at] not in sure]
+        problems.add(
+            list(misspelt(ends, (states[at] for at in np.flatnonzero(acting)))),
+            lambda slip: (
+                f"{place(states.index(slip[0]))}the next state {slip[0]!r} has no actions, and looks like "
+                f"{slip[1]!r}. Correct it, or list the terminal states (--terminal)."
+            ),
+        )
+        problems.add(
+            [slip for slip in _split_off(transitions) if slip[0] not in sure],
+            lambda slip: (
+                f"{place(states.index(slip[0]))}nothing leads to the state {slip[0]!r}, which looks like {slip[1]!r}. "
+                "Correct it, or list the terminal states (--terminal, or --terminal '' if there are none)."
+            ),
+        )
+        return transitions
+
+    listed = np.zeros(len(states), bool)
+    for label in [terminal] if isinstance(terminal, str | tuple) and terminal in states else _several(terminal):
+        if (position := states.find_printed(label)) is None:
+            raise ModelError(f"The terminal state {label!r} is not in the model, whose states are {states!r}.")
+        listed[position] = True
+    problems.add(
+        [at for at in np.flatnonzero(~acting & ~listed) if states[at] not in sure],
+        lambda at: f"{place(at)}{states[at]!r} has no actions, and is not listed as terminal. Correct it, or list it.",
+    )
+    return _without_actions(transitions, listed, problems) if (listed & acting).any() else transitions
+
+
+def _several(terminal: Any) -> Iterable[Any]:
+    return terminal if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
+
+
+def _without_actions(transitions: Transitions, listed: Flags, problems: Problems) -> Transitions:
+    """Other tools need a terminal state to loop for no reward, so such rows may go. Any others mean something."""
+    moves = (transitions.successor != transitions.state) | (transitions.reward != 0)
+    busy = transitions.among(transitions.state[moves & (transitions.probability > 0)])
+    problems.add(
+        np.flatnonzero(listed & busy),
+        lambda at: (
+            f"{transitions.states[at]!r} is listed as terminal, but its actions move or earn. Remove its rows, "
+            "or stop there with --total --until."
+        ),
+    )
+    return transitions.take(~listed[transitions.state])
+
+
+def outline(label: str) -> str:
+    """A label without its case, its spacing or a final full stop."""
+    squeezed = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return squeezed[:-1] if squeezed.endswith(".") and squeezed[:-1].isalnum() else squeezed
+
+
+def misspelt(ends: Iterable[Any], acting: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    """Each of `ends` that looks like one of `acting`, with that one."""
+    near: dict[str, list[str]] = defaultdict(list)
+    for end in ends:
+        if isinstance(end, str):
+            for key in _keys(outline(end)):
+                near[key].append(end)
+    found = set()
+    for label in acting if near else ():
+        if isinstance(label, str):
+            shape = outline(label)
+            for end in [end for key in _keys(shape) for end in near.get(key, ())]:
+                if end not in found and _alike(outline(end), shape):
+                    found.add(end)
+                    yield end, label
+
+
+def _keys(word: str) -> list[str]:
+    """Two words that are one edit apart have a key in common."""
+    if not 4 <= len(word) <= 100 or any(map(str.isdigit, word)):
+        return [word]
+    return [word, *(word[:at] + word[at + 1 :] for at in range(len(word)))]
+
+
+def _alike(a: str, b: str) -> bool:
+    if a == b:
+        return True
+    if max(sum(map(str.isalpha, word)) for word in (a, b)) < 5:
+        return False
+    at = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    a, b = a[at:], b[at:]
+    return a[1:] == b[1:] or a[1:] == b or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
+
+
+def _split_off(transitions: Transitions) -> Iterator[tuple[str, str]]:
+    """A slip in the state column takes some of a state's actions to a new state that is never entered."""
+    entered = transitions.among(transitions.successor)
+    if entered.all():
+        return
+    alike = defaultdict(list)
+    for at, label in enumerate(transitions.states):
+        if isinstance(label, str):
+            alike[outline(label)].append(at)
+    groups = [group for group in alike.values() if len(group) > 1 and not entered[group].all()]
+    rows = np.isin(transitions.state, [at for group in groups for at in group])
+    actions = defaultdict(set)
+    for state, action in zip(transitions.state[rows].tolist(), transitions.action[rows].tolist(), strict=True):
+        actions[state].add(action)
+    for group in groups:
+        twin = max(group, key=lambda at: (entered[at], len(actions[at])))
+        for at in group:
+            if at != twin and not entered[at] and actions[at] and actions[twin] and not actions[at] & actions[twin]:
+                yield transitions.states[at], transitions.states[twin]
