@@ -43,6 +43,16 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         unfinished.discard(draft)
 
 
+def require_writable(path: PathLike) -> None:
+    folder = Path(path).resolve().parent
+    if os.path.isdir(path):
+        raise ModelError(f"{os.fspath(path)} is a folder. Give the name of a file.")
+    if not os.path.exists(path) and not folder.is_dir():
+        raise ModelError(f"{os.fspath(path)} cannot be written: the folder {folder} does not exist.")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise ModelError(f"{os.fspath(path)} cannot be written: permission is denied.")
+
+
 def refuse_to_overwrite(output: PathLike | None, *inputs: PathLike | None) -> None:
     """Raise if `output` is one of `inputs`, under any name. The input "-" is whatever feeds standard input."""
     if output is None or not os.path.isfile(output):

@@ -10,6 +10,7 @@ import polars as pl
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.grid import HEAD, Request, batches_of_rows, numbered
+from mdpkit.formats.plain import read_plain
 from mdpkit.formats.source import Source
 
 SEPARATORS = "\t;|, "
@@ -41,6 +42,9 @@ class DelimitedGrid:
     def batches(self, request: Request) -> Iterator[pl.DataFrame]:
         skip = self._lines_in_head[request.skip]
         line = skip + 1
+        if (frame := read_plain(self.source, skip, self.separator, request, self.head[request.skip :])) is not None:
+            yield numbered(frame, line)
+            return
         for block in _blocks(self.source):
             if skip:
                 block, skip = "".join(block.split("\n", skip)[skip:]), 0

@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
@@ -37,12 +37,19 @@ def sheet_grids(source: Source) -> list[SheetGrid]:
     _require_room(data, source.name)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(False, preserve_errors=True) for name in book.sheet_names
-        }
+        return [SheetGrid(source.name, name, _rows(book, name, source.suffix != ".ods")) for name in book.sheet_names]
     except CalamineError as error:
         raise ModelError(f"{source.name} is not a workbook that can be opened ({error}). Save it again.") from None
-    return [SheetGrid(source.name, name, [*map(list, rows)]) for name, rows in sheets.items()]
+
+
+def _rows(book: Any, name: str, merges: bool) -> list[list[object]]:
+    """A cell that is merged down a column, as a state often is, counts for each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows: list[list[object]] = sheet.to_python(False, preserve_errors=True)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _require_room(data: bytes, name: str) -> None:

@@ -67,8 +67,15 @@ def batches_of_rows(rows: Iterable[tuple[int, Sequence[str]]], request: Request,
             return
 
 
+def sample_of(grid: Grid, skip: int, position: int) -> list[str]:
+    """The first few cells of a column."""
+    if isinstance(grid, FrameGrid):
+        return list(map(str, grid.frame.to_series(position).head(HEAD)))
+    return [row[position] for row in grid.head[skip:] if position < len(row)]
+
+
 def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
-    return frame.with_row_index(LINE, first)
+    return frame.with_row_index(LINE, first).select(*frame.columns, LINE)
 
 
 class FrameGrid:
@@ -97,4 +104,7 @@ class FrameGrid:
 
 def _from_pandas(column: Any) -> Any:
     array = column.to_numpy()
-    return column.astype(object).where(column.notna(), None).tolist() if array.dtype == object else array
+    if array.dtype != object:
+        return array
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    return pl.Series(cells, dtype=pl.Object) if any(isinstance(cell, tuple) for cell in cells) else cells

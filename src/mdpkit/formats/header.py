@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from mdpkit.errors import ModelError
@@ -40,6 +40,8 @@ class Header:
     headings: list[str]
     matches: dict[str, list[int]]
     """The columns that each field might be, for the fields that have any."""
+    absent: Collection[str] = ()
+    """The fields that the user has said to do without."""
 
     def position(self, name: str) -> int:
         first, *others = self.matches[name]
@@ -50,11 +52,11 @@ class Header:
             )
         return first
 
-    def missing(self, name: str, remedy: str = "") -> ModelError:
+    def missing(self, name: str, remedy: str = "", *, option: str = "--columns") -> ModelError:
         headings = [heading[:40] for heading in self.headings[:20]]
         return ModelError(
             f"{self.grid.name}: there is no {name!r} column; the header has {headings}. Rename a column, or use "
-            f"--columns {name}=HEADING{remedy}. For a table with no header, list its columns in order: --columns A,B,C."
+            f"{option} {name}=HEADING{remedy}. For a table with no header, list its columns in order: {option} A,B,C."
         )
 
 
@@ -94,9 +96,10 @@ def _given_header(grid: Grid, fields: Mapping[str, Field], names: list[str]) -> 
 
 def _best_row(grid: Grid, fields: Mapping[str, Field], chosen: Mapping[str, str | None]) -> Header:
     spellings, best = _spellings(fields), Header(grid, 0, [], {})
+    absent = [name for name, heading in chosen.items() if not heading]
     for skip, row in enumerate(grid.head, 1):
         headings = [cell.strip() for cell in row]
-        header = Header(grid, skip, headings, _matches(headings, spellings, chosen))
+        header = Header(grid, skip, headings, _matches(headings, spellings, chosen), absent)
         if not any(best.headings) or _weight(header) > _weight(best):
             best = header
     return best

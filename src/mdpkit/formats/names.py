@@ -16,10 +16,9 @@ _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _INVISIBLE = "\ufeff\u200b\0"
 _UNSAFE = re.compile("""^'"|[\r\0\ud800-\udfff]""")
-
-
-def is_integer(text: str) -> bool:
-    return _INTEGER.fullmatch(text) is not None
+_UNSAFE_IN_XML = re.compile(
+    """^'"|^<r>|[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]"""
+)  # XlsxWriter takes <r> for markup.
 
 
 def typed_labels(texts: Sequence[str]) -> list[Any]:
@@ -43,11 +42,11 @@ def from_cell(cell: str) -> tuple[str | None, bool]:
     return text or None, False
 
 
-def to_cell(text: str, *, exact: Collection[str] = (), formulas: bool = True) -> str:
-    """The cell for a label. Set `formulas` to False where text is marked as text, as in a workbook."""
-    if not text or text != _clean(text) or _UNSAFE.search(text) or text in exact:
+def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -> str:
+    """The cell for a label. A workbook marks text as text, so nothing in it passes for a formula."""
+    if not text or text != _clean(text) or text in exact or (_UNSAFE_IN_XML if workbook else _UNSAFE).search(text):
         return "'" + json.dumps(text)
-    if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) and (formulas or text[0] == "'"):
+    if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) and (not workbook or text[0] == "'"):
         return "'" + text
     return text
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import polars as pl
 
-_MINUS = "[−–‐‑－]"
+_PLAIN_SIGNS = dict(zip("０１２３４５６７８９．％／⁄－−–‐‑", "0123456789.%//-----", strict=True))
 _GAP = "[ \u00a0\u2009\u202f'’]"
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:
     """Drop currency signs and spaces between thousands, and write every negative number with a leading minus."""
-    text = text.str.normalize("NFKC").str.replace_all(_MINUS, "-").str.replace("⁄", "/", literal=True)
+    text = text.str.replace_many(_PLAIN_SIGNS)
     text = text.str.replace(r"\s*[$€£¥]\s*", "").str.replace(r"^\(([0-9.,][^()]*)\)$", "-$1")
     text = text.str.replace(r"^([0-9.,]+)-$", "-$1").str.replace(r"\s*%$", "e-2")
     grouped = text.str.contains(rf"^[-+]?[1-9][0-9]{{0,2}}({_GAP}[0-9]{{3}})+([.,][0-9]*)?{_EXPONENT}$")

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -18,12 +19,21 @@ from mdpkit.files import PathLike
 from mdpkit.memory import require_memory
 
 CHUNK = 1 << 22
-_SAMPLE = 1 << 20
+SAMPLE = 1 << 20
 
 
 def suffix_of(path: PathLike) -> str:
     """The extension in lower case, ignoring a final .gz."""
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+def companions(path: PathLike) -> dict[str, str]:
+    """The files that go with PRISM's .tra file, by extension."""
+    if suffix_of(path) != ".tra":
+        return {}
+    stem = re.sub(r"(?i)\.tra(\.gz)?$", "", os.fspath(path))
+    names = [(kind, stem + end) for kind in (".lab", ".srew", ".trew") for end in (kind.upper(), f"{kind}.gz", kind)]
+    return {kind: name for kind, name in names if os.path.isfile(name)}
 
 
 class Source:
@@ -52,8 +62,12 @@ class Source:
                 raise ModelError(f"{self.name} is a damaged gzip file ({error}). Make it again.") from None
 
     def read(self) -> bytes:
-        chunks = []
         with self.open() as file:
+            if not isinstance(file, gzip.GzipFile):
+                require_memory(4 * file.seek(0, os.SEEK_END), self.name)
+                file.seek(0)
+                return file.read()
+            chunks = []
             while chunk := file.read(CHUNK):
                 chunks.append(chunk)
                 require_memory(4 * CHUNK * len(chunks), self.name)
@@ -66,7 +80,7 @@ class Source:
 
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         with self.open() as file:
-            sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+            sample = file.read(SAMPLE) + file.readline(SAMPLE)
             chunks = chain([sample], iter(lambda: file.read(CHUNK), b""))
             try:
                 encoding = self.encoding or chardetng_py.detect(sample, allow_utf8=True)

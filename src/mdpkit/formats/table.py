@@ -7,7 +7,8 @@ arms.labels[arms.codes[0][row]], table.where(row)
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
+from mdpkit.arrays import NONE, Flags, Floats, Indices, offsets
 from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import excel, names, numerals
 from mdpkit.formats.delimited import delimited_grids
@@ -51,27 +52,39 @@ def grids_of(source: Any, sheet: str | None = None, encoding: str | None = None)
     if isinstance(source, str | os.PathLike):
         source = Source(source, encoding)
     if not isinstance(source, Source):
-        return [FrameGrid.of(source)]
-    if source.suffix in excel.SUFFIXES:
-        sheets = excel.sheet_grids(source)
-        if chosen := [grid for grid in sheets if sheet in (None, grid.sheet)]:
-            return chosen
-        raise ModelError(f"{source.name} has no sheet {sheet!r}. Its sheets are {[grid.sheet for grid in sheets]}.")
-    if sheet is not None:
-        raise ModelError(f"{source.name} is not a workbook, so it has no sheet {sheet!r}.")
+        return choose_sheet([FrameGrid.of(source)], sheet)
     if source.suffix == ".parquet":
-        return [FrameGrid(read_parquet(source)[0], source.name)]
-    return delimited_grids(source)
+        return choose_sheet([FrameGrid(read_parquet(source), source.name)], sheet)
+    return choose_sheet(
+        excel.sheet_grids(source) if source.suffix in excel.SUFFIXES else delimited_grids(source), sheet
+    )
 
 
-def read_parquet(source: Source) -> tuple[pl.DataFrame, dict[str, str]]:
-    data = source.read()
+def choose_sheet(grids: Sequence[Grid], sheet: str | None) -> Sequence[Grid]:
+    sheets = {grid.sheet: grid for grid in grids if isinstance(grid, excel.SheetGrid)}
+    if sheet is not None and sheet not in sheets:
+        remedy = f"The sheets are {list(sheets)}." if sheets else f"{grids[0].name} is not a workbook."
+        raise ModelError(f"There is no sheet {sheet!r}. {remedy}")
+    return grids if sheet is None else [sheets[sheet]]
+
+
+@contextmanager
+def parquet_errors(source: Source) -> Iterator[None]:
     try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise ModelError(f"{source.name} is not a sound Parquet file ({cause}). Make it again.") from None
+
+
+def read_parquet(source: Source) -> pl.DataFrame:
+    data = source.read()
+    with parquet_errors(source):
         rows = pl.scan_parquet(data).select(pl.len()).collect().item()
         require_memory(64 * rows, f"{source.name}, with {rows:,} rows,")
-        return pl.read_parquet(data), pl.read_parquet_metadata(data)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise ModelError(f"{source.name} is not a sound Parquet file ({error}). Make it again.") from None
+        return pl.read_parquet(data)
 
 
 def require_one_sheet(fitting: Sequence[Header]) -> None:
@@ -118,11 +131,13 @@ class Table:
             if not self.header.grid.typed:
                 text = cs.string().str.strip_chars()
                 cells = cells.with_columns(pl.when(text != "").then(text))
-            cells = cells.filter(~pl.all_horizontal((labels | numbers).is_null()))
-            batches.append(cells.with_columns(numbers.cast(number_type)).collect())
+            batch = cells.with_columns(numbers.cast(number_type)).collect()
+            if all(column.has_nulls() for column in batch.drop(LINE)):
+                batch = batch.filter(~pl.all_horizontal((labels | numbers).is_null()))
+            batches.append(batch)
             size += batches[-1].estimated_size()
             require_memory(3 * size, self.name)
-        return pl.concat(batches)
+        return pl.concat(batches, rechunk=False)
 
     def __len__(self) -> int:
         return self._frame.height
@@ -134,6 +149,9 @@ class Table:
         """The place of a row, such as "log.csv, line 7"."""
         return f"{self.name}, {self.header.grid.unit} {self._frame[LINE][int(row)]}"
 
+    def cell(self, field: str, row: int) -> Any:
+        return self._column(field)[int(row)]
+
     def blank(self, field: str) -> Flags:
         return self._column(field).is_null().to_numpy()
 
@@ -144,8 +162,11 @@ class Table:
         if self._problems is None:
             problems.check()
 
-    def numbers(self, field: str, *, optional: Flags | bool = False) -> Floats:
-        """A column of finite numbers. A blank cell is a fault, except in the `optional` rows, where it is NaN."""
+    def numbers(self, field: str, *, optional: Flags | bool = False, quietly: bool = False) -> Floats:
+        """A column of finite numbers. A blank cell is a fault, except in the `optional` rows, where it is NaN.
+
+        Read `quietly`, no cell is a fault, and those that hold no number are NaN.
+        """
         column = self._column(field)
         parsed = numerals.parse_numbers(column, self._decimal_marks) if column.dtype == pl.String else None
         values = (column if parsed is None else parsed["number"]).to_numpy()
@@ -158,14 +179,15 @@ class Table:
                 return f"the {field} {cell!r} may have decimals or thousands. Add a final 0, or remove the mark."
             return f"the {field} is {cell!r}. It must be a finite number, such as 0.25, 1/4 or 25%."
 
-        if not (finite := np.isfinite(values)).all():
+        if not quietly and not (finite := np.isfinite(values)).all():
             self.report(~finite & ~(self.blank(field) & optional), cause)
         return values
 
     def labels(self, *fields: str, optional: Flags | bool = False) -> Coded:
         """Columns that share one set of labels. A blank cell is a fault, except in the `optional` rows."""
         columns = [_whole(self._column(field)) for field in fields]
-        coded = _integer_labels(columns) or self._text_labels(columns)
+        meant_as_text = self.header.grid.typed and not any(column.dtype.is_numeric() for column in columns)
+        coded = (not meant_as_text and _integer_labels(columns)) or self._text_labels(columns, meant_as_text)
         for field, codes in zip(fields, coded.codes, strict=True):
             if codes.max() == NONE:
                 self.report((codes == NONE) & ~np.asarray(optional), f"the {field} is missing. Fill in the cell.")
@@ -186,16 +208,15 @@ class Table:
     def _decimal_marks(self) -> str:
         return numerals.decimal_marks(self._frame[str(at)] for at in self._request.numbers)
 
-    def _text_labels(self, columns: list[pl.Series]) -> Coded:
+    def _text_labels(self, columns: list[pl.Series], meant_as_text: bool) -> Coded:
         if any(column.dtype.is_nested() or column.dtype == pl.Object for column in columns):
-            raise ModelError(f"{self.name}: labels in a table are text or numbers. For others, pass a list of rows.")
+            return _object_labels(columns)
         typed = self.header.grid.typed
         cells = pl.concat(column.cast(pl.String) for column in columns)
         distinct = cells.drop_nulls().unique(maintain_order=True)
         read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.to_list()]
         texts = list(dict.fromkeys(text for text, _ in read if text is not None))
         exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
-        meant_as_text = typed and all(not column.dtype.is_numeric() for column in columns)
         labels = texts if meant_as_text or exact else names.typed_labels(texts)
         labels = sorted(labels) if labels and isinstance(labels[0], int) else labels
         position = {str(label): at for at, label in enumerate(labels)}
@@ -216,15 +237,40 @@ def _whole(column: pl.Series) -> pl.Series:
     return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
 
 
+def _object_labels(columns: list[pl.Series]) -> Coded:
+    """Labels such as tuples, which a polars frame holds as lists or structs."""
+
+    def hashable(cell: Any) -> Any:
+        parts = list(cell.values()) if isinstance(cell, dict) else cell
+        return tuple(map(hashable, parts)) if isinstance(parts, list) else cell
+
+    seen: dict[Any, int] = {}
+    cells = [map(hashable, column.to_list()) for column in columns]
+    codes = [[NONE if cell is None else seen.setdefault(cell, len(seen)) for cell in column] for column in cells]
+    return Coded(list(seen), list(np.array(codes, np.uint32)))
+
+
 def _integer_labels(columns: list[pl.Series]) -> Coded | None:
     """Without a Python object for each label, if all the cells are plain integers."""
-    if not all(column.dtype.is_integer() or column.dtype == pl.String for column in columns):
-        return None
-    cells = pl.concat(column.cast(pl.Int64, strict=False) for column in columns)
-    if cells.null_count() > sum(column.null_count() for column in columns):
-        return None
-    if any(column.dtype == pl.String and column.str.contains("^(0.|[+]|-0)").any() for column in columns):
-        return None
-    labels = cells.drop_nulls().unique().sort()
-    codes = (cells.rank("dense") - 1).fill_null(NONE).to_numpy()
-    return Coded(labels.to_list(), np.split(codes, len(columns)))
+    numbers = []
+    for column in columns:
+        if column.dtype == pl.String:
+            if column.str.contains("^(0.|[+]|-0)").any():
+                return None
+            column = column.cast(pl.Int64, strict=False)
+        if not column.dtype.is_integer() or column.has_nulls() or column.dtype in (pl.UInt64, pl.Int128):
+            return None
+        numbers.append(column.to_numpy())
+    low, high = min(int(cells.min()) for cells in numbers), max(int(cells.max()) for cells in numbers)
+    if low < 0 or high > 4 * len(numbers[0]) + 1000:
+        labels, codes = np.unique(np.concatenate(numbers), return_inverse=True)
+        return Coded(labels.tolist(), np.split(codes.astype(np.uint32), len(columns)))
+    used = np.zeros(high + 1, bool)
+    for cells in numbers:
+        if not used[low:].all():
+            used[cells] = True
+    if used[low:].all():
+        shifted = [cells - low if low else cells for cells in numbers]
+        return Coded(range(low, high + 1), [cells.astype(np.uint32, copy=False) for cells in shifted])
+    rank = offsets(used)
+    return Coded(np.flatnonzero(used).tolist(), [rank[cells] for cells in numbers])

@@ -1,0 +1,88 @@
+"""Read numbers from bytes inside kernels. The bytes must end in something that is not part of a number."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.arrays import NONE, Floats
+from mdpkit.compiler import inlined
+from mdpkit.rounding import two_product
+
+Bytes = NDArray[np.uint8]
+
+TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b'\t\n\r "+,-./0'
+_E, _LOWER_CASE = ord("e"), 32
+_LEAST, _MOST = -350, 310
+
+
+@cache
+def powers_of_ten() -> Floats:
+    """Each power as (high + low) × scale, where the scale keeps products clear of overflow and underflow."""
+    table = []
+    for exponent in range(_LEAST, _MOST + 1):
+        shift = 300 * (exponent > 200) - 300 * (exponent < -200)
+        top, bottom = 10 ** max(exponent, 0) << max(-shift, 0), 10 ** max(-exponent, 0) << max(shift, 0)
+        high = top / bottom
+        above, below = high.as_integer_ratio()
+        table.append((high, (top * below - above * bottom) / (bottom * below), 2.0**shift))
+    return np.array(table)
+
+
+@inlined
+def digit_at(data: Bytes, at: int) -> int:
+    """The digit's value, or more than 9."""
+    return (np.int64(data[np.uint64(at)]) - ZERO) & 255  # type: ignore[return-value]
+
+
+@inlined
+def read_index(data: Bytes, at: int) -> tuple[int, int]:
+    """A whole number, or NONE if there is none or it is too large; and where it ends."""
+    start, value = at, 0
+    while digit_at(data, at) <= 9:
+        value = min(value * 10 + digit_at(data, at), NONE)
+        at += 1
+    return (value if at > start else NONE), at
+
+
+@inlined
+def read_float(data: Bytes, at: int, powers: Floats) -> tuple[float, int]:
+    """A decimal number, or NaN if there is none; and where it ends.
+
+    It is worked out to about 100 bits, so it is the nearest float unless it is that close to half-way between two.
+    """
+    negative = data[at] == MINUS
+    at += int(negative or data[at] == PLUS)
+    start, whole, exponent, point = at, 0, 0, 0
+    rest, weight = 0.0, 1.0  # The digits after the eighteenth, as a fraction of the last one in `whole`.
+    while True:
+        while digit_at(data, at) <= 9:
+            digit = digit_at(data, at)
+            if whole < 10**17:
+                whole = whole * 10 + digit
+            else:
+                weight /= 10
+                rest += weight * digit
+                exponent += 1
+            at += 1
+        if point or data[at] != POINT:
+            break
+        at += 1
+        point = at
+    if at - start == int(point > 0):
+        return np.nan, at
+    if point:
+        exponent -= at - point
+    if data[at] | _LOWER_CASE == _E:
+        down = data[at + 1] == MINUS
+        written, at = read_index(data, at + 1 + int(down or data[at + 1] == PLUS))
+        if written == NONE:
+            return np.nan, at
+        exponent += -written if down else written
+    value = float(whole)
+    if exponent != 0 or rest != 0:
+        power = min(max(exponent, _LEAST), _MOST) - _LEAST
+        high, low, scale = powers[power, 0], powers[power, 1], powers[power, 2]
+        product, error = two_product(value, high)
+        value = (product + (error + (value * low + (float(whole - int(value)) + rest) * high))) * scale
+    return (-value if negative else value), at

@@ -1,0 +1,72 @@
+"""`mdpkit.read`: choose a reader by the file's extension."""
+
+from typing import TYPE_CHECKING, Any
+
+from mdpkit.errors import ModelError
+from mdpkit.files import PathLike
+from mdpkit.formats.source import Source
+from mdpkit.model.mdp import MDP
+
+if TYPE_CHECKING:
+    from mdpkit.formats.header import Columns
+
+
+def read(
+    path: PathLike,
+    *,
+    rewards: PathLike | None = None,
+    reward_model: str | None = None,
+    columns: "Columns" = None,
+    reward_columns: "Columns" = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    terminal: Any = None,
+    rescale: bool = False,
+    need_rewards: bool = True,
+) -> MDP:
+    """Read a model from CSV or TSV ("-" is standard input), a workbook, Parquet, DRN, or PRISM's .tra; also gzipped.
+
+    Args:
+        rewards: A separate file of rewards by state, by pair or by transition.
+        reward_model: Which rewards to use: a name in a DRN file, or a sheet in a workbook.
+        columns: `{"state": "From", "cost": None}` gives a column's heading, or says that there is none to use.
+            A list, `["state", "action", ...]`, names the columns of a table that has no header.
+        reward_columns: The same, for the table of rewards.
+        sheet: The sheet with the transitions, if several could be meant.
+        encoding: The encoding of a text file, if its labels come out wrong.
+        terminal: All the terminal states. Any other state without actions is then an error.
+        rescale: Divide each pair's probabilities by their sum, however far it is from 1.
+        need_rewards: If False, a table may lack rewards, which are then 0.
+    """
+    source = Source(path, encoding)
+    for_tables = {"columns": columns, "reward_columns": reward_columns, "sheet": sheet, "terminal": terminal}
+    if source.suffix in (".lab", ".srew", ".trew", ".sta"):
+        raise ModelError(f"{source.name} is a part of a PRISM model. Give the .tra file, and the rest is found.")
+    if source.suffix == ".drn":
+        from mdpkit.formats.drn import read_drn
+
+        _refuse_options(source, rewards=rewards, **for_tables)
+        return read_drn(source, reward_model, rescale)
+    if source.suffix == ".tra":
+        from mdpkit.formats.prism import read_prism
+
+        _refuse_options(source, **for_tables)
+        return read_prism(source, rewards, reward_model, rescale)
+
+    from mdpkit.formats import model_table, parquet
+    from mdpkit.formats.excel import SUFFIXES
+    from mdpkit.formats.table import choose_sheet, grids_of
+
+    if source.suffix == ".parquet" and (model := parquet.read_stored(source)):
+        _refuse_options(source, rewards=rewards, reward_model=reward_model, **for_tables)
+        return model
+    options = rewards, reward_model, columns, reward_columns, encoding, terminal, rescale, need_rewards
+    grids = grids_of(source)
+    sheets = grids if source.suffix in SUFFIXES else ()
+    return model_table.model_from_grids(choose_sheet(grids, sheet), model_table.Reading(*options), sheets)
+
+
+def _refuse_options(source: Source, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ModelError(f"{source.name} describes itself in full, so the option {name} does not apply to it.")

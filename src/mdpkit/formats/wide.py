@@ -1,0 +1,143 @@
+"""The wide layout: a row for each state and action, and a column of probabilities for each next state."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats
+from mdpkit.errors import ModelError, Problems
+from mdpkit.formats import names
+from mdpkit.formats.fields import FIELDS, PAYOFFS, payoff_of
+from mdpkit.formats.grid import sample_of
+from mdpkit.formats.header import Field, Header
+from mdpkit.formats.table import Coded, Table
+from mdpkit.model.labels import Labels
+from mdpkit.model.transitions import Transitions
+
+_PREFIXED = re.compile(r"(?i)(p|pr|prob|probability|to|next)(?:\s*\((.+)\)|[ _.:→-]+(.+)|([0-9]+))")
+
+
+def _loosely(text: str) -> str:
+    return re.sub(r"[\s_]", "", text.casefold())
+
+
+def _readings(heading: str) -> dict[str, str]:
+    """The state that a heading would name, for each prefix that it might have: "p_low" is "low" after "p"."""
+    text = names.from_cell(heading)[0] or ""
+    found = _PREFIXED.fullmatch(text)
+    return {"": text} | ({found[1].lower(): found[2] or found[3] or found[4]} if found else {}) if text else {}
+
+
+def named_columns(header: Header, labels: Iterable[Any]) -> tuple[dict[int, str], dict[int, str]]:
+    """The columns that name one of `labels`, with its text; and the other free ones headed in the same style."""
+    texts = set(map(str, labels))
+    alike = Counter(map(_loosely, texts))
+    loose = {_loosely(text): text for text in texts if alike[_loosely(text)] == 1}
+    keys = {found[0] for name, found in header.matches.items() if name in ("state", "action", "step")}
+    styles: dict[str, tuple[dict[int, str], dict[int, str]]] = {"": ({}, {})}
+    for at, heading in enumerate(header.headings):
+        for prefix, name in _readings("" if at in keys else heading).items():
+            known, unknown = styles.setdefault(prefix, ({}, {}))
+            if name in texts or _loosely(name) in loose:
+                known[at] = name if name in texts else loose[_loosely(name)]
+            elif not any(at in header.matches.get(payoff, ()) for payoff in PAYOFFS):
+                unknown[at] = name
+    known, unknown = max(styles.values(), key=lambda style: len(style[0]))
+    for name, count in Counter(known.values()).most_common(1):
+        if count > 1:
+            raise ModelError(f"{header.grid.name}: {count} columns are headed {name!r}. Keep one.")
+    return known, unknown
+
+
+def fits(header: Header) -> bool:
+    """Whether some column is named after one of the first few states."""
+    if "state" not in header.matches or "next_state" in header.matches:
+        return False
+    cells = sample_of(header.grid, header.skip, header.matches["state"][0])
+    return bool(named_columns(header, filter(None, (names.from_cell(cell)[0] for cell in cells)))[0])
+
+
+def one_action(table: Table) -> Coded:
+    return Coded([0], [np.zeros(len(table), np.uint32)])
+
+
+def read_columns(header: Header, fields: dict[str, Field], positions: Iterable[int], problems: Problems) -> Table:
+    """`fields`, and the columns of numbers at `positions`, each as the field that `heading_field` names."""
+    extra = {heading_field(header, at): [at] for at in positions}
+    taken = {at for (at,) in extra.values()}
+    kept = {name: found for name, found in header.matches.items() if name in fields and found[0] not in taken}
+    wanted = fields | dict.fromkeys(extra, Field(number=True))
+    return Table(replace(header, matches=kept | extra), wanted, problems)
+
+
+def heading_field(header: Header, at: int) -> str:
+    return f"probability in column {at + 1} ({header.headings[at]})"
+
+
+def matrix(table: Table, positions: Iterable[int], *, quietly: bool = False) -> Floats:
+    """The columns side by side, with 0 for a blank cell."""
+    fields = [heading_field(table.header, at) for at in positions]
+    columns = [np.where(table.blank(f), 0, table.numbers(f, optional=True, quietly=quietly)) for f in fields]
+    return np.column_stack(columns)
+
+
+def read_wide(header: Header, terminal: Any, problems: Problems) -> tuple[Table, Transitions, Collection[Any]]:
+    keys = Table(header, {"state": FIELDS["state"]})
+    known, unknown = named_columns(header, keys.labels("state").labels)
+    if not known:
+        raise header.missing("next_state", ", or have a column of probabilities named after each state")
+    fields = {name: FIELDS[name] for name in ("state", "action", *PAYOFFS)}
+    columns = known | _terminal_columns(header, fields, known, unknown, terminal)
+    table = read_columns(header, fields, columns, problems)
+    acting, (state,), exact = table.labels("state")
+    actions, (action,), _ = table.labels("action") if "action" in table else one_action(table)
+    if max(state.max(), action.max()) == NONE:
+        problems.check()
+
+    texts = list(dict.fromkeys([*map(str, acting), *columns.values()]))
+    labels = names.typed_labels(texts) if isinstance(acting[0], int) else texts
+    states = Labels(sorted(labels) if isinstance(labels[0], int) else labels)
+    position = {str(label): at for at, label in enumerate(states)}
+    state = np.array([position[str(label)] for label in acting], np.uint32)[state]
+    successor = np.array([position[text] for text in columns.values()], np.uint32)
+    pair = state.astype(np.int64) * len(actions) + action
+    again = np.ones(len(pair), bool)
+    again[np.unique(pair, return_index=True)[1]] = False
+    table.report(again, "this state and action already have a row. Keep one.")
+
+    chances, payoff = matrix(table, columns), payoff_of(table.header)
+    reward = table.numbers(payoff) if payoff else np.zeros(len(table))
+    present = chances != 0
+    present[~present.any(axis=1), 0] = True  # A row of zeros must be refused, and not vanish.
+    row, column = np.nonzero(present)
+    outcomes = state[row], action[row], successor[column], chances[row, column], reward[row]
+    return table, Transitions(states, Labels(actions), *outcomes, lambda k: table.where(row[k])), exact
+
+
+def _terminal_columns(
+    header: Header, fields: dict[str, Field], known: dict[int, str], unknown: dict[int, str], terminal: Any
+) -> dict[int, str]:
+    """A terminal state has a column and no row, and so has a remark. Only the sums tell them apart."""
+    if terminal is not None:
+        listed = [terminal] if isinstance(terminal, str | int) else terminal
+        return {at: text for at, text in named_columns(header, [*known.values(), *listed])[0].items() if at in unknown}
+    if not unknown:
+        return {}
+    table = read_columns(header, fields, known | unknown, Problems())
+    short = 1 - matrix(table, known, quietly=True).sum(axis=1)
+    extra = matrix(table, unknown, quietly=True)
+    could_be = np.array([((column >= 0) & (column <= 1)).all() and column.any() for column in extra.T])
+    candidates = {at: name for (at, name), could in zip(unknown.items(), could_be, strict=True) if could}
+    if not candidates or not (short > 1e-5).any():
+        return {}
+    if (np.abs(short - extra[:, could_be].sum(axis=1)) <= 1e-5).all():
+        return candidates
+    row = int(np.argmax(short > 1e-5))
+    raise ModelError(
+        f"{table.where(row)}: the probabilities sum to {1 - short[row]:.12g}, not 1, and it is unclear which of "
+        f"{list(candidates.values())} are states. List the terminal states with --terminal (or --terminal '')."
+    )

@@ -1,0 +1,216 @@
+"""Labels and numbers mean what was typed, and a table that is wrong or ambiguous gets the place and the cause."""
+
+import gzip
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+import mdpkit as mk
+from mdpkit import memory
+from mdpkit.formats import delimited, plain
+
+TOP = "state,action,next_state,probability,reward\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "model.csv is empty"),
+        (TOP, "has a header and no rows"),
+        ("a,go,a,1,0\n", "no 'state' column.*no header"),
+        ("state,action,next_state,reward\na,go,a,0\n", "no 'probability' column"),
+        ("state,action,probability,reward\na,go,1,0\n", "no 'next_state' column"),
+        ("state,next_state,probability,reward\na,a,1,0\n", "no 'action' column"),
+        ("state,action,next_state,probability,gain\na,go,a,1,0\n", "no 'reward' column.*'gain'.*--rewards"),
+        ("from," + TOP + "x,a,go,a,1,0\n", "both 'from' and 'state'"),
+        ("cost," + TOP + "1,a,go,a,1,0\n", "both a reward and a cost"),
+        (TOP + "b,go,b,1,0\n\n" + "a,go,a,0.33,0\n" * 3, r"line 4: state 'a', action 'go': .*sum to 0\.99,.*--rescale"),
+        (TOP + "a,go,a,1.5,0\na,go,b,-0.5,0\n", r"line 3: .*moving to 'b' is -0\.5"),
+        (TOP + "a,go,a,nan,0\n", "line 2: the probability is nan"),
+        (TOP + "a,go,a,1,inf\n", "line 2: the reward is inf"),
+        (TOP + "a,go,a,1,1e300\n", r"line 2: .*the reward is 1e\+300"),
+        (TOP + "a,go,a,1,#DIV/0!\n", "line 2: the reward is '#DIV/0!'"),
+        (TOP + "a,go,a,1/0,1\n", "line 2: the probability is '1/0'"),
+        (TOP + "a,go,a,1,1 1/2\n", "line 2: the reward is '1 1/2'"),
+        (TOP + "a,go,a,1,1½\n", "line 2: the reward is '1½'"),
+        (TOP + "a,go,a,1,10²\n", "line 2: the reward is '10²'"),
+        (TOP + "a,go,a,1,\n", "line 2: the reward is missing"),
+        (TOP + '"x\ny",go,a,1,0\n,go,a,1,0\n', "line 4: the state is missing"),
+        (TOP + "a,go,a,1,0\nTotal,,,1,0\n", "line 3: the next_state is missing"),
+        (TOP + "a,go,a,1,0\nMade by the planning team\n", "line 3: .*'Made by the planning team'"),
+        (TOP + "a,go,a,1,2,5\n", "line 2: 6 cells, but 5 columns"),
+        (TOP + 'a,go,a,1,0\n"b,go,a,1,0\n', 'line 3: a cell opens with "'),
+        (TOP + 'a,go,a,1,"1,234"\n', "line 2: the reward '1,234' may have decimals or thousands"),
+        (TOP.replace(",", ";") + "a;go;a;0,5;1.234\na;go;a;0,5;1\n", "line 2: the reward '1.234' may have"),
+        (TOP + "1,go,1.0,1,0\n", "line 2: '1.0' and '1' would be two labels"),
+        (TOP + "low,go,Low,1,0\n", "line 2: the next state 'Low' has no actions, and looks like 'low'"),
+        (TOP + "s 1,go,s1,1,0\n", "'s1' has no actions, and looks like 's 1'"),
+        (TOP + "broken,go,borken,1,0\n", "'borken' has no actions"),
+        (TOP + "broken,go,brokn,1,0\n", "'brokn' has no actions"),
+        (TOP + "low,go,low,1,0\nLow,wait,low,1,0\n", "line 3: nothing leads to the state 'Low'"),
+        (TOP + "a,go,a,1,0\na,,,,\n", "line 3: .* this one has actions"),
+        (TOP.strip() + ",done\na,go,b,1,0,maybe\n", "line 2: done is 'maybe'"),
+        (gzip.compress(TOP.encode() * 9)[:-9], "damaged gzip"),
+    ],
+)
+def test_faults_name_the_place_and_the_cause(text, message, save):
+    with pytest.raises(mk.ModelError, match=message):
+        mk.read(save(text))
+
+
+def test_all_faults_are_found_together(save):
+    with pytest.raises(mk.ModelError, match="first of 4 problems") as caught:
+        mk.read(save(TOP + "a,x,a,oops,0\na,y,A,1,0\na,z,a,0.5,0\nb,x,b,-1,0\n"))
+    assert sorted(problem.split("line ")[1][0] for problem in caught.value.problems) == list("2345")
+
+
+@pytest.mark.parametrize(
+    ("cells", "states"),
+    [
+        (["NA", "None", "null", "nan", "007", "3-4", "true"], None),
+        (["7", "007"], None),
+        (["1", "+2"], None),
+        (["1.1", "1.10", "'tis"], None),
+        (["10", "-3", "2"], [-3, 2, 10]),
+        (["1000000000000000", "0"], [0, 10**15]),
+        ([str(10**30), "0"], [0, 10**30]),
+    ],
+)
+def test_labels_stay_as_typed(cells, states, save):
+    model = mk.read(save(TOP + "".join(f"{cell},1,{cell},1,0\n" for cell in cells)))
+    assert model.states == (states or cells)
+    assert model.actions(model.states[0]) == [1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1.234", "1/2"], [1.234, 0.5]),
+        (["1.234,5", "1.234.567", "0,125", "1 000"], [1234.5, 1234567, 0.125, 1000]),
+        (["1,234.5", "1,234,567", "5-", "7.3%", "1e-3", "3 €"], [1234.5, 1234567, -5, 0.073, 0.001, 3]),
+    ],
+)
+def test_numbers_as_typed(cells, numbers, save):
+    model = mk.read(save(TOP + "".join(f'a,{at},a,1,"{cell}"\n' for at, cell in enumerate(cells))))
+    assert [model.outcomes("a", action)[0][2] for action in model.actions("a")] == numbers
+
+
+def test_rescaling(save):
+    model = mk.read(save(TOP + "a,go,a,0.33,0\n" * 3), rescale=True)
+    assert [chance for chance, _, _ in model.outcomes("a", "go")] == pytest.approx([1 / 3] * 3, rel=1e-15)
+
+
+@pytest.mark.parametrize(("acting", "end"), [("win", "won"), ("state1", "state2"), ("broken", "bracket")])
+def test_unlike_labels_are_terminal(acting, end, save):
+    assert mk.read(save(TOP + f"{acting},go,{end},1,0\n")).terminal_states == [end]
+
+
+def test_listing_terminal_states_settles_it_either_way(save):
+    path = save(TOP + "alive,go,Alive,0.5,0\nalive,go,gone,0.5,0\n")
+    assert mk.read(path, terminal=["Alive", "gone"]).terminal_states == ["Alive", "gone"]
+    for terminal, message in (["Alive"], "'gone' has no actions"), ("x", "not in the model"), ("alive", "'Alive'"):
+        with pytest.raises(mk.ModelError, match=message):
+            mk.read(path, terminal=terminal)
+    assert mk.read(save(TOP + "0,go,1,1,5\n1,stay,1,1,0\n"), terminal=["1"]).terminal_states == [1]
+    with pytest.raises(mk.ModelError, match="move or earn"):
+        mk.read(save(TOP + "0,go,1,1,5\n1,stay,1,1,2\n"), terminal=[1])
+
+
+@pytest.mark.parametrize(
+    ("rewards", "message"),
+    [
+        ("state,action,reward\na,go,1\na,fly,2\n", "rewards.csv, line 3: no transition has state 'a', action 'fly'"),
+        ("state,reward\nend,1\n", "line 2: no transition has state 'end'"),
+        ("state,reward\na,1\na,2\n", "line 3: state 'a' already has a reward"),
+        ("state,bonus\na,1\n", "rewards.csv: there is no 'reward' column"),
+        ("state,move,reward\na,go,1\n", "rewards.csv: .*'move'"),
+    ],
+)
+def test_faulty_rewards(rewards, message, save):
+    with pytest.raises(mk.ModelError, match=message):
+        mk.read(save("state,action,to,p\na,go,end,1\na,wait,a,1\n"), rewards=save(rewards, "rewards.csv"))
+
+
+def test_rewards_given_twice(save):
+    path, rewards = save(TOP + "a,go,a,1,5\n"), save("state,reward\na,1\n", "rewards.csv")
+    with pytest.raises(mk.ModelError, match="and so does"):
+        mk.read(path, rewards=rewards)
+    assert mk.read(path, rewards=rewards, columns={"reward": None}).outcomes("a", "go") == [(1, "a", 1)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ("state,action\nnew,run\nworn,fly\n", r"line 3: state 'worn' has no action 'fly'.*'run', 'service', 'replace'"),
+        ("state,action\nnew,repair\n", "line 2: state 'new' has no action 'repair'"),
+        ("state,action\nold,run\n", "line 2: the model has no state 'old'"),
+        ("state,action\nused,run\nused,service\n", "line 3: state 'used' already has another action"),
+        ("state,action,p\nused,run,0.5\n", r"model.csv: .*'used' sum to 0\.5"),
+        ("step,state,action\n1,new,run\n", "line 2: .*no row has step 0"),
+        ("step,state,action\n0,new,run\n1e15,new,run\n", "line 3: .*no row has step 1"),
+        ("state,value\nnew,1\n", "no 'action' column"),
+    ],
+)
+def test_faulty_policies(policy, message, save):
+    with pytest.raises(mk.ModelError, match=message):
+        mk.read_policy(save(policy), mk.read(mk.example("machine")))
+
+
+@pytest.mark.parametrize("name", ["book.xlsx", "table.parquet", "model.drn", "model.tra"])
+def test_a_file_that_is_not_what_its_name_says(name, save):
+    with pytest.raises(mk.ModelError, match=name):
+        mk.read(save(TOP, name))
+
+
+def test_too_large_for_memory(save, monkeypatch):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "state")
+        sheet.write("XFD1048576", "stray")
+    monkeypatch.setattr(memory, "total_memory", lambda: 1e6)
+    with pytest.raises(mk.ModelError, match="XFD1048576, is too large"):
+        mk.read(save(file.getvalue(), "far.xlsx"))
+    with pytest.raises(mk.ModelError, match="too large for this machine"):
+        mk.read(save(gzip.compress((TOP + "a,go,a,1,0\n" * 100_000).encode())))
+
+
+@pytest.fixture
+def quick_reads(monkeypatch):
+    """Send small files the quick way too, and list whether each went through."""
+    taken = []
+
+    def read_plain(*arguments):
+        frame = plain.read_plain(*arguments)
+        taken.append(frame is not None)
+        return frame
+
+    monkeypatch.setattr(plain, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(plain, "WINDOW", 512)
+    monkeypatch.setattr(delimited, "read_plain", read_plain)
+    return taken
+
+
+@pytest.mark.parametrize(
+    ("last", "quick"),
+    [
+        ("7,9,x,7,1,-2e-3\n\n", True),
+        ("7,9,,7,1,.5", True),
+        ("7,9,x,007,1,0\n", False),
+        ("7,9,x,4294967303,1,0\n", False),
+        ("7,9,x,7,1,1/4\n", False),
+        ('7,9,"x,7,1,0\n7,9,x",8,1,0\n', False),
+    ],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_reads, save, contents):
+    state, reward = np.arange(150), np.random.default_rng(0).normal(size=150)
+    frame = pl.DataFrame({"s": state, "a": 0, "note": "é", "to": state[::-1], "p": 1.0, "r": reward})
+    text = f"Title\n{frame.write_csv()}{last}".replace("\n", line_end)
+    model = mk.read(save(text))
+    assert quick_reads[0] == quick
+    assert contents(model) == contents(mk.read(save(gzip.compress(text.encode()))))
