@@ -5,11 +5,17 @@ from typing import Annotated
 
 import typer
 
+from mdpkit.cli import bandits, models, planning
 from mdpkit.cli.process import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 # The commands.
+app.add_typer(bandits.app, name="bandits")
+app.command()(planning.solve)
+app.command()(planning.evaluate)
+app.command()(models.check)
+app.command()(models.convert)
 
 
 def _show_version(wanted: bool) -> None:

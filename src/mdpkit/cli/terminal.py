@@ -1,12 +1,14 @@
 """Writing for people. Whatever users typed is shown as text: nothing here obeys markup or control characters."""
 
+import io
 import re
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterable, Sequence
-from typing import Self
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Self
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
@@ -26,7 +28,9 @@ def note(line: object = "") -> None:
     print(plain(line), file=sys.stderr)
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> None:
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = (), file: IO[str] | None = None
+) -> None:
     """Write aligned columns to standard output. Those named in `right` are aligned to the right."""
     from rich.cells import cell_len
 
@@ -37,7 +41,19 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, right
         cells = [
             gap + cell if name in right else cell + gap for name, cell, gap in zip(header, line, gaps, strict=True)
         ]
-        print("  ".join(cells).rstrip())
+        print("  ".join(cells).rstrip(), file=file)
+
+
+@contextmanager
+def data_output() -> Iterator[IO[bytes]]:
+    """Standard output for UTF-8 data, such as CSV. On a terminal, control characters are spelled out."""
+    sys.stdout.flush()
+    if not sys.stdout.isatty():
+        yield sys.stdout.buffer
+        return
+    yield (held := io.BytesIO())
+    for line in held.getvalue().decode().removesuffix("\n").split("\n"):
+        say(line)
 
 
 class Status:

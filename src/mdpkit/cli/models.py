@@ -1,0 +1,94 @@
+"""`mdpkit check` and `mdpkit convert`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import ModelOptions, grouped
+from mdpkit.cli.process import BAD_INPUT
+from mdpkit.cli.results import counted, listed, model_summary
+from mdpkit.errors import ModelError
+from mdpkit.files import refuse_to_overwrite, require_writable
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
+
+
+@grouped
+def check(source: ModelOptions) -> None:
+    """List all of a model's problems, or else its structure and the objectives that suit it."""
+    from mdpkit.planning.structure import describe
+
+    try:
+        model = source.load()
+    except ModelError as error:
+        for problem in error.problems or [str(error)]:
+            terminal.say(problem)
+        terminal.note(f"Error: {source.source} cannot be solved until this is put right.")
+        raise Exit(BAD_INPUT) from None
+    with terminal.Status("Following the transitions"):
+        structure = describe(model)
+    terminal.say("No problems found.")
+    for lines in _structure(model, structure), _objectives(model, structure):
+        terminal.say()
+        for name, text in lines:
+            terminal.say(f"{name:<14} {text}")
+
+
+def _structure(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
+    import numpy as np
+
+    yield from model_summary(model)
+    if model._sets:
+        yield "Sets", ", ".join(f"{name} ({counted(len(members), 'state')})" for name, members in model._sets.items())
+    if model.start is None:
+        entered = np.bincount(model._dynamics.successor, minlength=len(model.states)) > 0
+        yield "Unreachable", f"{listed(model, ~entered)} (from any state; the model has no start)"
+    else:
+        yield "Start", listed(model, model.start > 0)
+        yield "Unreachable", listed(model, structure.unreachable)
+    yield "Can loop", listed(model, structure.can_loop)
+    yield "Can never end", listed(model, structure.cannot_end)
+
+
+def _objectives(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
+    ends, loops = (model._dynamics.action_counts() == 0).any(), structure.can_loop.any()
+    yield "--discount D", "suits every model"
+    yield "--horizon N", "suits every model"
+    if not loops:
+        yield "--total", "suits: every policy ends"
+    elif ends:
+        yield "--total", "may be infinite where a policy can loop; --until GOAL counts only the policies that arrive"
+    else:
+        yield "--total", "only with --until GOAL: nothing ends, so the plain total is likely to be infinite"
+    yield "--reach GOAL", "suits every model, with a state or a set as the goal"
+    yield "--average", "suits: the process can go on for ever" if loops else "is 0 everywhere: every policy ends"
+    if model.costs:
+        yield "--minimize", "is needed: the model holds costs"
+    if model._unchosen_rewards:
+        yield "--reward-model", f"is needed except with --reach: {model._unchosen_rewards}"
+
+
+@grouped
+def convert(
+    source: ModelOptions,
+    output: Annotated[
+        str, Argument(metavar="OUTPUT", help="A .csv, .tsv, .xlsx, .parquet or .drn file, or - for CSV.")
+    ],
+    lossy: Annotated[bool, Option("--lossy", help="Go ahead even if the format cannot hold everything.")] = False,
+) -> None:
+    """Write a model in another format."""
+    from mdpkit.formats.write import write, write_to
+
+    if output == "-":
+        with terminal.data_output() as stream:
+            write_to(source.load(), ".csv", stream, lossy=lossy)
+        return
+    refuse_to_overwrite(output, *source.files())
+    require_writable(output)
+    model = source.load()
+    with terminal.Status(f"Writing {output}"):
+        write(model, output, lossy=lossy)
+    terminal.note(f"Wrote {output}: {model_summary(model)[0][1]}.")

@@ -1,0 +1,200 @@
+"""The options that several commands share: where the model comes from, and the objective.
+
+A command takes a whole group by annotating a parameter with its class, under the decorator `grouped`.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mdpkit.cli import terminal
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.formats.header import Columns
+    from mdpkit.model.mdp import MDP
+    from mdpkit.planning.objectives import Objective
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter in its place, and put them together again for the call."""
+    declared = inspect.signature(command).parameters.values()
+    groups = {p.name: p.annotation for p in declared if isinstance(p.annotation, type) and is_dataclass(p.annotation)}
+    flat = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for p in declared
+        for parameter in (inspect.signature(groups[p.name]).parameters.values() if p.name in groups else [p])
+    ]
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        built = {name: group(*(given.pop(field.name) for field in fields(group))) for name, group in groups.items()}
+        command(**built, **given)
+
+    call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return call
+
+
+def text_option(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def parse_columns(text: str | None) -> "Columns":
+    """From "state=From,cost=" a heading or None for each field; from "state,action,..." the fields in order."""
+    if text is None:
+        return None
+    parts = [part.partition("=") for part in text.split(",")]
+    if not any(equals for _, equals, _ in parts):
+        return [name.strip() for name, _, _ in parts]
+    if not all(equals for _, equals, _ in parts):
+        raise ModelError(f"The columns {text!r} mix two forms. Write state=From,action=Move or state,action,...")
+    return {name.strip(): heading.strip() or None for name, _, heading in parts}
+
+
+_SOURCES = "A CSV, Excel, Parquet, DRN or .tra file; - for standard input; example:machine; or gym:FrozenLake-v1."
+_COLUMNS = "Headings, as in state=From,next_state=To; or, with no header, all the columns: state,action,next_state,..."
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    source: Annotated[str, Argument(metavar="MODEL", help=_SOURCES, show_default=False)]
+    rewards: Annotated[str | None, text_option("FILE", "Rewards by state, by pair or by transition.")] = None
+    reward_model: Annotated[str | None, text_option("NAME", "The rewards to use in a DRN file or workbook.")] = None
+    columns: Annotated[str | None, text_option("NAMES", _COLUMNS)] = None
+    reward_columns: Annotated[str | None, text_option("NAMES", "The same, for the table of rewards.")] = None
+    sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the transitions.")] = None
+    encoding: Annotated[str | None, text_option("NAME", "The encoding of text, if labels come out wrong.")] = None
+    terminal: Annotated[list[str] | None, text_option("STATE", "A terminal state. Name all of them, or none.")] = None
+    rescale: Annotated[bool, Option("--rescale", help="Make each action's probabilities sum to 1.")] = False
+
+    def load(self, *, need_rewards: bool = True) -> "MDP":
+        """The one place where a command's argument becomes a model."""
+        kind, colon, name = self.source.partition(":")
+        with terminal.Status(f"Reading {self.source}"):
+            if colon and kind == "gym":
+                self._refuse_file_options()
+                return _from_gymnasium(name)
+            if colon and kind == "example":
+                from mdpkit.examples import example
+
+                return self._read(str(example(name)), need_rewards)
+            return self._read(self.source, need_rewards)
+
+    def files(self) -> list[str | None]:
+        """All the files that loading may read."""
+        from mdpkit.formats.source import companions
+
+        return [self.source, self.rewards, *companions(self.source).values()]
+
+    def _read(self, path: str, need_rewards: bool) -> "MDP":
+        from mdpkit.formats.read import read
+
+        if path == self.rewards == "-":
+            raise ModelError("Standard input can hold the model or its rewards, but not both.")
+        return read(
+            path,
+            rewards=self.rewards,
+            reward_model=self.reward_model,
+            columns=parse_columns(self.columns),
+            reward_columns=parse_columns(self.reward_columns),
+            sheet=self.sheet,
+            encoding=self.encoding,
+            terminal=[state for state in self.terminal if state] if self.terminal else None,
+            rescale=self.rescale,
+            need_rewards=need_rewards,
+        )
+
+    def _refuse_file_options(self) -> None:
+        for field in fields(self)[1:]:
+            if getattr(self, field.name):
+                raise ModelError(f"--{field.name.replace('_', '-')} is for files, and {self.source} is not one.")
+
+
+def _from_gymnasium(name: str) -> "MDP":
+    from mdpkit.model.mdp import MDP
+
+    try:
+        import gymnasium
+    except ImportError:
+        raise ModelError(f"gym:{name} needs Gymnasium. Install it with: pip install gymnasium") from None
+    try:
+        return MDP.from_gymnasium(gymnasium.make(name))
+    except gymnasium.error.Error as error:
+        raise ModelError(f"gym:{name}: {error}") from None
+
+
+@dataclass(frozen=True)
+class ObjectiveOptions:
+    discount: Annotated[float | None, text_option("D", "Discounted reward, with D from 0 to 1.")] = None
+    total: Annotated[bool, Option("--total", help="Total reward, with no discount.")] = False
+    until: Annotated[list[str] | None, text_option("GOAL", "With --total: stop at this set or state.")] = None
+    reach: Annotated[list[str] | None, text_option("GOAL", "The probability of entering this set or state.")] = None
+    avoid: Annotated[list[str] | None, text_option("SET", "With --reach: without entering this first.")] = None
+    horizon: Annotated[int | None, text_option("N", "Reward over N steps; may take --discount.")] = None
+    average: Annotated[bool, Option("--average", help="Long-run reward per step.")] = False
+    minimize: Annotated[bool, Option("--minimize", "--minimise", help="Seek the least, as for costs.")] = False
+
+    def check(self) -> None:
+        """Refuse a wrong mix of options before any time goes into reading the model."""
+        chosen = {
+            "--discount": self.discount is not None and self.horizon is None,
+            "--total": self.total,
+            "--reach": bool(self.reach),
+            "--horizon": self.horizon is not None,
+            "--average": self.average,
+        }
+        if self.until and not self.total:
+            raise ModelError("--until goes with --total.")
+        if self.avoid and not self.reach:
+            raise ModelError("--avoid goes with --reach.")
+        if not any(chosen.values()):
+            raise ModelError("Choose an objective: --discount D, --total, --reach GOAL, --horizon N or --average.")
+        if sum(chosen.values()) > 1:
+            raise ModelError(f"Choose one objective, not {' and '.join(name for name in chosen if chosen[name])}.")
+
+    def build(self, model: "MDP") -> "Objective":
+        from mdpkit.planning.objectives import Average, Discounted, Horizon, Reach, Total
+
+        self.check()
+        if self.horizon is not None:
+            return Horizon(self.horizon, 1 if self.discount is None else self.discount, minimize=self.minimize)
+        if self.discount is not None:
+            return Discounted(self.discount, minimize=self.minimize)
+        if self.reach:
+            return Reach(_goal(model, self.reach), states_named(model, self.avoid), minimize=self.minimize)
+        if self.total:
+            return Total(_goal(model, self.until), minimize=self.minimize)
+        return Average(minimize=self.minimize)
+
+
+def _goal(model: "MDP", words: list[str] | None) -> Any:
+    goal = states_named(model, words)
+    if words and not model._members(goal)[model._dynamics.successor].any():
+        hint = " Outcomes that end an episode go to 'terminated'." if "terminated" in model.states else ""
+        terminal.note(f"Note: nothing leads to {', '.join(words)}.{hint}")
+    return goal
+
+
+def states_named(model: "MDP", words: list[str] | None) -> Any:
+    """What the library takes for the sets and states that `words` name, as they are printed."""
+    if not words:
+        return None
+    states = []
+    for word in words:
+        position = model.states.find_printed(word)
+        if position is not None and word in model._sets:
+            raise ModelError(f"{word!r} names both a set and a state. Rename one.")
+        if position is None and (len(words) == 1 or word not in model._sets):
+            model._members(word)  # Raises unless it is a set, and lists what there is.
+            return word
+        states += model.sets[word] if position is None else [model.states[position]]
+    return states[0] if len(states) == 1 else states
+
+
+Rtol = Annotated[float, Option(metavar="X", help="The width of the bounds, relative to each value.")]
+Atol = Annotated[float | None, text_option("X", "Absolute width on top of that. [default: 1e-9 of a typical reward]")]

@@ -1,0 +1,153 @@
+"""Show and save a solution: a summary on standard error, and the values as a table, CSV, JSON or a file."""
+
+import io
+import json
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import IO, TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import text_option
+from mdpkit.errors import ModelError
+from mdpkit.files import refuse_to_overwrite, require_writable
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
+    from mdpkit.planning.solution import Solution
+
+MOST_ROWS = 30
+_SUFFIXES = (".csv", ".tsv", ".json", ".xlsx", ".parquet")
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    format: Annotated[Format | None, Option(help="[default: table on a terminal, otherwise csv]")] = None
+    output: Annotated[
+        str | None, text_option("FILE", f"Write every row to a file: {', '.join(_SUFFIXES)}.", "--output", "-o")
+    ] = None
+
+    def check(self, *inputs: str | None) -> None:
+        """Find out before the work, and not after it, that its result has nowhere to go."""
+        if self.path:
+            refuse_to_overwrite(self.path, *inputs)
+            require_writable(self.path)
+        self._suffix()
+
+    @property
+    def path(self) -> str | None:
+        return None if self.output == "-" else self.output
+
+    def _suffix(self) -> str:
+        from mdpkit.formats.source import suffix_of
+
+        suffix = suffix_of(self.path or "")
+        if self.format and suffix in _SUFFIXES and suffix != f".{self.format}":
+            raise ModelError(f"--format {self.format} does not go with a {suffix} file. Leave --format out.")
+        if self.format:
+            return f".{self.format}"
+        if suffix and suffix not in (*_SUFFIXES, ".txt"):
+            raise ModelError(f"{self.output}: end the name in one of {', '.join(_SUFFIXES)}, or give --format.")
+        return suffix if suffix in _SUFFIXES else ".table" if not self.path and sys.stdout.isatty() else ".csv"
+
+    def deliver(self, solution: "Solution") -> None:
+        from mdpkit.formats.frames import writing
+
+        if self.path:
+            with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
+                _write(solution, self._suffix(), file)
+            terminal.note(f"Wrote {self.path}.")
+        elif self._suffix() == ".table":
+            _show(solution)
+        else:
+            with terminal.data_output() as stream:
+                _write(solution, self._suffix(), stream)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(model: "MDP", members: Any, most: int = 10) -> str:
+    """The first few of the states that are flagged in `members`."""
+    positions = members.nonzero()[0]
+    rest = f" and {len(positions) - most:,} more" if len(positions) > most else ""
+    return ", ".join(str(model.states[at]) for at in positions[:most]) + rest or "none"
+
+
+def model_summary(model: "MDP") -> list[tuple[str, str]]:
+    sizes = (len(model.states), "state"), (model.n_pairs, "state-action pair"), (model.n_transitions, "transition")
+    return [
+        ("Model", ", ".join(counted(*size) for size in sizes)),
+        ("Terminal", listed(model, model._dynamics.action_counts() == 0)),
+    ]
+
+
+def summarise(solution: "Solution", aim: str, seconds: str) -> None:
+    import numpy as np
+
+    finite, phrase = np.isfinite(solution.values), str(solution.objective)
+    width = (solution.upper[finite] - solution.lower[finite]).max(initial=0)
+    lines = [
+        *model_summary(solution.model),
+        ("Objective", f"{aim} {phrase.replace('reward', 'cost', solution.model.costs)}"),
+        ("Bounds", f"proven, at most {width:.2g} wide" if width else "proven, exact"),
+        ("Time", seconds),
+    ]
+    with suppress(ModelError):
+        lines.append(("Start value", f"{solution.start_value:.7g}"))
+    for name, text in lines:
+        terminal.note(f"{name:<12} {text}")
+
+
+def _show(solution: "Solution") -> None:
+    import numpy as np
+
+    n = len(solution.values)
+    shown = np.arange(n) if n <= MOST_ROWS else np.r_[:15, n - 5 : n]
+    numbers = (map("{:.7g}".format, column[shown]) for column in (solution.values, solution.lower, solution.upper))
+    rows = list(zip(solution.model.states.take(shown), solution.policy[shown], *numbers, strict=True))
+    if n > MOST_ROWS:
+        rows.insert(15, ("...", "", "", "", ""))
+    terminal.note()
+    terminal.show_table(("state", "action", "value", "lower", "upper"), rows, right=("value", "lower", "upper"))
+    parts = [f"{len(shown)} of {n:,} states"] if n > MOST_ROWS else []
+    parts += ["the first step"] if hasattr(solution.objective, "steps") else []
+    if parts:
+        terminal.note(f"This is {', at '.join(parts)}. For everything, use --output FILE or --format csv.")
+
+
+def _write(solution: "Solution", suffix: str, file: IO[bytes]) -> None:
+    from mdpkit.formats.frames import write_frame
+
+    frame = solution.to_frame()
+    if suffix == ".table":
+        text = io.StringIO()
+        terminal.show_table(frame.columns, frame.iter_rows(), right=("value", "lower", "upper"), file=text)
+        file.write(text.getvalue().encode())
+    elif suffix == ".json":
+        file.write(_json(solution, frame).encode())
+    else:
+        write_frame(frame, suffix, file)
+
+
+def _json(solution: "Solution", frame: Any) -> str:
+    """JSON has no infinity, so infinite values are the strings "inf" and "-inf"."""
+
+    def cell(value: Any) -> Any:
+        return str(value) if value in (float("inf"), float("-inf")) else value
+
+    facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
+    with suppress(ModelError):
+        facts["start_value"] = cell(solution.start_value)
+    rows = [dict(zip(frame.columns, map(cell, row), strict=True)) for row in frame.iter_rows()]
+    return json.dumps({**facts, "rows": rows}) + "\n"

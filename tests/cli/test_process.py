@@ -1,0 +1,99 @@
+"""The command as a process: start-up, Ctrl-C, pipes and full disks."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from mdpkit.cli import terminal
+
+COMMAND = [sys.executable, "-m", "mdpkit"]
+MACHINE = ["solve", "example:machine", "--discount", "0.95"]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+
+
+def imports_of(*arguments):
+    report = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], *arguments], capture_output=True)
+    assert report.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in report.stderr.decode().splitlines()}
+
+
+def test_only_what_is_needed_is_imported():
+    assert not imports_of("--help") & {"numpy", "polars"}
+    assert not imports_of(*MACHINE) & {"numba", "matplotlib"}
+
+
+def test_version(mdpkit):
+    assert mdpkit("--version").out.startswith("mdpkit 0.")
+
+
+STUCK = """
+import hashlib, sys, polars
+from mdpkit.cli.process import run
+from mdpkit.files import replacing
+
+def command():
+    with replacing(sys.argv[1]) as file:
+        file.write(b"half")
+        print("started", flush=True)
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)  # One library call that takes minutes.
+
+sys.exit(run(command))
+"""
+
+
+@posix
+def test_ctrl_c_ends_a_long_library_call_and_leaves_the_output_as_it_was(save):
+    output = save("old")
+    hear = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{STUCK}"
+    with subprocess.Popen(
+        [sys.executable, "-c", hear, output], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(0.1)
+            child.send_signal(signal.SIGINT)
+            assert child.wait(100) == 130
+            assert child.stderr.read().strip() == b"Interrupted."
+        finally:
+            child.kill()
+    assert [file.read_text() for file in output.parent.iterdir()] == ["old"]
+
+
+@posix
+@pytest.mark.parametrize("form", ["csv", "table"])
+def test_a_closed_pipe_ends_quietly(form):
+    reader, writer = os.pipe()
+    os.close(reader)
+    ending = subprocess.run([*COMMAND, *MACHINE, "--format", form], stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert ending.returncode in (0, 1)
+    assert ending.stderr.split("\nTime")[1].split()[-1] == "solve"
+
+
+@posix
+@pytest.mark.parametrize("name", ["m.csv", "m.csv.gz", "m.xlsx", "m.parquet", "m.drn"])
+def test_a_full_disk_leaves_the_output_as_it_was(name, save, mdpkit, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    output = save("old", name)
+    monkeypatch.setattr(os, "fsync", full)
+    status, _, err = mdpkit("convert", "example:machine", output)
+    assert (status, err) == (2, f"Error: {output}: No space left on device.\n")
+    assert [file.read_text() for file in output.parent.iterdir()] == ["old"]
+
+
+def test_long_work_shows_its_status_and_then_clears_it(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(terminal.Status, "DELAY", 0)
+    shown = ""
+    with terminal.Status("Solving \x1b"):
+        while "Solving" not in shown:
+            time.sleep(0.01)
+            shown += capsys.readouterr().err
+    assert r"Solving \x1b" in shown
+    assert capsys.readouterr().err.endswith(" \r")
