@@ -61,7 +61,7 @@ class Agent:
             draw = self._draws.pop()
             position, probability = self.strategy.choose(arms, draw, self._rng)
             name = names[position]
-            basis = None if probability >= 0 else (self.strategy, [*map(list.copy, arms)], position, draw)
+            basis = None if probability >= 0.0 else (self.strategy, [*map(list.copy, arms)], position, draw)
             roster.arms.pulls[roster.positions[name]] += 1.0
             self._decisions = key = self._decisions + 1
             self._pending[key] = Pending(key, name, offered and names)
@@ -84,7 +84,7 @@ class Agent:
             if pending.available is None:
                 self.strategy.learn(roster.arms, position, reward)
             else:
-                positions = [roster.positions[name] for name in pending.available if name in roster.positions]
+                positions = roster.remaining(pending.available)
                 arms = roster.arms.take(positions)
                 self.strategy.learn(arms, positions.index(position), reward)
                 roster.arms.put(positions, arms)

@@ -3,6 +3,8 @@
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 HUGE = 1e50
 """The limit on rewards and settings, under which no sum, square or quotient of them overflows."""
 
@@ -15,8 +17,8 @@ POSITIVE_FRACTION = (1 / HUGE, 1.0)
 
 def number(name: str, value: Any, limits: tuple[float, float]) -> float:
     low, high = limits
-    plain = value.item() if hasattr(value, "item") else value  # NumPy's narrow floats cannot hold the limits.
-    if not isinstance(plain, Real) or not low <= plain <= high:  # type: ignore[operator]
+    plain = value.item() if isinstance(value, np.generic) else value  # NumPy's narrow floats cannot hold the limits.
+    if not isinstance(plain, (int, float, Real)) or not low <= plain <= high:  # type: ignore[operator]
         raise ValueError(f"{name} is {plain!r}. It must be a number from {low:g} to {high:g}.")
     return float(plain)
 

@@ -36,14 +36,14 @@ def epsilon_greedy(
     share = epsilon / (stop - start)
     if draw < epsilon:
         choice = start + int(draw / epsilon * (stop - start))
-        return choice, share + (values[choice] == values[leader]) * (1 - epsilon) / ties
+        return choice, share + (values[choice] == values[leader]) * (1.0 - epsilon) / ties
     choice = leader
     if ties > 1:
-        skips = min(int((draw - epsilon) / (1 - epsilon) * ties), ties - 1)
+        skips = min(int((draw - epsilon) / (1.0 - epsilon) * ties), ties - 1)
         while skips:
             choice += 1
             skips -= values[choice] == values[leader]
-    return choice, share + (1 - epsilon) / ties
+    return choice, share + (1.0 - epsilon) / ties
 
 
 @inlined

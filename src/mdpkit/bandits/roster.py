@@ -37,6 +37,10 @@ class Roster:
             raise ValueError(f"There is no arm {name!r}. The arms are {reprlib.repr(self.names)}.")
         return self.positions[name]
 
+    def remaining(self, names: list[Name]) -> list[int]:
+        """The positions of those `names` that have not been removed."""
+        return [self.positions[name] for name in names if name in self.positions]
+
     def among(self, offered: list[Name] | None) -> tuple[Arms, list[Name]]:
         """A copy of the offered arms, or of all, and their names. Neither order nor repeats in `offered` matter."""
         if not (positions := sorted(set(map(self.position, self.names if offered is None else offered)))):

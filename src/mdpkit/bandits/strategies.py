@@ -46,7 +46,7 @@ class EpsilonGreedy(Strategy):
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
         values, cache = arms.values, arms.cache
-        values[arm] += (reward - values[arm]) * (self.step_size or 1 / arms.counts[arm])
+        values[arm] += (reward - values[arm]) * (self.step_size or 1.0 / arms.counts[arm])
         if arm != cache[LEADER] and values[arm] > cache[RIVAL]:
             cache[RIVAL] = values[arm]
 
@@ -86,10 +86,10 @@ class UCB(_Optimist):
         if 0.0 in arms.counts:
             _guess_awaited(arms)
         pulls = arms.pulls
-        return ucb(arms.values, pulls, 0, len(pulls), self.c, sum(pulls) + 1, arms.scores, draw)
+        return ucb(arms.values, pulls, 0, len(pulls), self.c, sum(pulls, 1.0), arms.scores, draw)
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
-        arms.values[arm] += (reward - arms.values[arm]) * (self.step_size or 1 / arms.counts[arm])
+        arms.values[arm] += (reward - arms.values[arm]) * (self.step_size or 1.0 / arms.counts[arm])
 
 
 @dataclass(frozen=True)
