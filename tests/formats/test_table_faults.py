@@ -29,6 +29,7 @@ TOP = "state,action,next_state,probability,reward\n"
         ("cost," + TOP + "1,a,go,a,1,0\n", "both a reward and a cost"),
         (TOP + "b,go,b,1,0\n\n" + "a,go,a,0.33,0\n" * 3, r"line 4: state 'a', action 'go': .*sum to 0\.99,.*--rescale"),
         (TOP + "a,go,a,1.5,0\na,go,b,-0.5,0\n", r"line 3: .*moving to 'b' is -0\.5"),
+        (TOP + "a,go,a,0.5,0\na,Go,b,0.5,0\n", "sum to 0.5, not 1. The state also has the action 'Go'"),
         (TOP + "a,go,a,nan,0\n", "line 2: the probability is nan"),
         (TOP + "a,go,a,1,inf\n", "line 2: the reward is inf"),
         (TOP + "a,go,a,1,1e300\n", r"line 2: .*the reward is 1e\+300"),
@@ -200,8 +201,11 @@ def quick_reads(monkeypatch):
     [
         ("7,9,x,7,1,-2e-3\n\n", True),
         ("7,9,,7,1,.5", True),
-        ("7,9,x,007,1,0\n", False),
-        ("7,9,x,4294967303,1,0\n", False),
+        ("7,9,x,007,1,0\n", True),
+        ("7,9,x,4294967303,1,0\n", True),
+        ('"7", né ,x,"a,b","1",0', True),
+        ('7,"a""b",x,7,1,0', False),
+        ("7,9,x,7,1,0\n , , , , , \n", False),
         ("7,9,x,7,1,1/4\n", False),
         ('7,9,"x,7,1,0\n7,9,x",8,1,0\n', False),
     ],
@@ -213,4 +217,5 @@ def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_
     text = f"Title\n{frame.write_csv()}{last}".replace("\n", line_end)
     model = mk.read(save(text))
     assert quick_reads[0] == quick
-    assert contents(model) == contents(mk.read(save(gzip.compress(text.encode()))))
+    general = mk.read(save(gzip.compress(text.encode())))
+    assert (model.states, contents(model)) == (general.states, contents(general))

@@ -1,5 +1,6 @@
 """The `mdpkit` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -35,4 +36,7 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status: 2 for bad input, 3 for a tolerance that was not met."""
-    return run(lambda: typer.main.get_command(app).main(arguments, prog_name="mdpkit"))
+    status = run(lambda: typer.main.get_command(app).main(arguments, prog_name="mdpkit"))
+    if arguments is None:
+        gc.freeze()  # The process is about to end, and need not search the libraries' objects for garbage first.
+    return status

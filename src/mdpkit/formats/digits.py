@@ -36,6 +36,20 @@ def digit_at(data: Bytes, at: int) -> int:
 
 
 @inlined
+def _eight_digits(data: Bytes, at: int) -> int:
+    """The number in the next eight bytes, or -1 unless all are digits. They are worked on together, in one word."""
+    word = np.int64(0)
+    for k in range(8):
+        word |= np.int64(data[np.uint64(at) + np.uint64(k)]) << 8 * k
+    if (word & (word + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F) != 0x3030303030303030:
+        return -1
+    word &= 0x0F0F0F0F0F0F0F0F
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
+    return (word * 10_000 + (word >> 32)) & 0xFFFFFFFF  # type: ignore[return-value]
+
+
+@inlined
 def read_index(data: Bytes, at: int) -> tuple[int, int]:
     """A whole number, or NONE if there is none or it is too large; and where it ends."""
     start, value = at, 0
@@ -56,6 +70,11 @@ def read_float(data: Bytes, at: int, powers: Floats) -> tuple[float, int]:
     start, whole, exponent, point = at, 0, 0, 0
     rest, weight = 0.0, 1.0  # The digits after the eighteenth, as a fraction of the last one in `whole`.
     while True:
+        while point and whole < 10**10 and at + 8 <= len(data):
+            eight = _eight_digits(data, at)
+            if eight < 0:
+                break
+            whole, at = whole * 10**8 + eight, at + 8
         while digit_at(data, at) <= 9:
             digit = digit_at(data, at)
             if whole < 10**17:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from mdpkit.errors import ModelError
@@ -75,7 +76,7 @@ def sample_of(grid: Grid, skip: int, position: int) -> list[str]:
 
 
 def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
-    return frame.with_row_index(LINE, first).select(*frame.columns, LINE)
+    return frame.hstack([pl.Series(LINE, np.arange(first, first + frame.height, dtype=np.uint32))])
 
 
 class FrameGrid:

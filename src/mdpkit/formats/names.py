@@ -14,6 +14,7 @@ from typing import Any
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
+_MAYBE_WHOLE = re.compile(r"-?[0-9]+[.,]0+|-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2}")
 _INVISIBLE = "\ufeff\u200b\0"
 _UNSAFE = re.compile("""^'"|[\r\0\ud800-\udfff]""")
 _UNSAFE_IN_XML = re.compile(
@@ -54,9 +55,8 @@ def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -
 def whole_number_twins(texts: Collection[str]) -> list[tuple[str, str]]:
     """The labels such as 1.0 that have a twin such as 1, each with that twin."""
     seen, twins = set(texts), []
-    for text in texts:
-        if re.fullmatch(r"-?[0-9]+[.,]0+|-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2}", text):
-            number = float(text.replace(",", "."))
-            if number.is_integer() and str(int(number)) in seen:
-                twins.append((text, str(int(number))))
+    for text in filter(_MAYBE_WHOLE.fullmatch, texts):
+        number = float(text.replace(",", "."))
+        if number.is_integer() and str(int(number)) in seen:
+            twins.append((text, str(int(number))))
     return twins

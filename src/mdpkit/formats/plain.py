@@ -1,18 +1,20 @@
-"""The quick way through a large CSV file of plain numbers, straight into the final arrays.
+"""The quick way through a large, regular CSV file: on all cores, and straight into the final arrays.
 
-It gives up at the first cell that is anything else, and leaves the file to the general reader.
+It gives up at the first irregular row or number, and leaves the file to the general reader.
 """
 
+import codecs
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers
-from mdpkit.compiler import kernel
-from mdpkit.formats.digits import NEWLINE, QUOTE, RETURN, ZERO, Bytes, powers_of_ten, read_float, read_index
+from mdpkit.arrays import Floats, Indices, Integers
+from mdpkit.formats.digits import NEWLINE, powers_of_ten
 from mdpkit.formats.grid import Request
+from mdpkit.formats.plain_scan import IGNORED, INTEGER, NUMBER, TEXT, Vocabulary, read_rows
 from mdpkit.formats.source import Source
 from mdpkit.memory import require_memory
 from mdpkit.threads import in_blocks
@@ -21,99 +23,91 @@ SMALLEST_FILE = 1 << 22
 """Below this, the general reader is done before the kernel has loaded."""
 
 WINDOW = 1 << 19
-_IGNORED, _LABEL, _NUMBER = range(3)
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """A file cut at line ends: window w has the bytes `edges[w]:edges[w + 1]` and the rows `rows[w]:rows[w + 1]`."""
+
+    path: str
+    edges: Integers
+    rows: Integers
 
 
 def read_plain(
     source: Source, skip: int, separator: str, request: Request, first_rows: Sequence[Sequence[str]]
 ) -> pl.DataFrame | None:
-    """The requested columns below the first `skip` lines, if all labels are plain integers and all numbers plain."""
+    """The requested columns below the first `skip` lines, or None. Labels that are not integers come as an Enum."""
     if source.path == "-" or not os.path.isfile(source.path) or os.path.getsize(source.path) < SMALLEST_FILE:
         return None
-    if not all(at < len(row) and row[at].isdigit() for row in first_rows for at in request.labels):
+    if separator == " " or source.codec.name != "utf-8" or not (windows := _cut(source.path, skip)):
         return None
-    with open(source.path, "rb") as file:
-        above = b"".join(file.readline(WINDOW) for _ in range(skip))
-        tail = file.seek(max(file.seek(0, os.SEEK_END) - 100, 0))
-        end = tail + len(file.read().rstrip(b"\r\n"))
-    if above.count(b"\n") != skip or b"\r" in above.replace(b"\r\n", b"") or separator == " ":
-        return None
-
-    starts = np.arange(len(above), end, WINDOW)
-    edges, rows = np.full(len(starts) + 1, len(above)), np.zeros(len(starts) + 1, np.int64)
-    in_blocks(_count_rows, len(starts), end, source.path, starts, end, edges[1:], rows[1:])
-    if not len(starts) or not rows[1:].all():
-        return None
-    rows = rows.cumsum()
-    require_memory(12 * len(request.positions) * int(rows[-1]), source.name)
-    kinds, slots = np.full(request.width, _IGNORED), np.zeros(request.width, np.int64)
-    for kind, positions in (_LABEL, request.labels), (_NUMBER, request.numbers):
-        kinds[list(positions)], slots[list(positions)] = kind, range(len(positions))
-    labels = np.empty((len(request.labels), rows[-1]), np.uint32)
-    numbers = np.empty((len(request.numbers), rows[-1]))
-
-    def read_windows(first: int, last: int) -> bool:
-        buffer = np.empty(2 * WINDOW + 1, np.uint8)
-        with open(source.path, "rb") as file:
-            for window in range(first, last):
-                file.seek(edges[window])
-                size = file.readinto(buffer[: edges[window + 1] - edges[window]].data)
-                buffer[size] = NEWLINE
-                layout = ord(separator), kinds, slots, powers_of_ten()
-                if not _read_rows(buffer[: size + 1], rows[window], rows[window + 1], *layout, labels, numbers):
-                    return False
-        return True
-
-    if not all(in_blocks(read_windows, len(starts), end)):
-        return None
-    return pl.DataFrame({str(at): column for at, column in zip(request.positions, [*labels, *numbers], strict=True)})
+    require_memory(12 * len(request.positions) * int(windows.rows[-1]), source.name)
+    kinds = np.full(request.width, IGNORED)
+    kinds[list(request.numbers)] = NUMBER
+    for at in request.labels:
+        kinds[at] = INTEGER if all(at < len(row) and row[at].isdigit() for row in first_rows) else TEXT
+    frame = _read(windows, separator, request, kinds)
+    if frame is None and INTEGER in kinds:
+        return _read(windows, separator, request, np.where(kinds == INTEGER, TEXT, kinds))
+    return frame
 
 
-def _count_rows(first: int, last: int, path: str, starts: Integers, end: int, edges: Integers, rows: Integers) -> None:
-    """For each window, how many rows end in it, and where the last of them does."""
+def _cut(path: str, skip: int) -> _Windows | None:
     with open(path, "rb") as file:
-        for window in range(first, last):
-            file.seek(starts[window])
-            data = file.read(min(WINDOW, end - starts[window]))
-            final = window == len(starts) - 1
-            rows[window] = np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE) + final
-            edges[window] = end if final else starts[window] + data.rfind(b"\n") + 1
+        if file.read(2) == b"\x1f\x8b":
+            return None
+        file.seek(0)
+        file.seek(3 * (file.read(3) == codecs.BOM_UTF8))
+        above = b"".join(file.readline(WINDOW) for _ in range(skip))
+        begin = file.tell()
+        end = file.seek(max(file.seek(0, os.SEEK_END) - 100, 0)) + len(file.read().rstrip(b"\r\n"))
+    if above.count(b"\n") != skip or b"\r" in above.replace(b"\r\n", b"") or end <= begin:
+        return None
+    starts = range(begin, end, WINDOW)
+    edges, rows = np.full(len(starts) + 1, begin), np.zeros(len(starts) + 1, np.int64)
+
+    def count_rows(first: int, last: int) -> None:
+        with open(path, "rb") as file:
+            file.seek(starts[first])
+            for window in range(first, last):
+                data, final = file.read(min(WINDOW, end - starts[window])), window == len(starts) - 1
+                rows[window + 1] = np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE) + final
+                edges[window + 1] = end if final else starts[window] + data.rfind(b"\n") + 1
+
+    in_blocks(count_rows, len(starts), end)
+    return _Windows(path, edges, rows.cumsum()) if rows[1:].all() else None
 
 
-@kernel
-def _read_rows(
-    data: Bytes,
-    first: int,
-    last: int,
-    separator: int,
-    kinds: Integers,
-    slots: Integers,
-    powers: Floats,
-    labels: Indices,
-    numbers: Floats,
-) -> bool:
-    at = 0
-    for row in range(first, last):
-        if at >= len(data):
-            return False
-        for column in range(len(kinds)):
-            start = at
-            if kinds[column] == _LABEL:
-                label, at = read_index(data, at)
-                if label == NONE or (data[start] == ZERO and at > start + 1):
-                    return False
-                labels[slots[column], row] = label
-            elif kinds[column] == _NUMBER:
-                number, at = read_float(data, at, powers)
-                if number != number:
-                    return False
-                numbers[slots[column], row] = number
-            else:
-                while data[at] != separator and data[at] > RETURN and data[at] != QUOTE:
-                    at += 1
-            if column == len(kinds) - 1:
-                at += int(data[at] == RETURN)
-            if data[at] != (separator if column < len(kinds) - 1 else NEWLINE):
-                return False
-            at += 1
-    return at >= len(data) - 1
+def _read(windows: _Windows, separator: str, request: Request, kinds: Integers) -> pl.DataFrame | None:
+    edges, rows, slots = windows.edges, windows.rows, np.zeros(request.width, np.int64)
+    for positions in request.labels, request.numbers:
+        slots[list(positions)] = range(len(positions))
+    labels: Indices = np.empty((len(request.labels), rows[-1]), np.uint32)
+    numbers: Floats = np.empty((len(request.numbers), rows[-1]))
+    layout = ord(separator), kinds, slots, powers_of_ten()
+
+    def read_windows(first: int, last: int) -> tuple[slice, pl.Series] | None:
+        buffer, vocabulary = np.empty(2 * WINDOW + 1, np.uint8), Vocabulary.empty()
+        with open(windows.path, "rb") as file:
+            file.seek(edges[first])
+            for window in range(first, last):
+                size = file.readinto(buffer[: edges[window + 1] - edges[window]].data)
+                buffer[size], (start, stop) = NEWLINE, rows[window : window + 2]
+                vocabulary = vocabulary.with_room((stop - start) * np.count_nonzero(kinds == TEXT), size)
+                if not read_rows(buffer[: size + 1], start, stop, *layout, vocabulary, labels, numbers):
+                    return None
+        words = vocabulary.words()
+        return None if words is None else (slice(rows[first], rows[last]), words)
+
+    results = in_blocks(read_windows, len(edges) - 1, edges[-1])
+    blocks = [block for block in results if block]
+    if len(blocks) < len(results):
+        return None
+    columns = {str(at): pl.Series(cells) for at, cells in zip(request.positions, [*labels, *numbers], strict=True)}
+    known = pl.Enum(pl.concat(words for _, words in blocks).unique(maintain_order=True))
+    for at in np.flatnonzero(kinds == TEXT):
+        columns[str(at)] = pl.concat(
+            words.cast(known).gather(pl.Series(labels[slots[at], part])) for part, words in blocks
+        )
+    return pl.DataFrame(columns)

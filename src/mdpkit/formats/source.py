@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from mdpkit.errors import ModelError
 from mdpkit.files import PathLike
@@ -73,23 +73,29 @@ class Source:
                 require_memory(4 * CHUNK * len(chunks), self.name)
         return b"".join(chunks)
 
+    @cached_property
+    def codec(self) -> Any:
+        """The encoding that was named, or else the one that the start of the text suggests."""
+        import chardetng_py
+        import webencodings
+
+        with self.open() as file:
+            name = self.encoding or chardetng_py.detect(file.read(SAMPLE) + file.readline(SAMPLE), allow_utf8=True)
+        try:
+            return webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name))
+        except LookupError:
+            raise ModelError(f"The encoding {name!r} is unknown. Try utf-8 or cp1252.") from None
+
     def text(self) -> Iterator[str]:
         """The text in pieces, with every line ending in a line feed."""
-        import chardetng_py
         import webencodings
 
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         with self.open() as file:
-            sample = file.read(SAMPLE) + file.readline(SAMPLE)
-            chunks = chain([sample], iter(lambda: file.read(CHUNK), b""))
+            chunks = chain([file.read(SAMPLE)], iter(lambda: file.read(CHUNK), b""))
             try:
-                encoding = self.encoding or chardetng_py.detect(sample, allow_utf8=True)
-                codec = webencodings.lookup(encoding) or webencodings.Encoding(encoding, codecs.lookup(encoding))
-                for piece in webencodings.iter_decode(chunks, codec, "strict")[0]:
-                    yield newlines.decode(piece)
+                yield from map(newlines.decode, webencodings.iter_decode(chunks, self.codec, "strict")[0])
             except UnicodeDecodeError as error:
                 cause = f"{self.name} is not {error.encoding} text, at {error.object[error.start : error.start + 20]!r}"
                 raise ModelError(f"{cause}. Save it as UTF-8, or name its encoding (--encoding).") from None
-            except LookupError:
-                raise ModelError(f"The encoding {self.encoding!r} is unknown. Try utf-8 or cp1252.") from None
         yield newlines.decode("", final=True)

@@ -125,15 +125,15 @@ class Table:
 
     def _gather(self, number_type: pl.DataType) -> pl.DataFrame:
         batches, size = [], 0.0
-        labels, numbers = (cs.by_name(*map(str, kind)) for kind in (self._request.labels, self._request.numbers))
         for batch in self.header.grid.batches(self._request):
-            cells = batch.lazy()
-            if not self.header.grid.typed:
+            if not self.header.grid.typed and pl.String in batch.dtypes:
                 text = cs.string().str.strip_chars()
-                cells = cells.with_columns(pl.when(text != "").then(text))
-            batch = cells.with_columns(numbers.cast(number_type)).collect()
+                batch = batch.with_columns(pl.when(text != "").then(text))
+            batch = batch.cast(
+                {str(at): number_type for at in self._request.numbers if batch[str(at)].dtype != number_type}
+            )
             if all(column.has_nulls() for column in batch.drop(LINE)):
-                batch = batch.filter(~pl.all_horizontal((labels | numbers).is_null()))
+                batch = batch.filter(~pl.all_horizontal(pl.exclude(LINE).is_null()))
             batches.append(batch)
             size += batches[-1].estimated_size()
             require_memory(3 * size, self.name)
@@ -212,16 +212,21 @@ class Table:
         if any(column.dtype.is_nested() or column.dtype == pl.Object for column in columns):
             return _object_labels(columns)
         typed = self.header.grid.typed
-        cells = pl.concat(column.cast(pl.String) for column in columns)
-        distinct = cells.drop_nulls().unique(maintain_order=True)
+        alike = isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)
+        cells = pl.concat(column if alike else column.cast(pl.String) for column in columns)
+        distinct = cells.drop_nulls().unique(maintain_order=True).cast(pl.String)
+        if not alike:
+            cells = cells.cast(pl.Enum(distinct))
         read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.to_list()]
         texts = list(dict.fromkeys(text for text, _ in read if text is not None))
         exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
         labels = texts if meant_as_text or exact else names.typed_labels(texts)
         labels = sorted(labels) if labels and isinstance(labels[0], int) else labels
         position = {str(label): at for at, label in enumerate(labels)}
-        positions = np.array([NONE if text is None else position[text] for text, _ in read] + [NONE], np.uint32)
-        codes = positions[cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(read)).to_numpy()]
+        physical = distinct.cast(cells.dtype).to_physical().to_numpy()
+        positions = np.zeros(int(physical.max(initial=0)) + 1, np.uint32)
+        positions[physical] = [NONE if text is None else position[text] for text, _ in read]
+        codes = pl.Series(positions).gather(cells.to_physical()).fill_null(NONE).to_numpy()
         for text, twin in [] if meant_as_text else names.whole_number_twins(texts):
             if text not in exact:
                 rows = (codes == position[text]).reshape(len(columns), -1).any(axis=0)
@@ -255,7 +260,7 @@ def _integer_labels(columns: list[pl.Series]) -> Coded | None:
     numbers = []
     for column in columns:
         if column.dtype == pl.String:
-            if column.str.contains("^(0.|[+]|-0)").any():
+            if any(cells.str.contains("^(0.|[^0-9-]|-0)").any() for cells in (column.head(100), column)):
                 return None
             column = column.cast(pl.Int64, strict=False)
         if not column.dtype.is_integer() or column.has_nulls() or column.dtype in (pl.UInt64, pl.Int128):
@@ -266,7 +271,7 @@ def _integer_labels(columns: list[pl.Series]) -> Coded | None:
         labels, codes = np.unique(np.concatenate(numbers), return_inverse=True)
         return Coded(labels.tolist(), np.split(codes.astype(np.uint32), len(columns)))
     used = np.zeros(high + 1, bool)
-    for cells in numbers:
+    for cells in numbers[0][::13], *numbers:  # A sample usually meets every label.
         if not used[low:].all():
             used[cells] = True
     if used[low:].all():

@@ -15,9 +15,9 @@ from mdpkit.formats.drn_writer import drn_losses, write_drn
 from mdpkit.formats.frames import TABLE_SUFFIXES, transition_frame, write_frame, writing
 from mdpkit.formats.parquet import write_parquet
 from mdpkit.formats.source import suffix_of
-from mdpkit.model.labels import Labels
+from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
-from mdpkit.model.terminals import misspelt, outline
+from mdpkit.model.terminals import misspelt
 
 SUFFIXES = (*TABLE_SUFFIXES, ".drn")
 

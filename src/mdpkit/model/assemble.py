@@ -10,7 +10,7 @@ from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, offsets, owner
 from mdpkit.errors import ModelError, Problems
 from mdpkit.model import rows
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.model.labels import Labels
+from mdpkit.model.labels import Labels, outline
 from mdpkit.threads import in_blocks
 
 LARGEST_REWARD = 1e250
@@ -140,12 +140,22 @@ def find_faults(draft: Draft, problems: Problems, *, nan_is_known: bool = False)
     )
     total, count, unsound = (np.bincount(pair_of, w, len(draft.action)) for w in (chance, chance > 0, ~sound))
     fits = (total > 0) & (total < np.inf) if draft.rescale else abs(total - 1) <= np.minimum(5e-7 * count, 1e-5) + 1e-15
-    remedy = "Correct them, or add the missing outcome."
-    if draft.locate and not draft.rescale:
-        remedy += " If they were only rounded, use --rescale (rescale=True)."
-    at_pairs(~fits & (unsound == 0), lambda pair: f"the probabilities sum to {total[pair]:.12g}, not 1. {remedy}")
+    at_pairs(
+        ~fits & (unsound == 0),
+        lambda pair: f"the probabilities sum to {total[pair]:.12g}, not 1. {_remedy(draft, pair)}",
+    )
     limits = f"Rewards must be finite, and at most {LARGEST_REWARD:g} in size; to forbid an action, leave it out."
     (at_outcomes if draft.rewards_by_outcome else at_pairs)(
         ~(np.abs(draft.rewards) <= LARGEST_REWARD) & ~known(draft.rewards),
         lambda place: f"the reward is {draft.rewards[place]}. {limits}",
     )
+
+
+def _remedy(draft: Draft, pair: int) -> str:
+    state = int(np.searchsorted(draft.first_pair, pair, "right")) - 1
+    own = draft.actions[draft.action[pair]]
+    for other in draft.actions.take(draft.action[draft.first_pair[state] : draft.first_pair[state + 1]][:1000]):
+        if other != own and outline(str(other)) == outline(str(own)):
+            return f"The state also has the action {other!r}; if they are one, spell them alike."
+    rounded = " If they were only rounded, use --rescale (rescale=True)." if draft.locate and not draft.rescale else ""
+    return f"Correct them, or add the missing outcome.{rounded}"

@@ -1,6 +1,7 @@
 """The names of states or actions."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,12 @@ from numpy.typing import NDArray
 from mdpkit.arrays import Integers
 
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,30}")
+
+
+def outline(label: str) -> str:
+    """A label without its case, its spacing or a final full stop."""
+    squeezed = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return squeezed[:-1] if squeezed.endswith(".") and squeezed[:-1].isalnum() else squeezed
 
 
 class Labels(Sequence[Any]):

@@ -1,6 +1,5 @@
 """Tell terminal states from typing errors, which look the same: both are entered and never left."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from mdpkit.arrays import Flags
 from mdpkit.errors import ModelError, Problems
+from mdpkit.model.labels import outline
 from mdpkit.model.transitions import Transitions
 
 
@@ -71,12 +71,6 @@ def _without_actions(transitions: Transitions, listed: Flags, problems: Problems
         ),
     )
     return transitions.take(~listed[transitions.state])
-
-
-def outline(label: str) -> str:
-    """A label without its case, its spacing or a final full stop."""
-    squeezed = "".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return squeezed[:-1] if squeezed.endswith(".") and squeezed[:-1].isalnum() else squeezed
 
 
 def misspelt(ends: Iterable[Any], acting: Iterable[Any]) -> Iterator[tuple[str, str]]:
