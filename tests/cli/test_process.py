@@ -70,7 +70,7 @@ def test_a_closed_pipe_ends_quietly(form):
     os.close(reader)
     ending = subprocess.run([*COMMAND, *MACHINE, "--format", form], stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
-    assert ending.returncode in (0, 1)
+    assert ending.returncode == 0
     assert ending.stderr.split("\nTime")[1].split()[-1] == "solve"
 
 

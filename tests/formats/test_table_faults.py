@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,11 @@ TOP = "state,action,next_state,probability,reward\n"
         (TOP + "b,go,b,1,0\n\n" + "a,go,a,0.33,0\n" * 3, r"line 4: state 'a', action 'go': .*sum to 0\.99,.*--rescale"),
         (TOP + "a,go,a,1.5,0\na,go,b,-0.5,0\n", r"line 3: .*moving to 'b' is -0\.5"),
         (TOP + "a,go,a,0.5,0\na,Go,b,0.5,0\n", "sum to 0.5, not 1. The state also has the action 'Go'"),
+        (TOP.strip() + ",\na,go,a,1,2,5\n", "line 2: there are digits in a column with no heading"),
+        (TOP.strip() + ",note\na,go,a,1,2,5,\n", "line 2: 7 cells, but 6 columns"),
+        (TOP + "a,go,a,1,1$2\n", "line 2: the reward is '1.2'"),
+        (TOP + 'a,go,a,1,"1,250%"\n', "may have decimals or thousands"),
+        (TOP.encode("utf-16-le"), "--encoding utf-16-le"),
         (TOP + "a,go,a,nan,0\n", "line 2: the probability is nan"),
         (TOP + "a,go,a,1,inf\n", "line 2: the reward is inf"),
         (TOP + "a,go,a,1,1e300\n", r"line 2: .*the reward is 1e\+300"),
@@ -166,6 +172,16 @@ def test_faulty_policies(policy, message, save):
 def test_a_file_that_is_not_what_its_name_says(name, save):
     with pytest.raises(mk.ModelError, match=name):
         mk.read(save(TOP, name))
+
+
+def test_damaged_workbooks_and_parquet_files(save, tmp_path):
+    model, rng = mk.read(mk.example("machine")), np.random.default_rng(0)
+    for name in "m.xlsx", "m.parquet":
+        mk.write(model, tmp_path / name)
+        whole = (tmp_path / name).read_bytes()
+        for at in rng.integers(len(whole), size=40):
+            with suppress(mk.ModelError):
+                assert mk.read(save(whole[:at] + b"\x55" + whole[at + 1 :], name)).n_pairs >= 1
 
 
 def test_too_large_for_memory(save, monkeypatch):

@@ -218,6 +218,11 @@ def test_the_wide_layout(heading, save, contents):
     }
 
 
+def test_a_wide_state_may_be_spelt_like_a_heading(save, contents):
+    model = mk.read(save("state,action,s1,s2,done,reward\ns1,go,0,1,0,1\ns2,go,0.5,0,0.5,2\n"))
+    assert contents(model) == {("s1", "go"): [(1, "s2", 1)], ("s2", "go"): [(0.5, "s1", 2), (0.5, "done", 2)]}
+
+
 def test_a_wide_column_that_may_be_a_state_is_not_guessed(save):
     path = save("state,action,0,1,2,3,reward\n0,go,0.5,0.25,0.25,0.3,1\n1,go,0,1,0,0.1,1\n")
     with pytest.raises(mk.ModelError, match=r"line 2: .* 0\.75.*\['2', '3'\]"):
@@ -237,9 +242,10 @@ def test_costs_keep_their_sign(save, contents):
 
 
 def test_done_ends_the_episode_at_the_transition(save, contents):
-    text = "s,a,s',p,r,done\n0,go,1,1,2,no\n0,quit,1,1,7,TRUE\n1,go,2,1,1,1\n2,go,2,1,0,yes\n"
+    text = "s,a,s',p,r,done\n0,go,1,1,2,no\n0,quit,1,1,7,TRUE\n0,stop,,1,0,1\n1,go,2,1,1,1\n2,go,2,1,0,yes\n"
     assert contents(mk.read(save(text))) == {
         (0, "go"): [(1, 1, 2)],
         (0, "quit"): [(1, "terminated", 7)],
+        (0, "stop"): [(1, "terminated", 0)],
         (1, "go"): [(1, 2, 1)],
     }

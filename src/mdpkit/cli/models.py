@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @grouped
 def check(source: ModelOptions) -> None:
-    """List all of a model's problems, or else its structure and the objectives that suit it."""
+    """List all of a model's problems, or else its structure."""
     from mdpkit.planning.structure import describe
 
     try:

@@ -44,6 +44,8 @@ def _status(command: Callable[[], object]) -> int:
         try:
             command()
         except SystemExit as end:
+            if isinstance(end.__context__, BrokenPipeError):  # Typer has already silenced the streams.
+                return 0
             sys.stdout.flush()
             return int(end.code or 0)
     except BrokenPipeError:

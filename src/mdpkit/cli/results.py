@@ -14,6 +14,7 @@ from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
 from mdpkit.errors import ModelError
 from mdpkit.files import refuse_to_overwrite, require_writable
+from mdpkit.memory import require_memory
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -129,6 +130,8 @@ def _show(solution: "Solution") -> None:
 def _write(solution: "Solution", suffix: str, file: IO[bytes]) -> None:
     from mdpkit.formats.frames import write_frame
 
+    rows = len(solution.values) * getattr(solution.objective, "steps", 1)
+    require_memory(rows * (100 if suffix in (".csv", ".tsv", ".parquet") else 800), f"A table of {rows:,} rows")
     frame = solution.to_frame()
     if suffix == ".table":
         text = io.StringIO()

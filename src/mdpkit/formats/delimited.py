@@ -22,6 +22,8 @@ def delimited_grids(source: Source) -> list["DelimitedGrid"]:
     start = next(_blocks(source), "")
     if not start.strip():
         raise ModelError(f"{source.name} is empty. It needs a header, and a row of cells on each line below.")
+    if 4 * start.count("\0") > len(start):
+        raise ModelError(f"{source.name} is not plain text. If it is UTF-16, use --encoding utf-16-le or utf-16-be.")
     start = "".join(islice(io.StringIO(start), HEAD))
     return [DelimitedGrid(source, separator, start) for separator in SEPARATORS if separator in start + ","]
 

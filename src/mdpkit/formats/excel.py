@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -37,6 +38,8 @@ def sheet_grids(source: Source) -> list[SheetGrid]:
     _require_room(data, source.name)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if not book.sheet_names:
+            raise ModelError(f"{source.name} has no sheets. Save it again.")
         return [SheetGrid(source.name, name, _rows(book, name, source.suffix != ".ods")) for name in book.sheet_names]
     except CalamineError as error:
         raise ModelError(f"{source.name} is not a workbook that can be opened ({error}). Save it again.") from None
@@ -54,7 +57,7 @@ def _rows(book: Any, name: str, merges: bool) -> list[list[object]]:
 
 def _require_room(data: bytes, name: str) -> None:
     """A sheet is loaded as a full rectangle, which one stray cell in a far corner makes enormous."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError), zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
             require_memory(4 * member.file_size, name)
             with archive.open(member) as file:

@@ -5,10 +5,10 @@ from mdpkit.formats.header import Field, Header
 
 _SPELLINGS = {
     "state": "s st from from_state state_from id_state_from current_state start_state source source_state src origin "
-    "states state_id state_name",
-    "action": "a at act id_action actions action_id action_name decision choice control",
+    "states state_t state_id state_name",
+    "action": "a at act id_action actions action_t action_id action_name decision choice control",
     "next_state": "s' state' sp s2 st1 s_next next_s to to_state state_to id_state_to next next_states state_next "
-    "next_state_id new_state end_state successor target target_state destination dest dst",
+    "state_t1 next_state_id new_state end_state successor target target_state destination dest dst",
     "probability": "p pr prob probs proba probabilities chance transition_probability transition_prob trans_prob",
     "reward": "r rewards immediate_reward expected_reward payoff profit",
     "cost": "costs immediate_cost expected_cost",

@@ -55,7 +55,7 @@ def batches_of_rows(rows: Iterable[tuple[int, Sequence[str]]], request: Request,
     while True:
         batch = list(islice(rows, 50_000))
         for line, row in batch:
-            if len(row) > request.width and any(cell.strip() for cell in row[request.width :]):
+            if len(row) > request.width and _has_shifted(row, request):
                 raise ModelError(
                     f"{place} {line}: {len(row)} cells, but {request.width} columns have names: {list(row)[:12]}. "
                     "If a label or a number holds the separator, as in 0,5, put it in double quotes."
@@ -66,6 +66,12 @@ def batches_of_rows(rows: Iterable[tuple[int, Sequence[str]]], request: Request,
         )
         if len(batch) < 50_000:
             return
+
+
+def _has_shifted(row: Sequence[str], request: Request) -> bool:
+    """Blank surplus cells are harmless, unless 2,5 has been split and has pushed an empty remark over the edge."""
+    spare = [at + 1 for at in request.numbers if at + 1 not in request.positions]
+    return any(cell.strip() for cell in row[request.width :]) or any(row[at].isdigit() for at in spare)
 
 
 def sample_of(grid: Grid, skip: int, position: int) -> list[str]:

@@ -70,7 +70,7 @@ def model_from_grids(grids: Sequence[Grid], reading: Reading, sheets: Sequence[G
         raise header.missing("reward", ", or give a file of rewards with --rewards")
 
     if "done" in table:
-        done = table.flags("done")[_is_transition(table)]
+        done = table.flags("done", quietly=True)[_is_transition(table)]
         sure = {*sure, *transitions.states.take(np.unique(transitions.successor[done])).tolist()}
         transitions = end_episodes(transitions, done)
     return _finish(transitions, reading, problems, sure, costs=payoff == "cost")
@@ -108,8 +108,12 @@ def _read_long(header: Header, problems: Problems) -> tuple[Table, Transitions, 
             raise header.missing(name)
     table, payoff = Table(header, FIELDS, problems), payoff_of(header)
     rows = _is_transition(table)
-    bare = False if isinstance(rows, slice) else ~rows
-    states, (state, successor), exact = table.labels("state", "next_state", optional=bare)
+    bare: Any = np.False_ if isinstance(rows, slice) else ~rows
+    done: Any = table.flags("done") if "done" in table else np.False_
+    states, (state, successor), exact = table.labels("state", "next_state", optional=bare | done)
+    if done.any():  # Where the episode ends, the next state may be left blank.
+        table.report(done & (state == NONE), "the state is missing. Fill in the cell.")
+        successor = np.where(done & (successor == NONE), state, successor)
     actions, (action,), _ = table.labels("action", optional=bare) if "action" in table else wide.one_action(table)
     columns: tuple[Indices, Indices, Indices, Floats, Floats] = (
         state,
@@ -118,12 +122,12 @@ def _read_long(header: Header, problems: Problems) -> tuple[Table, Transitions, 
         table.numbers("probability", optional=bare) if "probability" in table else np.ones(len(table)),
         table.numbers(payoff, optional=bare) if payoff else np.zeros(len(table)),
     )
-    if problems.count and ((np.maximum(np.maximum(state, action), successor) == NONE) & ~np.asarray(bare)).any():
+    if problems.count and ((np.maximum(np.maximum(state, action), successor) == NONE) & ~bare).any():
         problems.check()  # Without all their labels, the rows cannot be put together to look for more.
     transitions = Transitions(Labels(states), Labels(actions), *columns, table.where)
     if isinstance(rows, slice):
         return table, transitions, exact
-    meant = np.isin(state, successor[rows]) | (table.flags("done") if "done" in table else False)
+    meant = np.isin(state, successor[rows]) | done
     table.report(
         ~rows & (~meant | (state == NONE)),
         lambda row: (

@@ -16,10 +16,8 @@ _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _MAYBE_WHOLE = re.compile(r"-?[0-9]+[.,]0+|-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2}")
 _INVISIBLE = "\ufeff\u200b\0"
-_UNSAFE = re.compile("""^'"|[\r\0\ud800-\udfff]""")
-_UNSAFE_IN_XML = re.compile(
-    """^'"|^<r>|[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]"""
-)  # XlsxWriter takes <r> for markup.
+_UNSAFE = re.compile("""^'"|[\r\0]""")
+_UNSAFE_IN_XML = re.compile("""^'"|^<r>|[\0-\x08\x0b-\x1f\ufffe\uffff]""")  # XlsxWriter takes <r> for markup.
 
 
 def typed_labels(texts: Sequence[str]) -> list[Any]:
@@ -39,7 +37,7 @@ def from_cell(cell: str) -> tuple[str | None, bool]:
             return text[1:], False
         if text.startswith("'\""):
             with suppress(ValueError):
-                return json.loads(text[1:]), True
+                return json.loads(text[1:]).encode().decode(), True  # Half of a surrogate pair is not text.
     return text or None, False
 
 

@@ -10,15 +10,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, offsets
+from mdpkit.arrays import NONE, Flags, Floats
 from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import excel, names, numerals
+from mdpkit.formats.coding import Coded, code_labels
 from mdpkit.formats.delimited import delimited_grids
 from mdpkit.formats.grid import LINE, FrameGrid, Grid, Request
 from mdpkit.formats.header import Columns, Field, Header, find_headers
@@ -93,18 +94,6 @@ def require_one_sheet(fitting: Sequence[Header]) -> None:
         raise ModelError(f"{fitting[0].grid.name}: each of the sheets {sheets} could be meant. Choose with --sheet.")
 
 
-class Coded(NamedTuple):
-    """Distinct labels, and for each column the position of each row's label among them, or NONE for a blank.
-
-    Integers are sorted, and other labels are in order of first appearance, column by column. The `exact` ones were
-    written so as to leave no doubt.
-    """
-
-    labels: Sequence[Any]
-    codes: list[Indices]
-    exact: frozenset[str] = frozenset()
-
-
 class Table:
     """The rows below a header. Faulty cells raise a `ModelError`, unless there are `problems` to add them to."""
 
@@ -115,16 +104,21 @@ class Table:
         labels = [at for name, at in self._positions.items() if not fields[name].number]
         if len({*labels, *numbers}) < len(self._positions):
             raise ModelError(f"{self.name}: one column is named for two purposes. Check --columns.")
-        self._request = Request(header.skip, len(header.headings), labels, numbers)
+        unheaded = [at + 1 for at in numbers if header.headings[at + 1 : at + 2] == [""]]
+        spills = unheaded if getattr(header.grid, "separator", "") == "," else []
+        self._request = Request(header.skip, len(header.headings), labels + spills, numbers)
         try:
             self._frame = self._gather(pl.Float64())
         except pl.exceptions.InvalidOperationError:  # What 1,234 means can only be told from the whole table.
             self._frame = self._gather(pl.String())
         if self._frame.is_empty():
             raise ModelError(f"{self.name} has a header and no rows. Add the data below it.")
+        for at in spills:
+            digits = self._frame[str(at)].cast(pl.String).str.contains("^[0-9]+$").fill_null(False).to_numpy()
+            self.report(digits, "there are digits in a column with no heading. Write 2,5 as 2.5, or head the column.")
 
     def _gather(self, number_type: pl.DataType) -> pl.DataFrame:
-        batches, size = [], 0.0
+        batches, size, used = [], 0.0, list(map(str, self._positions.values()))
         for batch in self.header.grid.batches(self._request):
             if not self.header.grid.typed and pl.String in batch.dtypes:
                 text = cs.string().str.strip_chars()
@@ -132,8 +126,8 @@ class Table:
             batch = batch.cast(
                 {str(at): number_type for at in self._request.numbers if batch[str(at)].dtype != number_type}
             )
-            if all(column.has_nulls() for column in batch.drop(LINE)):
-                batch = batch.filter(~pl.all_horizontal(pl.exclude(LINE).is_null()))
+            if all(column.has_nulls() for column in batch[used]):
+                batch = batch.filter(~pl.all_horizontal(pl.col(used).is_null()))
             batches.append(batch)
             size += batches[-1].estimated_size()
             require_memory(3 * size, self.name)
@@ -168,7 +162,7 @@ class Table:
         Read `quietly`, no cell is a fault, and those that hold no number are NaN.
         """
         column = self._column(field)
-        parsed = numerals.parse_numbers(column, self._decimal_marks) if column.dtype == pl.String else None
+        parsed = numerals.parse_numbers(column, lambda: self._decimal_marks) if column.dtype == pl.String else None
         values = (column if parsed is None else parsed["number"]).to_numpy()
 
         def cause(row: int) -> str:
@@ -185,21 +179,32 @@ class Table:
 
     def labels(self, *fields: str, optional: Flags | bool = False) -> Coded:
         """Columns that share one set of labels. A blank cell is a fault, except in the `optional` rows."""
-        columns = [_whole(self._column(field)) for field in fields]
-        meant_as_text = self.header.grid.typed and not any(column.dtype.is_numeric() for column in columns)
-        coded = (not meant_as_text and _integer_labels(columns)) or self._text_labels(columns, meant_as_text)
+        columns, typed = list(map(self._column, fields)), self.header.grid.typed
+        coded = code_labels(columns, typed=typed)
+        if not typed or any(column.dtype.is_numeric() for column in columns):
+            self._report_twins(coded)
         for field, codes in zip(fields, coded.codes, strict=True):
             if codes.max() == NONE:
                 self.report((codes == NONE) & ~np.asarray(optional), f"the {field} is missing. Fill in the cell.")
         return coded
 
-    def flags(self, field: str) -> Flags:
+    def flags(self, field: str, *, quietly: bool = False) -> Flags:
         """A column of yes and no, where a blank is no."""
         labels, (codes,), _ = self.labels(field, optional=True)
         meanings = np.array([_TRUTH.get(str(label).lower(), -1) for label in labels] + [0], np.int8)
         meaning = meanings[np.minimum(codes, len(labels))]
-        self.report(meaning < 0, lambda row: f"{field} is {labels[int(codes[row])]!r}. Write true or false, or 1 or 0.")
+        if not quietly:
+            self.report(
+                meaning < 0, lambda row: f"{field} is {labels[int(codes[row])]!r}. Write true or false, or 1 or 0."
+            )
         return np.asarray(meaning > 0)
+
+    def _report_twins(self, coded: Coded) -> None:
+        texts = coded.labels if coded.labels and isinstance(coded.labels[0], str) else ()
+        for text, twin in names.whole_number_twins(texts)[: Problems.MOST_OF_A_KIND]:
+            if text not in coded.exact:
+                rows = np.any([codes == texts.index(text) for codes in coded.codes], axis=0)
+                self.report(rows, f"{text!r} and {twin!r} would be two labels. Write them alike, or rename one.")
 
     def _column(self, field: str) -> pl.Series:
         return self._frame[str(self._positions[field])]
@@ -207,75 +212,3 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> str:
         return numerals.decimal_marks(self._frame[str(at)] for at in self._request.numbers)
-
-    def _text_labels(self, columns: list[pl.Series], meant_as_text: bool) -> Coded:
-        if any(column.dtype.is_nested() or column.dtype == pl.Object for column in columns):
-            return _object_labels(columns)
-        typed = self.header.grid.typed
-        alike = isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)
-        cells = pl.concat(column if alike else column.cast(pl.String) for column in columns)
-        distinct = cells.drop_nulls().unique(maintain_order=True).cast(pl.String)
-        if not alike:
-            cells = cells.cast(pl.Enum(distinct))
-        read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.to_list()]
-        texts = list(dict.fromkeys(text for text, _ in read if text is not None))
-        exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
-        labels = texts if meant_as_text or exact else names.typed_labels(texts)
-        labels = sorted(labels) if labels and isinstance(labels[0], int) else labels
-        position = {str(label): at for at, label in enumerate(labels)}
-        physical = distinct.cast(cells.dtype).to_physical().to_numpy()
-        positions = np.zeros(int(physical.max(initial=0)) + 1, np.uint32)
-        positions[physical] = [NONE if text is None else position[text] for text, _ in read]
-        codes = pl.Series(positions).gather(cells.to_physical()).fill_null(NONE).to_numpy()
-        for text, twin in [] if meant_as_text else names.whole_number_twins(texts):
-            if text not in exact:
-                rows = (codes == position[text]).reshape(len(columns), -1).any(axis=0)
-                self.report(rows, f"{text!r} and {twin!r} would be two labels. Write them alike, or rename one.")
-        return Coded(labels, np.split(codes, len(columns)), exact)
-
-
-def _whole(column: pl.Series) -> pl.Series:
-    """Data frames turn integers into floats wherever a cell is missing."""
-    if not column.dtype.is_float():
-        return column
-    column = column.fill_nan(None)
-    return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
-
-
-def _object_labels(columns: list[pl.Series]) -> Coded:
-    """Labels such as tuples, which a polars frame holds as lists or structs."""
-
-    def hashable(cell: Any) -> Any:
-        parts = list(cell.values()) if isinstance(cell, dict) else cell
-        return tuple(map(hashable, parts)) if isinstance(parts, list) else cell
-
-    seen: dict[Any, int] = {}
-    cells = [map(hashable, column.to_list()) for column in columns]
-    codes = [[NONE if cell is None else seen.setdefault(cell, len(seen)) for cell in column] for column in cells]
-    return Coded(list(seen), list(np.array(codes, np.uint32)))
-
-
-def _integer_labels(columns: list[pl.Series]) -> Coded | None:
-    """Without a Python object for each label, if all the cells are plain integers."""
-    numbers = []
-    for column in columns:
-        if column.dtype == pl.String:
-            if any(cells.str.contains("^(0.|[^0-9-]|-0)").any() for cells in (column.head(100), column)):
-                return None
-            column = column.cast(pl.Int64, strict=False)
-        if not column.dtype.is_integer() or column.has_nulls() or column.dtype in (pl.UInt64, pl.Int128):
-            return None
-        numbers.append(column.to_numpy())
-    low, high = min(int(cells.min()) for cells in numbers), max(int(cells.max()) for cells in numbers)
-    if low < 0 or high > 4 * len(numbers[0]) + 1000:
-        labels, codes = np.unique(np.concatenate(numbers), return_inverse=True)
-        return Coded(labels.tolist(), np.split(codes.astype(np.uint32), len(columns)))
-    used = np.zeros(high + 1, bool)
-    for cells in numbers[0][::13], *numbers:  # A sample usually meets every label.
-        if not used[low:].all():
-            used[cells] = True
-    if used[low:].all():
-        shifted = [cells - low if low else cells for cells in numbers]
-        return Coded(range(low, high + 1), [cells.astype(np.uint32, copy=False) for cells in shifted])
-    rank = offsets(used)
-    return Coded(np.flatnonzero(used).tolist(), [rank[cells] for cells in numbers])

@@ -55,7 +55,7 @@ def named_columns(header: Header, labels: Iterable[Any]) -> tuple[dict[int, str]
 
 def fits(header: Header) -> bool:
     """Whether some column is named after one of the first few states."""
-    if "state" not in header.matches or "next_state" in header.matches:
+    if "state" not in header.matches or header.matches.keys() >= {"next_state", "probability"}:
         return False
     cells = sample_of(header.grid, header.skip, header.matches["state"][0])
     return bool(named_columns(header, filter(None, (names.from_cell(cell)[0] for cell in cells)))[0])
@@ -88,10 +88,10 @@ def matrix(table: Table, positions: Iterable[int], *, quietly: bool = False) -> 
 def read_wide(header: Header, terminal: Any, problems: Problems) -> tuple[Table, Transitions, Collection[Any]]:
     keys = Table(header, {"state": FIELDS["state"]})
     known, unknown = named_columns(header, keys.labels("state").labels)
-    if not known:
-        raise header.missing("next_state", ", or have a column of probabilities named after each state")
     fields = {name: FIELDS[name] for name in ("state", "action", *PAYOFFS)}
     columns = known | _terminal_columns(header, fields, known, unknown, terminal)
+    if not columns:
+        raise header.missing("next_state", ", or have a column of probabilities named after each state")
     table = read_columns(header, fields, columns, problems)
     acting, (state,), exact = table.labels("state")
     actions, (action,), _ = table.labels("action") if "action" in table else one_action(table)
@@ -125,7 +125,7 @@ def _terminal_columns(
     if terminal is not None:
         listed = [terminal] if isinstance(terminal, str | int) else terminal
         return {at: text for at, text in named_columns(header, [*known.values(), *listed])[0].items() if at in unknown}
-    if not unknown:
+    if not known or not unknown:
         return {}
     table = read_columns(header, fields, known | unknown, Problems())
     short = 1 - matrix(table, known, quietly=True).sum(axis=1)

@@ -157,5 +157,5 @@ def _remedy(draft: Draft, pair: int) -> str:
     for other in draft.actions.take(draft.action[draft.first_pair[state] : draft.first_pair[state + 1]][:1000]):
         if other != own and outline(str(other)) == outline(str(own)):
             return f"The state also has the action {other!r}; if they are one, spell them alike."
-    rounded = " If they were only rounded, use --rescale (rescale=True)." if draft.locate and not draft.rescale else ""
+    rounded = " If they are rounded, or percentages, use --rescale." if draft.locate and not draft.rescale else ""
     return f"Correct them, or add the missing outcome.{rounded}"

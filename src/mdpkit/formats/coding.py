@@ -1,0 +1,97 @@
+"""Turn columns of labels into a list of the distinct ones, and each row's position in it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mdpkit.arrays import NONE, Indices, offsets
+from mdpkit.formats import names
+
+
+class Coded(NamedTuple):
+    """Distinct labels, and for each column the position of each row's label among them, or NONE for a blank.
+
+    Integers are sorted, and other labels are in order of first appearance, column by column. The `exact` ones were
+    written so as to leave no doubt.
+    """
+
+    labels: Sequence[Any]
+    codes: list[Indices]
+    exact: frozenset[str] = frozenset()
+
+
+def code_labels(columns: list[pl.Series], *, typed: bool) -> Coded:
+    """Text in `typed` columns is exactly what was meant. In others it is tidied, and may stand for integers."""
+    columns = list(map(_whole, columns))
+    if any(column.dtype.is_nested() or column.dtype == pl.Object for column in columns):
+        return _object_labels(columns)
+    meant_as_text = typed and not any(column.dtype.is_numeric() for column in columns)
+    return (not meant_as_text and _integer_labels(columns)) or _text_labels(columns, typed, meant_as_text)
+
+
+def _text_labels(columns: list[pl.Series], typed: bool, meant_as_text: bool) -> Coded:
+    alike = isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)
+    cells = pl.concat(column if alike else column.cast(pl.String) for column in columns)
+    distinct = cells.drop_nulls().unique(maintain_order=True).cast(pl.String)
+    if not alike:
+        cells = cells.cast(pl.Enum(distinct))
+    read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.to_list()]
+    texts = list(dict.fromkeys(text for text, _ in read if text is not None))
+    exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
+    labels = texts if meant_as_text or exact else names.typed_labels(texts)
+    labels = sorted(labels) if labels and isinstance(labels[0], int) else labels
+    position = {str(label): at for at, label in enumerate(labels)}
+    physical = distinct.cast(cells.dtype).to_physical().to_numpy()
+    positions = np.zeros(int(physical.max(initial=0)) + 1, np.uint32)
+    positions[physical] = [NONE if text is None else position[text] for text, _ in read]
+    codes = pl.Series(positions).gather(cells.to_physical()).fill_null(NONE).to_numpy()
+    return Coded(labels, np.split(codes, len(columns)), exact)
+
+
+def _whole(column: pl.Series) -> pl.Series:
+    """Data frames turn integers into floats wherever a cell is missing."""
+    if not column.dtype.is_float():
+        return column
+    column = column.fill_nan(None)
+    return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
+
+
+def _object_labels(columns: list[pl.Series]) -> Coded:
+    """Labels such as tuples, which a polars frame holds as lists or structs."""
+
+    def hashable(cell: Any) -> Any:
+        parts = list(cell.values()) if isinstance(cell, dict) else cell
+        return tuple(map(hashable, parts)) if isinstance(parts, list) else cell
+
+    seen: dict[Any, int] = {}
+    cells = [map(hashable, column.to_list()) for column in columns]
+    codes = [[NONE if cell is None else seen.setdefault(cell, len(seen)) for cell in column] for column in cells]
+    return Coded(list(seen), list(np.array(codes, np.uint32)))
+
+
+def _integer_labels(columns: list[pl.Series]) -> Coded | None:
+    """Without a Python object for each label, if all the cells are plain integers."""
+    numbers = []
+    for column in columns:
+        if column.dtype == pl.String:
+            if any(cells.str.contains("^(0.|[^0-9-]|-0)").any() for cells in (column.head(100), column)):
+                return None
+            column = column.cast(pl.Int64, strict=False)
+        if not column.dtype.is_integer() or column.has_nulls() or column.dtype in (pl.UInt64, pl.Int128):
+            return None
+        numbers.append(column.to_numpy())
+    low, high = min(int(cells.min()) for cells in numbers), max(int(cells.max()) for cells in numbers)
+    if low < 0 or high > 4 * len(numbers[0]) + 1000:
+        labels, codes = np.unique(np.concatenate(numbers), return_inverse=True)
+        return Coded(labels.tolist(), np.split(codes.astype(np.uint32), len(columns)))
+    used = np.zeros(high + 1, bool)
+    for cells in numbers[0][::13], *numbers:  # A sample usually meets every label.
+        if not used[low:].all():
+            used[cells] = True
+    if used[low:].all():
+        shifted = [cells - low if low else cells for cells in numbers]
+        return Coded(range(low, high + 1), [cells.astype(np.uint32, copy=False) for cells in shifted])
+    rank = offsets(used)
+    return Coded(np.flatnonzero(used).tolist(), [rank[cells] for cells in numbers])
