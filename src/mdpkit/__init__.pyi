@@ -1,4 +1,5 @@
 from . import bandits as bandits
+from . import gallery as gallery
 from . import plots as plots
 from .errors import ModelError as ModelError
 from .errors import NotCertified as NotCertified
@@ -7,8 +8,8 @@ from .formats.policy_table import read_policy as read_policy
 from .formats.read import read as read
 from .formats.write import write as write
 from .model.mdp import MDP as MDP
-from .planning.chains import expected_steps as expected_steps
-from .planning.chains import long_run_distribution as long_run_distribution
+from .planning.long_run import expected_steps as expected_steps
+from .planning.long_run import long_run_distribution as long_run_distribution
 from .planning.objectives import Average as Average
 from .planning.objectives import Discounted as Discounted
 from .planning.objectives import Horizon as Horizon
@@ -17,3 +18,4 @@ from .planning.objectives import Total as Total
 from .planning.solution import Solution as Solution
 from .planning.solve import evaluate as evaluate
 from .planning.solve import solve as solve
+from .worlds.maze import Maze as Maze

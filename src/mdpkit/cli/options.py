@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mdpkit.formats.header import Columns
     from mdpkit.model.mdp import MDP
     from mdpkit.planning.objectives import Objective
+    from mdpkit.worlds.maze import Maze
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -32,7 +33,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def call(**given: Any) -> None:
-        built = {name: group(*(given.pop(field.name) for field in fields(group))) for name, group in groups.items()}
+        built = {name: group(**{f.name: given.pop(f.name) for f in fields(group)}) for name, group in groups.items()}
         command(**built, **given)
 
     call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
@@ -56,12 +57,37 @@ def parse_columns(text: str | None) -> "Columns":
     return {name.strip(): heading.strip() or None for name, _, heading in parts}
 
 
-_SOURCES = "A CSV, Excel, Parquet, DRN or .tra file; - for standard input; example:machine; or gym:FrozenLake-v1."
+@dataclass(frozen=True, kw_only=True)
+class MazeOptions:
+    slip: Annotated[float | None, text_option("P", "In a maze: the chance of moving sideways. [default: 0]")] = None
+    step_reward: Annotated[float | None, text_option("R", "In a maze: earned by every move. [default: 0]")] = None
+    gate_reward: Annotated[float | None, text_option("R", "In a maze: earned at a gate. [default: 1]")] = None
+    pit_reward: Annotated[float | None, text_option("R", "In a maze: earned in a pit. [default: -1]")] = None
+    diagonal: Annotated[bool, Option("--diagonal", help="In a maze: allow diagonal moves.")] = False
+    gate: Annotated[str | None, text_option("ROW,COLUMN", "In a maze: the gate, in place of those drawn.")] = None
+
+    def model_of(self, maze: "Maze", start: str | None = None) -> "MDP":
+        from mdpkit.worlds.cells import parse_cell
+
+        settings: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(MazeOptions)}
+        settings["start"] = start
+        for name in "gate", "start":
+            if (text := settings[name]) is not None:
+                settings[name] = parse_cell(text)
+                if settings[name] is None:
+                    raise ModelError(f"--{name} is {text!r}. Write ROW,COLUMN, counted from 0 at the top left.")
+        return maze.to_mdp(**{name: value for name, value in settings.items() if value is not None})
+
+
+_SOURCES = (
+    "A CSV, Excel, Parquet, DRN, .tra or maze file; - for standard input; example:machine; gallery:gambler; "
+    "or gym:FrozenLake-v1."
+)
 _COLUMNS = "Headings, as in state=From,next_state=To; or, with no header, all the columns: state,action,next_state,..."
 
 
 @dataclass(frozen=True)
-class ModelOptions:
+class ModelOptions(MazeOptions):
     source: Annotated[str, Argument(metavar="MODEL", help=_SOURCES, show_default=False)]
     rewards: Annotated[str | None, text_option("FILE", "Rewards by state, by pair or by transition.")] = None
     reward_model: Annotated[str | None, text_option("NAME", "The rewards to use in a DRN file or workbook.")] = None
@@ -74,8 +100,22 @@ class ModelOptions:
 
     def load(self, *, need_rewards: bool = True) -> "MDP":
         """The one place where a command's argument becomes a model."""
+        from mdpkit.formats.source import Source
+        from mdpkit.worlds.drawings import holds_maze
+
         kind, colon, name = self.source.partition(":")
         with terminal.Status(f"Reading {self.source}"):
+            if (colon and kind == "maze") or holds_maze(Source(self.source, self.encoding)):
+                from mdpkit.worlds.maze import Maze
+
+                self._refuse_file_options()
+                return self.model_of(Maze.read(self.source.removeprefix("maze:")))
+            self._refuse([field.name for field in fields(MazeOptions)], "mazes")
+            if colon and kind == "gallery":
+                from mdpkit.gallery import load
+
+                self._refuse_file_options()
+                return load(name)
             if colon and kind == "gym":
                 self._refuse_file_options()
                 return _from_gymnasium(name)
@@ -89,7 +129,7 @@ class ModelOptions:
         """All the files that loading may read."""
         from mdpkit.formats.source import companions
 
-        return [self.source, self.rewards, *companions(self.source).values()]
+        return [self.source.removeprefix("maze:"), self.rewards, *companions(self.source).values()]
 
     def _read(self, path: str, need_rewards: bool) -> "MDP":
         from mdpkit.formats.read import read
@@ -110,9 +150,12 @@ class ModelOptions:
         )
 
     def _refuse_file_options(self) -> None:
-        for field in fields(self)[1:]:
-            if getattr(self, field.name):
-                raise ModelError(f"--{field.name.replace('_', '-')} is for files, and {self.source} is not one.")
+        self._refuse([field.name for field in fields(self) if not field.kw_only][1:], "files of transitions")
+
+    def _refuse(self, names: list[str], kind: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None and getattr(self, name) is not False:
+                raise ModelError(f"--{name.replace('_', '-')} is for {kind}, and {self.source} is not one.")
 
 
 def _from_gymnasium(name: str) -> "MDP":

@@ -1,0 +1,280 @@
+"""Well-known models, each a function of its parameters. On the command line: gallery:gambler:heads=0.25,goal=50.
+
+Examples with a number are from Sutton and Barto, "Reinforcement Learning: An Introduction", second edition.
+
+>>> import mdpkit as mk
+>>> round(mk.solve(mk.gallery.gambler(heads=0.4), mk.Total()).value(50), 6)
+0.4
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from mdpkit.arrays import Floats, Integers, offsets
+from mdpkit.errors import ModelError
+from mdpkit.memory import require_memory
+from mdpkit.model.assemble import Draft
+from mdpkit.model.labels import Labels
+from mdpkit.model.mdp import MDP
+from mdpkit.model.transitions import from_rows
+from mdpkit.planning.objectives import Discounted, Total
+from mdpkit.worlds.cells import STRAIGHT, Cells
+from mdpkit.worlds.maze import walk
+
+Parameters = ParamSpec("Parameters")
+
+MODELS: dict[str, Callable[..., MDP]] = {}
+"""Each model's function, by name."""
+
+OBJECTIVES: dict[str, Discounted | Total] = {}
+"""The objective with which each model is usually set."""
+
+
+def load(description: str) -> MDP:
+    """The model that a text such as "forest" or "forest:ages=10,fire=0.05" describes."""
+    name, _, settings = description.replace(" ", "").partition(":")
+    if (build := MODELS.get(name.replace("-", "_"))) is None:
+        raise ModelError(f"The gallery has no model {name!r}. Choose from {', '.join(MODELS)}.")
+    known, given = inspect.signature(build).parameters, {}
+    for setting in filter(None, settings.split(",")):
+        key, _, text = setting.partition("=")
+        if (key := key.replace("-", "_")) not in known:
+            defaults = ",".join(f"{key}={parameter.default}" for key, parameter in known.items())
+            raise ModelError(f"{name} has no parameter {key!r}. Its defaults are {name}:{defaults}.")
+        try:
+            given[key] = int(text) if text.isdecimal() else float(text)
+        except ValueError:
+            raise ModelError(f"{name}: {key} is {text!r}. Give a number, as in {key}={known[key].default}.") from None
+    return build(**given)
+
+
+def _exhibit(
+    objective: Discounted | Total, **limits: tuple[float, float]
+) -> Callable[[Callable[Parameters, MDP]], Callable[Parameters, MDP]]:
+    """List a model, and hold its parameters to their annotated types and to their `limits`."""
+
+    def listed(build: Callable[Parameters, MDP]) -> Callable[Parameters, MDP]:
+        @wraps(build)
+        def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> MDP:
+            for key, value in inspect.signature(build).bind(*arguments, **keywords).arguments.items():
+                whole, (low, high) = build.__annotations__[key] is int, limits.get(key, (-1e100, 1e100))
+                if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+                    wanted = f"a {'whole ' * whole}number from {low:,} to {high:,}"
+                    raise ModelError(f"{build.__name__}: {key} is {value!r}. It must be {wanted}.")
+            return build(*arguments, **keywords)
+
+        MODELS[build.__name__], OBJECTIVES[build.__name__] = checked, objective
+        return checked
+
+    return listed
+
+
+_CHANCE = (0, 1)
+
+
+@_exhibit(Discounted(0.5), length=(3, 1_000_000))
+def chain(length: int = 6, left_prize: float = 12, right_prize: float = 2) -> MDP:
+    """States "s1" to "s6" in a row. Entering either end earns its prize and stops."""
+    prize = {1: left_prize, length: right_prize}
+    rows = [
+        (f"s{place}", action, f"s{target}", 1, prize.get(target, 0))
+        for place in range(2, length)
+        for action, target in (("left", place - 1), ("right", place + 1))
+    ]
+    return _from_rows(rows, [f"s{place}" for place in range(1, length + 1)], start=(length - 1) // 2)
+
+
+@_exhibit(Total(), size=(2, 4000))
+def gridworld_4x4(size: int = 4, step_reward: float = -1) -> MDP:
+    """Example 4.1: every move costs 1, until the top left or bottom right corner."""
+    cells = Cells(np.ones((size, size), bool))
+    corners, acting = np.array([0, len(cells) - 1], np.uint32), np.ones(len(cells), bool)
+    acting[corners] = False
+    draft = walk(cells, STRAIGHT, acting, np.zeros(len(cells)), step_reward, slip=0)
+    return MDP(draft, start=acting / acting.sum(), sets={"gate": corners})
+
+
+@_exhibit(Discounted(0.9))
+def gridworld_5x5(a_reward: float = 10, b_reward: float = 5, bump_reward: float = -1) -> MDP:
+    """Example 3.5: every move from A (0, 1) jumps to (4, 1), and from B (0, 3) to (2, 3). It never ends."""
+    cells = Cells(np.ones((5, 5), bool))
+    draft = walk(cells, STRAIGHT, np.ones(25, bool), np.zeros(25), 0, slip=0)
+    successor = draft.successor.reshape(5, 5, 4)
+    rewards = np.where(successor == cells.number[..., None], float(bump_reward), 0)
+    successor[0, 1], rewards[0, 1] = cells.number[4, 1], a_reward
+    successor[0, 3], rewards[0, 3] = cells.number[2, 3], b_reward
+    return MDP(replace(draft, successor=successor.ravel(), rewards=rewards.ravel()), start=np.full(25, 1 / 25))
+
+
+@_exhibit(Total(), heads=_CHANCE, goal=(2, 10_000), least_stake=(0, 1))
+def gambler(heads: float = 0.4, goal: int = 100, least_stake: int = 0) -> MDP:
+    """Example 4.3: stake part of the capital on a coin, and earn 1 on reaching `goal`. A stake of 0 only delays."""
+    capital = np.arange(goal + 1)
+    most = np.minimum(capital, goal - capital)[:, None]
+    state, stake = np.nonzero((capital <= most) & (capital >= least_stake) & (most > 0))
+    successor = np.stack([state + stake, state - stake], axis=1)
+    draft = _draft(Labels(range(goal + 1)), state, stake, successor, [heads, 1 - heads], successor == goal)
+    return MDP(draft, start=(capital == goal // 2).astype(float))
+
+
+@_exhibit(
+    Discounted(0.9),
+    cars=(1, 100),
+    most_moved=(0, 100),
+    **dict.fromkeys(("first_requests", "second_requests", "first_returns", "second_returns"), (0, 500)),
+)
+def car_rental(
+    cars: int = 20,
+    most_moved: int = 5,
+    rent: float = 10,
+    move_cost: float = 2,
+    first_requests: float = 3,
+    second_requests: float = 4,
+    first_returns: float = 3,
+    second_returns: float = 2,
+) -> MDP:
+    """Example 4.2, Jack's: the state is the cars at two sites, and the action moves some from the first overnight.
+
+    Requests and returns are Poisson, with their tails kept. Cars beyond `cars` at a site are lost. A day's reward is
+    the expected one.
+    """
+    cells, moves = Cells(np.ones((cars + 1, cars + 1), bool)), np.arange(-most_moved, most_moved + 1)
+    state, choice = np.nonzero((moves <= cells.rows[:, None]) & (-moves <= cells.columns[:, None]))
+    require_memory(24 * len(state) * len(cells), "The model")
+    moved = moves[choice]
+    first, second = np.minimum(cells.rows[state] - moved, cars), np.minimum(cells.columns[state] + moved, cars)
+    first_rented, first_evening = _rental_day(cars, first_requests, first_returns)
+    second_rented, second_evening = _rental_day(cars, second_requests, second_returns)
+    probability = (first_evening[first, :, None] * second_evening[second, None, :]).reshape(len(state), -1)
+    rewards = rent * (first_rented[first] + second_rented[second]) - move_cost * np.abs(moved)
+    draft = _draft(cells, state, moved, cells.number.ravel(), probability, rewards)
+    return MDP(draft, start=np.full(len(cells), 1 / len(cells)))
+
+
+def _rental_day(cars: int, requests: float, returns: float) -> tuple[Floats, Floats]:
+    """By a site's cars in the morning: the mean number rented, and the distribution of its cars in the evening."""
+    renting, returning = np.zeros((2, cars + 1, cars + 1))
+    for present in range(cars + 1):
+        renting[present, : present + 1] = _capped_poisson(requests, present)[::-1]
+        returning[present, present:] = _capped_poisson(returns, cars - present)
+    count = np.arange(cars + 1)
+    return count - renting @ count, renting @ returning
+
+
+@_exhibit(Discounted(0.9), stays_high=_CHANCE, stays_low=_CHANCE)
+def recycling_robot(
+    stays_high: float = 0.7,
+    stays_low: float = 0.4,
+    search_reward: float = 4,
+    wait_reward: float = 1,
+    rescue_reward: float = -3,
+) -> MDP:
+    """Example 3.3: searching for cans drains the battery, and a robot that runs flat must be rescued."""
+    rows = [
+        ("high", "search", "high", stays_high, search_reward),
+        ("high", "search", "low", 1 - stays_high, search_reward),
+        ("high", "wait", "high", 1, wait_reward),
+        ("low", "search", "low", stays_low, search_reward),
+        ("low", "search", "high", 1 - stays_low, rescue_reward),
+        ("low", "wait", "low", 1, wait_reward),
+        ("low", "recharge", "high", 1, 0),
+    ]
+    return _from_rows(rows, ["high", "low"])
+
+
+@_exhibit(Discounted(0.9), ages=(2, 10_000_000), fire=_CHANCE)
+def forest(ages: int = 3, fire: float = 0.1, wait_reward: float = 4, cut_reward: float = 2) -> MDP:
+    """Wait, at the risk of a fire, or cut for 1. The oldest forest pays `wait_reward` or `cut_reward` instead."""
+    age, cut = np.divmod(np.arange(2 * ages), 2)
+    successor = np.stack([np.where(cut, 0, np.minimum(age + 1, ages - 1)), 0 * age], axis=1)
+    probability = np.array([[1 - fire, fire], [1, 0]])[cut]
+    rewards = np.where(age == ages - 1, np.where(cut, cut_reward, wait_reward), cut * (age > 0))
+    draft = _draft(Labels(range(ages)), age, cut, successor, probability, rewards)
+    return MDP(replace(draft, actions=Labels(["wait", "cut"])), start=np.eye(1, ages)[0])
+
+
+@_exhibit(Discounted(0.95), levels=(2, 1_000_000), wear=_CHANCE)
+def machine_replacement(levels: int = 10, wear: float = 0.3, income: float = 10, price: float = 25) -> MDP:
+    """A machine's income falls to 0 as it wears from level 0 to the last. Replacing it takes a period, and `price`."""
+    rows: list[tuple[Any, ...]] = []
+    for level in range(levels):
+        earned = income * (1 - level / (levels - 1))
+        rows += [
+            (level, "keep", level, 1 - wear, earned),
+            (level, "keep", min(level + 1, levels - 1), wear, earned),
+            (level, "replace", 0, 1, -price),
+        ]
+    return _from_rows(rows, range(levels))
+
+
+@_exhibit(Discounted(0.95), capacity=(1, 2000), demand=(0, 500))
+def inventory(
+    capacity: int = 20,
+    demand: float = 4,
+    price: float = 8,
+    unit_cost: float = 3,
+    order_cost: float = 10,
+    holding_cost: float = 0.5,
+) -> MDP:
+    """Order stock, which comes at once, against Poisson demand. Unmet demand is lost; what is left costs to hold."""
+    levels = np.arange(capacity + 1)
+    stock, order = np.nonzero(levels[:, None] + levels <= capacity)
+    require_memory(48 * len(stock) * len(levels), "The model")
+    leaving = np.array([np.pad(_capped_poisson(demand, full)[::-1], (0, capacity - full)) for full in levels.tolist()])
+    sold = (stock + order)[:, None] - levels
+    rewards = price * sold - holding_cost * levels - (unit_cost * order + order_cost * (order > 0))[:, None]
+    draft = _draft(Labels(range(capacity + 1)), stock, order, levels, leaving[stock + order], rewards)
+    return MDP(draft, start=np.eye(1, capacity + 1)[0])
+
+
+@_exhibit(Discounted(0.9), span=(1, 100_000), warming=_CHANCE, cooling=_CHANCE)
+def thermostat(
+    target: int = 20, span: int = 5, warming: float = 0.8, cooling: float = 0.6, fuel_cost: float = 1.5
+) -> MDP:
+    """A room, for ever: heating may add a degree and idling may lose one. Each degree off `target` costs 1 a step."""
+    degrees = range(target - span, target + span + 1)
+    rows = [
+        (now, action, then, probability, -abs(now - target) - cost)
+        for now in degrees
+        for action, changed, chance, cost in (
+            ("off", max(now - 1, degrees[0]), cooling, 0),
+            ("heat", min(now + 1, degrees[-1]), warming, fuel_cost),
+        )
+        for then, probability in ((changed, chance), (now, 1 - chance))
+    ]
+    return _from_rows(rows, degrees)
+
+
+def _capped_poisson(mean: float, cap: int) -> Floats:
+    """The distribution of the lesser of a Poisson count and `cap`."""
+    masses = np.cumprod(np.append(math.exp(-mean), mean / np.arange(1, cap + 4 * int(mean) + 60)))
+    return np.append(masses[:cap], masses[cap:].sum())
+
+
+def _from_rows(rows: Iterable[tuple[Any, ...]], states: Iterable[Any], start: int = 0) -> MDP:
+    draft = from_rows(rows, states=states).draft()
+    return MDP(draft, start=np.eye(1, len(draft.states), start)[0])
+
+
+def _draft(states: Labels, state: Integers, action: Integers, successor: Any, probability: Any, rewards: Any) -> Draft:
+    """From each pair's state and numbered action, and a row of outcomes for each pair (or one for all of them)."""
+    successor, probability = np.broadcast_arrays(successor, probability)
+    lowest = int(action.min())
+    return Draft(
+        states,
+        Labels(range(lowest, int(action.max()) + 1)),
+        offsets(np.bincount(state, minlength=len(states))),
+        action - lowest,
+        offsets(np.full(len(state), successor.shape[1])),
+        successor.astype(np.uint32).ravel(),
+        probability.astype(float).ravel(),
+        rewards.astype(float).ravel(),
+        rewards_by_outcome=rewards.ndim == 2,
+    )

@@ -1,0 +1,1 @@
+"""Worlds on a grid: mazes, their files, and routes through them."""

@@ -1,0 +1,172 @@
+"""A maze, and the model of walking through it."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdpkit.arrays import Flags, Floats, offsets, read_only
+from mdpkit.errors import ModelError
+from mdpkit.files import PathLike
+from mdpkit.formats.source import Source
+from mdpkit.memory import require_memory
+from mdpkit.model.assemble import Draft
+from mdpkit.model.labels import Labels
+from mdpkit.model.mdp import MDP
+from mdpkit.worlds.carving import carve
+from mdpkit.worlds.cells import MOVES, STRAIGHT, Cell, Cells
+from mdpkit.worlds.drawings import FLOOR, GATE, PIT, START, WALL, Grid, parse_grid
+
+if TYPE_CHECKING:
+    from mdpkit.planning.solution import Solution
+
+
+class Maze:
+    """A grid of walls (#), floor (.), a start (S), gates (G) and fire pits (F). `str(maze)` draws it.
+
+    Cells are `(row, column)`, counted from 0 at the top left.
+
+    >>> import mdpkit as mk
+    >>> model = mk.Maze.parse("F.S.G").to_mdp()
+    >>> mk.solve(model, mk.Discounted(0.9)).action((0, 2))
+    'right'
+    """
+
+    def __init__(self, grid: Grid, name: str = "The maze") -> None:
+        self._grid, self._name = read_only(grid), name
+
+    @classmethod
+    def read(cls, path: PathLike) -> Maze:
+        """Read a drawing or a Moving AI map. The path "-" is standard input."""
+        source = Source(path)
+        return cls(parse_grid("".join(source.text()), source.name), source.name)
+
+    @classmethod
+    def parse(cls, text: str) -> Maze:
+        """As `read`, from a string, which may be indented."""
+        return cls(parse_grid(text, "The maze"))
+
+    @classmethod
+    def random(cls, rows: int = 11, columns: int = 21, *, seed: int = 0, loops: float = 0.1, pits: float = 0.1) -> Maze:
+        """A maze in which every cell has a route to the gate.
+
+        `loops` and `pits` are the shares of the walls between neighbouring rooms that become floor and fire.
+        """
+        return cls(carve(rows, columns, seed, loops, pits))
+
+    @property
+    def shape(self) -> Cell:
+        return self._grid.shape[0], self._grid.shape[1]
+
+    @property
+    def start(self) -> Cell | None:
+        return next(iter(self._all(START)), None)
+
+    @property
+    def gates(self) -> list[Cell]:
+        return self._all(GATE)
+
+    @property
+    def pits(self) -> list[Cell]:
+        return self._all(PIT)
+
+    def to_mdp(
+        self,
+        *,
+        slip: float = 0,
+        step_reward: float = 0,
+        gate_reward: float = 1,
+        pit_reward: float = -1,
+        diagonal: bool = False,
+        gate: Cell | None = None,
+        start: Cell | None = None,
+    ) -> MDP:
+        """The model whose states are the open cells, with the named sets "gate" and "pit".
+
+        Args:
+            slip: The probability of moving at a right angle to the aim, split between the two sides.
+            step_reward: Earned by every move, also by a bump into a wall, which stays put.
+            gate_reward: Added on entering a gate, which ends the episode.
+            pit_reward: Added on entering a pit, which ends the episode.
+            diagonal: Add "up-left" and three more actions, which earn √2 × `step_reward` and cut no corner.
+            gate: The one gate, in place of those drawn.
+            start: The start, in place of the one drawn.
+        """
+        if not (isinstance(slip, Real) and 0 <= slip <= 1):
+            raise ModelError(f"slip is {slip!r}. It must be a probability, from 0 to 1.")
+        for name, reward in ("step_reward", step_reward), ("gate_reward", gate_reward), ("pit_reward", pit_reward):
+            if not (isinstance(reward, Real) and math.isfinite(reward)):
+                raise ModelError(f"{name} is {reward!r}. It must be a finite number.")
+        moves = MOVES if diagonal else STRAIGHT
+        require_memory(np.count_nonzero(self._grid != WALL) * len(moves) * (100 if slip else 40), self._name)
+
+        cells = Cells(self._grid != WALL)
+        kind = self._grid[cells.is_open]
+        if gate is not None:
+            kind[kind == GATE] = FLOOR
+            kind[self._position(cells, gate, "gate")] = GATE
+        if GATE not in kind:
+            raise ModelError(f"{self._name} has no gate. Draw a G, or give gate=(row, column) (--gate ROW,COLUMN).")
+        origin, distribution = self.start if start is None else start, None
+        if origin is not None:
+            distribution = np.zeros(len(cells))
+            distribution[self._position(cells, origin, "start")] = 1
+
+        gates, pits = kind == GATE, kind == PIT
+        prize = gates * float(gate_reward) + pits * float(pit_reward)
+        sets = {"gate": np.flatnonzero(gates).astype(np.uint32), "pit": np.flatnonzero(pits).astype(np.uint32)}
+        draft = walk(cells, moves, ~(gates | pits), prize, float(step_reward), float(slip))
+        return MDP(draft, start=distribution, sets=sets)
+
+    def route(self, solution: Solution, start: Cell | None = None) -> list[Cell] | None:
+        """The cells through which the policy goes from the start to a gate, or None if it never gets to one."""
+        from mdpkit.worlds.routes import route
+
+        return route(solution, start)
+
+    def __str__(self) -> str:
+        return "\n".join(row.tobytes().decode() for row in self._grid)
+
+    def __repr__(self) -> str:
+        counts = f"gates: {len(self.gates):,}, pits: {len(self.pits):,}"
+        return f"<Maze: {self.shape[0]:,} by {self.shape[1]:,} cells, start: {self.start}, {counts}>"
+
+    def __eq__(self, other: object) -> bool:
+        return np.array_equal(self._grid, other._grid) if isinstance(other, Maze) else NotImplemented
+
+    def _all(self, kind: int) -> list[Cell]:
+        return [(row, column) for row, column in np.argwhere(self._grid == kind).tolist()]
+
+    def _position(self, cells: Cells, cell: Cell, role: str) -> int:
+        position = cells.find(tuple(cell) if isinstance(cell, list | np.ndarray) else cell)
+        if position is None:
+            within = f"(row, column), from (0, 0) to {self.shape[0] - 1, self.shape[1] - 1}"
+            raise ModelError(f"The {role} {cell!r} is in a wall or outside the maze. Give an open cell as {within}.")
+        return position
+
+
+def walk(cells: Cells, moves: dict[str, Cell], acting: Flags, prize: Floats, step_reward: float, slip: float) -> Draft:
+    """Every `acting` cell has each of `moves`, and entering a cell adds its `prize`."""
+    aims = list(moves.values())
+    ways = [
+        [aims.index(way) for way in ((down, right), (-right, down), (right, -down))[: 3 if slip else 1]]
+        for down, right in aims
+    ]
+    successor = np.stack([cells.after(aim)[acting] for aim in aims], axis=1).take(ways, axis=1)
+    rewards = prize[successor]
+    rewards += [[step_reward * math.hypot(*aim)] for aim in aims]
+    n_acting, n_moves, n_ways = successor.shape
+    return Draft(
+        cells,
+        Labels(list(moves)),
+        offsets(acting * n_moves),
+        np.tile(np.arange(n_moves, dtype=np.uint8), n_acting),
+        np.arange(0, successor.size + 1, n_ways, dtype=np.uint32),
+        successor.ravel(),
+        np.tile([1 - slip, slip / 2, slip / 2][:n_ways], n_acting * n_moves),
+        rewards.ravel(),
+        rewards_by_outcome=n_ways > 1,
+    )

@@ -1,0 +1,47 @@
+"""Where a policy leads in a maze."""
+
+import numpy as np
+
+from mdpkit.arrays import Flags, owners
+from mdpkit.errors import ModelError
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.mdp import MDP
+from mdpkit.planning.given import following
+from mdpkit.planning.problem import Problem
+from mdpkit.planning.solution import Solution
+from mdpkit.worlds.cells import Cell
+
+_TIE_BREAK = 1e-9
+"""The cost of a step that goes as aimed: small beside that of a slip, but enough to prefer the shorter route."""
+
+
+def start_of(model: MDP) -> Cell | None:
+    return None if model.start is None else model.states[int(model.start.argmax())]
+
+
+def route(solution: Solution, start: Cell | None = None, to: str = "gate") -> list[Cell] | None:
+    """The cells from `start` to the set `to` under the policy, with as few slips as can be; None if there is no way."""
+    model = solution.model
+    if (start := start or start_of(model)) is None:
+        raise ModelError("The maze has no start. Draw an S, or give start=(row, column).")
+    chain = following(Problem(model._dynamics, model._rewards, 1.0), solution._policy_at(0)).dynamics
+    path = _likeliest_path(chain, model._position(start), model._members(to))
+    return None if path is None else [model.states[position] for position in path]
+
+
+def _likeliest_path(chain: Dynamics, origin: int, targets: Flags) -> list[int] | None:
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    first_outcome, successor, probability = chain.outcomes()
+    likeliest = np.maximum.reduceat(probability, first_outcome[:-1])[owners(first_outcome)]
+    surprise = np.log(likeliest) - np.log(probability) + _TIE_BREAK
+    steps = csr_array((surprise, successor, first_outcome[chain.first_pair]), shape=(chain.n_states, chain.n_states))
+    (distance,), (previous,) = dijkstra(steps, indices=[origin], return_predecessors=True)
+    distance[~targets] = np.inf
+    path = [int(distance.argmin())]
+    if distance[path[0]] == np.inf:
+        return None
+    while path[-1] != origin:
+        path.append(int(previous[path[-1]]))
+    return path[::-1]
