@@ -1,5 +1,6 @@
 from . import bandits as bandits
 from . import gallery as gallery
+from . import learning as learning
 from . import plots as plots
 from .errors import ModelError as ModelError
 from .errors import NotCertified as NotCertified
@@ -7,6 +8,19 @@ from .examples import example as example
 from .formats.policy_table import read_policy as read_policy
 from .formats.read import read as read
 from .formats.write import write as write
+from .learning.entrance import learn as learn
+from .learning.learned import Learned as Learned
+from .learning.learners import DoubleQLearning as DoubleQLearning
+from .learning.learners import DynaQ as DynaQ
+from .learning.learners import ExpectedSarsa as ExpectedSarsa
+from .learning.learners import MonteCarlo as MonteCarlo
+from .learning.learners import MonteCarloPrediction as MonteCarloPrediction
+from .learning.learners import QLearning as QLearning
+from .learning.learners import Sarsa as Sarsa
+from .learning.learners import TDPrediction as TDPrediction
+from .learning.planner import Planner as Planner
+from .learning.schedules import Decay as Decay
+from .learning.schedules import Linear as Linear
 from .model.mdp import MDP as MDP
 from .planning.long_run import expected_steps as expected_steps
 from .planning.long_run import long_run_distribution as long_run_distribution

@@ -1,0 +1,14 @@
+from .entrance import compare as compare
+from .entrance import learn as learn
+from .learned import Learned as Learned
+from .learners import DoubleQLearning as DoubleQLearning
+from .learners import DynaQ as DynaQ
+from .learners import ExpectedSarsa as ExpectedSarsa
+from .learners import MonteCarlo as MonteCarlo
+from .learners import MonteCarloPrediction as MonteCarloPrediction
+from .learners import QLearning as QLearning
+from .learners import Sarsa as Sarsa
+from .learners import TDPrediction as TDPrediction
+from .planner import Planner as Planner
+from .schedules import Decay as Decay
+from .schedules import Linear as Linear

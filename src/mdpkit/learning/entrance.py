@@ -1,0 +1,144 @@
+"""The entrance to learning."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.bandits.checks import whole
+from mdpkit.errors import ModelError
+from mdpkit.learning.judge import Judge
+from mdpkit.learning.learned import Checkpoints, Learned, Progress, advance
+from mdpkit.learning.learners import Learner, Prediction
+from mdpkit.learning.live import Live
+from mdpkit.learning.run import Run
+from mdpkit.learning.world import Simulator, World, start_of
+from mdpkit.memory import require_memory
+from mdpkit.model.mdp import MDP
+from mdpkit.planning.objectives import Discounted, Objective, Total
+
+
+def learn(
+    source: Any,
+    learner: Learner,
+    objective: Objective,
+    *,
+    steps: int,
+    seed: int | None = 0,
+    start: Any = None,
+    max_steps: int | None = None,
+    model: MDP | None = None,
+    checkpoints: Checkpoints = None,
+    progress: Progress | None = None,
+) -> Learned:
+    """Learn from `steps` samples of `source`, which is an `MDP` or a Gymnasium environment.
+
+    Args:
+        objective: `Discounted` or `Total()`.
+        start: Where a model's episodes start: a state, a list of states, or `{state: probability}`.
+        max_steps: Cut episodes short at this length. An environment is otherwise left to end its own, and a model's
+            are cut at a length that grows with its states and the discount, so that no trap holds the learner for good.
+        model: The model behind an environment, for exact values. The learner does not see it.
+        checkpoints: How many rows `history()` is to have, or the steps at which to take them.
+        progress: Is told now and then how many steps are done.
+
+    >>> import mdpkit as mk
+    >>> model = mk.MDP.from_table([("well", "work", "well", 1, 2), ("well", "retire", "retired", 1, 15)])
+    >>> learned = mk.learn(model, mk.QLearning(), mk.Discounted(0.9), steps=1000, start="well")
+    >>> learned.policy, learned.gap
+    ({'well': 'work'}, 0.0)
+    """
+    task = _Task(source, objective, start, max_steps, model)
+    return task.begin(learner, seed).learn(steps, checkpoints=checkpoints, progress=progress)
+
+
+def compare(
+    source: Any,
+    learners: Mapping[str, Learner] | Iterable[Learner] | Learner,
+    objective: Objective,
+    *,
+    steps: int,
+    seeds: int | Iterable[int] = 10,
+    start: Any = None,
+    max_steps: int | None = None,
+    model: MDP | None = None,
+    checkpoints: Checkpoints = None,
+    progress: Progress | None = None,
+) -> dict[str, list[Learned]]:
+    """Run each learner with each of `seeds`, or with that many from 0. On a model, the seeds run in parallel.
+
+    Each run is exactly what `learn` gives for its seed, and the options are the same. `progress` counts all the steps.
+    """
+    if not isinstance(learners, Mapping):
+        listed = list(learners) if isinstance(learners, Iterable) else [learners]
+        distinct = len(set(map(type, listed))) == len(listed)
+        learners = {type(each).__name__ if distinct else repr(each): each for each in listed}
+    seeds = list(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)))
+    if not learners or not seeds:
+        raise ValueError("There is nothing to compare. Give at least one learner and one seed.")
+    checkpoints = list(checkpoints) if isinstance(checkpoints, Iterable) else checkpoints
+    task = _Task(source, objective, start, max_steps, model)
+    require_memory(50 * task.world.layout.n_pairs * len(seeds) * len(learners), "A table for every learner and seed")
+    runs = {name: [task.begin(learner, seed) for seed in seeds] for name, learner in learners.items()}
+
+    def report(_: int) -> None:
+        if progress:
+            progress(sum(each.steps for group in runs.values() for each in group))
+
+    for group in runs.values():
+        for together in [group] if isinstance(source, MDP) else [[each] for each in group]:
+            advance(together, steps, checkpoints, report)
+    return runs
+
+
+class _Task:
+    """What all the runs share, checked once."""
+
+    def __init__(self, source: Any, objective: Objective, start: Any, max_steps: int | None, model: MDP | None) -> None:
+        if not (isinstance(objective, Discounted) or (isinstance(objective, Total) and objective.until is None)):
+            choices = "Discounted(D) or Total() (--discount D or --total)"
+            raise ModelError(f"The objective is {objective!r}, and the learners take only {choices}.")
+        self.objective, self.discount = objective, float(getattr(objective, "discount", 1))
+        self.max_steps = 0 if max_steps is None else whole("max_steps", max_steps)
+        self.judge: Judge | None = None
+        self.world: World
+        if isinstance(source, MDP):
+            if model not in (None, source):
+                raise ModelError("model= is for an environment. This source is a model already.")
+            distribution, terminal = start_of(source, start), source._dynamics.action_counts() == 0
+            if not distribution[~terminal].any():
+                raise ModelError("Episodes start in a terminal state, so there is nothing to learn. Change the start.")
+            self.world = Simulator(source, distribution * ~terminal, terminal)
+            self.judge = Judge(source, objective, distribution)
+            self.max_steps = self.max_steps or _usual_length(len(terminal), self.discount)
+        else:
+            self.world = Live(source, start)
+            if model is not None:
+                _require_same_pairs(model, self.world.layout)
+                self.judge = Judge(model, objective, start_of(model, None))
+
+    def begin(self, learner: Learner, seed: int | None) -> Learned:
+        if not isinstance(learner, Learner):
+            raise TypeError(f"{learner!r} is not a learner, such as QLearning().")
+        objective, world = self.objective, self.world
+        if world.layout.costs and not objective.minimize:
+            if not isinstance(learner, Prediction):
+                raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
+            objective = replace(objective, minimize=True)
+        seed, sign = None if seed is None else whole("seed", seed, 0), -1.0 if objective.minimize else 1.0
+        return Learned(Run(world, learner, self.discount, sign, self.max_steps, seed), objective, self.judge)
+
+
+def _usual_length(n_states: int, discount: float) -> int:
+    """Long enough to reach any state, and to see most of the discounted future."""
+    return max(2 * n_states, round(10 / max(1 - discount, 0.001)))
+
+
+def _require_same_pairs(model: MDP, layout: MDP) -> None:
+    if not (
+        isinstance(model, MDP)
+        and (model.states, model._action_labels) == (layout.states, layout._action_labels)
+        and np.array_equal(model._action, layout._action)
+    ):
+        raise ModelError("model= must have the environment's states and actions, as MDP.from_gymnasium(env) has.")

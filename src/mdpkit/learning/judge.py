@@ -1,0 +1,52 @@
+"""Exact values of what was learned, from a model that the learner never sees."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mdpkit.arrays import Floats
+from mdpkit.errors import ModelError
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
+from mdpkit.planning.objectives import Objective
+from mdpkit.planning.solution import Solution
+from mdpkit.planning.solve import evaluate, solve
+
+
+class Judge:
+    """Values are means over `start`. Nothing is solved until it is asked for, and no policy twice."""
+
+    def __init__(self, model: MDP, objective: Objective, start: Floats) -> None:
+        self.model, self.objective = model, objective
+        self._starts = np.flatnonzero(start)
+        self._chances = start[self._starts]
+        self._known: dict[bytes, float] = {}
+
+    def at_start(self, values: Floats) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(self._chances @ values[self._starts])
+
+    @cached_property
+    def optimum(self) -> float:
+        return self.at_start(self._solution.values)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return solve(self.model, self.objective)
+
+    def value(self, policy: Policy) -> float:
+        """NaN if the policy has no total, as when it loops for ever through rewards of +1 and -1."""
+        key = (policy.pair if policy.weight is None else policy.weight).tobytes()
+        if key not in self._known:
+            try:
+                self._known[key] = self.at_start(evaluate(self.model, policy, self.objective).values)
+            except ModelError:
+                self._known[key] = np.nan
+        return self._known[key]
+
+    def gap(self, value: float) -> float:
+        """How far a value falls short of the optimum, or 0 where the bounds cannot tell them apart."""
+        if value == self.optimum:
+            return 0.0
+        width = self.at_start(self._solution.upper) - self.at_start(self._solution.lower)
+        return 0.0 if abs(self.optimum - value) <= 2 * width else abs(self.optimum - value)

@@ -1,0 +1,216 @@
+"""The learners as users choose them: settings, a rule, and the memory that the rule needs."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats
+from mdpkit.bandits.checks import ANY, POSITIVE, number, whole
+from mdpkit.learning import rules
+from mdpkit.learning.dice import Dice
+from mdpkit.learning.policies import tabulated, weights
+from mdpkit.learning.schedules import Decay, Schedule, curve
+from mdpkit.learning.table import Settings, Table, explore
+from mdpkit.learning.tally import Tally
+from mdpkit.learning.world import World
+from mdpkit.model.policy import Policy, weighted_policy
+from mdpkit.planning.given import stationary_policy
+
+TRACE = 1e-100
+"""The default initial value. Any real reward outweighs it, whatever the units. Until one is found, discounting wears
+it down along the ways already taken, so that the search is systematic and not a random walk."""
+
+LONGEST_TRAIL = 10_000
+"""Monte Carlo treats a longer episode as several, each cut short."""
+
+
+class Estimate(NamedTuple):
+    """What a learner believes, in terms of maximising. NaN stands for no opinion."""
+
+    policy: Policy
+    values: Floats
+    q: Floats
+
+
+class Learner:
+    """A way to learn. It holds settings only, so one learner can serve any number of runs."""
+
+    _rules: ClassVar[tuple[Callable[..., int], Callable[..., int]]]
+    """How to choose, and how to update."""
+
+    def _settings(self, discount: float) -> Settings:
+        return Settings(discount, curve("epsilon", 0), curve("step_size", 0), 0.0)
+
+    def _initial_value(self, sign: float) -> float:
+        return 0.0
+
+    def _memory(self, world: World, table: Table) -> Any:
+        """What the rule keeps beside the table."""
+        return 0
+
+    def _ready(self, world: World, table: Table, own: Any, settings: Settings, steps: int) -> tuple[Any, int]:
+        """The memory with which to go on, and how many of the `steps` to take before asking again."""
+        return own, steps
+
+    def _interrupt(self, own: Any) -> None:
+        """Forget whatever awaits the end of an episode that will now never end."""
+
+    def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
+        greedy = np.where(world.layout._dynamics.action_counts() > 0, table.leader, NONE).astype(np.uint32)
+        return Estimate(Policy(greedy), np.asarray(table.value), np.asarray(table.q))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control(Learner):
+    """Learns a value for each action, without a model. The defaults do not depend on the units of the rewards.
+
+    Args:
+        epsilon: The chance of a random action: a number, `Decay` or `Linear`.
+        step_size: How far an estimate moves towards each target: a number, `Decay` or `Linear`.
+        initial_value: What an untried action is thought to be worth. A hopeful value makes the learner try everything.
+        ucb: Choose by the largest q + ucb · sqrt(ln visits / tries), in place of ε-greedy.
+    """
+
+    epsilon: Schedule | None = None
+    step_size: Schedule | None = None
+    initial_value: float | None = None
+    ucb: float | None = None
+
+    _usual_epsilon: ClassVar[Decay] = Decay(1, 0.2, half_life=100)
+
+    def __post_init__(self) -> None:
+        if self.ucb is not None and self.epsilon is not None:
+            raise ValueError("Choose one way to explore: epsilon or ucb.")
+        self._settings(0.0), self._initial_value(1.0)
+
+    def _settings(self, discount: float) -> Settings:
+        epsilon = 0.0 if self.ucb else self._usual_epsilon if self.epsilon is None else self.epsilon
+        ucb = 0.0 if self.ucb is None else number("ucb", self.ucb, POSITIVE)
+        step_size = _usual_step_size(discount) if self.step_size is None else self.step_size
+        return Settings(discount, curve("epsilon", epsilon), curve("step_size", step_size), ucb)
+
+    def _initial_value(self, sign: float) -> float:
+        return TRACE if self.initial_value is None else sign * number("initial_value", self.initial_value, ANY)
+
+
+def _usual_step_size(discount: float) -> Decay:
+    """Early targets rest on poor estimates, and must be forgotten at the pace at which news crosses the horizon."""
+    return Decay(1, 0, half_life=min(1 / (1 - discount), 100))
+
+
+class QLearning(Control):
+    """Learns the values of the best policy, however it explores: the target is r + γ · max q(s', ·)."""
+
+    _rules = explore, rules.q_learning
+
+
+class DoubleQLearning(Control):
+    """Q-learning without its bias towards noisy actions, at the price of splitting the samples between two tables."""
+
+    _rules = explore, rules.double_q_learning
+
+    def _memory(self, world: World, table: Table) -> rules.Twins:
+        return rules.Twins(world.hold(np.tile(table.q, 2)), world.hold(np.zeros(2 * len(table.q))))
+
+
+class OnPolicy(Control):
+    """Learns the values of its own behaviour, so exploring must fade for those to become the best values."""
+
+    _usual_epsilon = Decay(1, 0, half_life=100)
+
+
+class Sarsa(OnPolicy):
+    """The target is r + γ · q(s', a'), for the action a' that is taken next."""
+
+    _rules = explore, rules.sarsa
+
+
+class ExpectedSarsa(OnPolicy):
+    """The target is r + γ times the mean q of an ε-greedy choice in s'. With `ucb`, it is that of Q-learning."""
+
+    _rules = explore, rules.expected_sarsa
+
+
+class MonteCarlo(OnPolicy):
+    """Every-visit Monte Carlo control: the target is the return that followed, completed by q if it was cut short."""
+
+    _rules = explore, rules.monte_carlo
+
+    def _memory(self, world: World, table: Table) -> rules.Trail:
+        return _trail(world)
+
+    def _interrupt(self, own: Any) -> None:
+        own.length[0] = 0
+
+
+def _trail(world: World) -> rules.Trail:
+    places = np.zeros((2, LONGEST_TRAIL), np.uint32)
+    return rules.Trail(*map(world.hold, (np.zeros(1, np.int64), *places, np.zeros(LONGEST_TRAIL))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynaQ(Control):
+    """Q-learning that follows each real step with `rehearsals` updates from remembered ones."""
+
+    rehearsals: int = 10
+
+    _rules = explore, rules.dyna_q
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole("rehearsals", self.rehearsals, 0)
+
+    def _memory(self, world: World, table: Table) -> rules.Replay:
+        return rules.Replay(Tally.open(world), int(self.rehearsals))
+
+    def _ready(self, world: World, table: Table, own: Any, settings: Settings, steps: int) -> tuple[Any, int]:
+        steps = min(steps, 1 + world.stride // (10 + self.rehearsals))
+        return own._replace(tally=own.tally.with_room(world, steps)), steps
+
+
+@dataclass(frozen=True)
+class Prediction(Learner):
+    """Learns the values of a fixed `policy`: anything that `evaluate` takes, a function of the state, or "random"."""
+
+    policy: Any = field(repr=False)
+    _: KW_ONLY
+    step_size: Schedule | None = None
+
+    def __post_init__(self) -> None:
+        self._settings(0.0)
+
+    def _settings(self, discount: float) -> Settings:
+        step_size = _usual_step_size(discount) if self.step_size is None else self.step_size
+        return Settings(discount, curve("epsilon", 0), curve("step_size", step_size), 0.0)
+
+    def _memory(self, world: World, table: Table) -> rules.Following:
+        layout, acting = world.layout, world.layout._dynamics.action_counts() > 0
+        chances = weights(layout, stationary_policy(layout, tabulated(layout, self.policy, acting), acting))
+        dice = Dice(*map(world.hold, Dice.weighted(layout._dynamics.first_pair, chances)))
+        return rules.Following(dice, chances, world.hold(np.zeros(len(acting))), _trail(world))
+
+    def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
+        layout, pairs = world.layout, np.flatnonzero(own.weights).astype(np.uint32)
+        unknown = (np.asarray(own.updates) == 0) & (layout._dynamics.action_counts() > 0)
+        values = np.where(unknown, np.nan, table.value)
+        return Estimate(weighted_policy(layout, pairs, own.weights[pairs]), values, np.full(layout.n_pairs, np.nan))
+
+
+class TDPrediction(Prediction):
+    """TD(0): the target is r + γ · v(s')."""
+
+    _rules = rules.follow, rules.td_prediction
+
+
+class MonteCarloPrediction(Prediction):
+    """The mean of the returns that followed every visit, each completed by v if it was cut short."""
+
+    _rules = rules.follow, rules.monte_carlo_prediction
+
+    def _settings(self, discount: float) -> Settings:
+        return super()._settings(0.0)._replace(discount=discount)  # Returns rest on no estimate, and so are averaged.
+
+    def _interrupt(self, own: Any) -> None:
+        own.trail.length[0] = 0

@@ -1,0 +1,167 @@
+"""The update rules of Sutton and Barto's "Reinforcement Learning: An Introduction", chapters 5, 6 and 8.
+
+Each is compiled into the loop over a model, and called as it stands over a live environment. It takes the table, the
+learner's own memory and one move, and returns the next pair if it has already chosen one. A terminal state is worth
+0 and any other keeps its value, so an episode that is merely cut short is not mistaken for one that has ended.
+"""
+
+from typing import Any, NamedTuple
+
+from mdpkit.bandits.exploration import greedy
+from mdpkit.compiler import inlined
+from mdpkit.learning.dice import Dice, roll
+from mdpkit.learning.schedules import scheduled
+from mdpkit.learning.table import Settings, Table, explore, nudge, store
+from mdpkit.learning.tally import Tally, recall, record
+
+Move = tuple[int, int, float, int, bool]
+"""The state, the pair, the reward, the next state, and whether the episode is over."""
+
+UNDECIDED = -1
+
+
+class Twins(NamedTuple):
+    """Two estimates of every q, and their numbers of updates: all the first, and then all the second."""
+
+    q: Any
+    updates: Any
+
+
+class Trail(NamedTuple):
+    """The moves of the episode that have not yet been learned from."""
+
+    length: Any
+    states: Any
+    pairs: Any
+    rewards: Any
+
+
+class Replay(NamedTuple):
+    tally: Tally
+    rehearsals: int
+
+
+class Following(NamedTuple):
+    policy: Dice
+    weights: Any
+    updates: Any
+    """By state."""
+    trail: Trail
+
+
+@inlined
+def q_learning(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
+    state, pair, reward, after, _ = move
+    nudge(table, settings, state, pair, reward + settings.discount * table.value[after])
+    return UNDECIDED
+
+
+@inlined
+def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move, rng: Any) -> int:
+    """One estimate picks the next action, and the other values it. Choices follow their mean."""
+    state, pair, target, after, _ = move
+    picker = len(table.q) if rng.random() < 0.5 else 0
+    valuer = len(table.q) - picker
+    start, stop = table.first[after], table.first[after + 1]
+    if start < stop:
+        best = greedy(twins.q, picker + start, picker + stop, rng.random())[0]
+        target += settings.discount * twins.q[best - picker + valuer]
+    place = picker + pair
+    twins.q[place] += scheduled(settings.step_size, twins.updates[place], table.clock) * (target - twins.q[place])
+    twins.updates[place] += 1.0
+    store(table, state, pair, 0.5 * (twins.q[place] + twins.q[valuer + pair]))
+    return UNDECIDED
+
+
+@inlined
+def sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
+    state, pair, target, after, _ = move
+    upcoming = UNDECIDED
+    if table.first[after] < table.first[after + 1]:
+        upcoming = explore(table, own, settings, after, rng)
+        target += settings.discount * table.q[upcoming]
+    nudge(table, settings, state, pair, target)
+    return upcoming
+
+
+@inlined
+def expected_sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
+    state, pair, reward, after, _ = move
+    nudge(table, settings, state, pair, reward + settings.discount * _expected(table, settings, after))
+    return UNDECIDED
+
+
+@inlined
+def _expected(table: Table, settings: Settings, state: int) -> float:
+    """The mean q of an ε-greedy choice."""
+    start, stop, best = table.first[state], table.first[state + 1], table.value[state]
+    shortfall = 0.0
+    for pair in range(start, stop):
+        shortfall += best - table.q[pair]
+    epsilon = scheduled(settings.epsilon, table.visits[state], table.clock)
+    return float(best - epsilon * shortfall / max(stop - start, 1))
+
+
+@inlined
+def monte_carlo(table: Table, trail: Trail, settings: Settings, move: Move, rng: Any) -> int:
+    due = _extend(trail, move)
+    if due:
+        target = _expected(table, settings, move[3])
+        for at in range(due - 1, -1, -1):
+            target = trail.rewards[at] + settings.discount * target
+            nudge(table, settings, trail.states[at], trail.pairs[at], target)
+    return UNDECIDED
+
+
+@inlined
+def _extend(trail: Trail, move: Move) -> int:
+    """Add a move. If the episode is over or the trail full, returns how many moves are due to be learned from."""
+    at: int = trail.length[0]
+    trail.states[at], trail.pairs[at], trail.rewards[at], _, over = move
+    due = at + 1 if over or at + 1 == len(trail.states) else 0
+    trail.length[0] = at + 1 - due
+    return due
+
+
+@inlined
+def dyna_q(table: Table, replay: Replay, settings: Settings, move: Move, rng: Any) -> int:
+    """Remembered outcomes are drawn as often as they were seen, so a world that has chance in it is learned truly."""
+    state, pair, reward, after, _ = move
+    tally = replay.tally
+    record(tally, state, pair, reward, after)
+    for rehearsal in range(replay.rehearsals + 1):
+        if rehearsal:
+            at = int(rng.random() * tally.sizes[1])
+            state, pair = tally.tried_in[at], tally.tried[at]
+            entry = recall(tally, pair, rng.random() * table.tries[pair])
+            reward, after = tally.reward[entry], tally.successor[entry]
+        q_learning(table, replay, settings, (state, pair, reward, after, False), rng)
+    return UNDECIDED
+
+
+@inlined
+def follow(table: Table, following: Following, settings: Settings, state: int, rng: Any) -> int:
+    return roll(following.policy, state, rng.random())
+
+
+@inlined
+def td_prediction(table: Table, following: Following, settings: Settings, move: Move, rng: Any) -> int:
+    state, _, reward, after, _ = move
+    _predict(table, following, settings, state, reward + settings.discount * table.value[after])
+    return UNDECIDED
+
+
+@inlined
+def monte_carlo_prediction(table: Table, following: Following, settings: Settings, move: Move, rng: Any) -> int:
+    trail, target = following.trail, table.value[move[3]]
+    for at in range(_extend(trail, move) - 1, -1, -1):
+        target = trail.rewards[at] + settings.discount * target
+        _predict(table, following, settings, trail.states[at], target)
+    return UNDECIDED
+
+
+@inlined
+def _predict(table: Table, following: Following, settings: Settings, state: int, target: float) -> None:
+    step_size = scheduled(settings.step_size, following.updates[state], table.clock)
+    table.value[state] += step_size * (target - table.value[state])
+    following.updates[state] += 1.0

@@ -1,0 +1,96 @@
+"""One learner's life in one world, and the loop that drives it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.learning.learners import Estimate, Learner
+from mdpkit.learning.rules import UNDECIDED
+from mdpkit.learning.table import Settings, Table
+from mdpkit.learning.world import World
+
+LARGEST_DISCOUNT = 1 - 1e-9
+"""With no discount at all, an action that only wastes time ties with the best, and a greedy policy may never arrive."""
+
+
+class Episode(NamedTuple):
+    """The episode in progress, of which none is if its `length` is 0; and the count and reward of those before it."""
+
+    state: int = 0
+    pair: int = UNDECIDED
+    length: int = 0
+    reward: float = 0.0
+    finished: int = 0
+    finished_reward: float = 0.0
+
+
+def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]:
+    def learn(
+        world: Any,
+        table: Table,
+        own: Any,
+        settings: Settings,
+        episode: Episode,
+        rng: Any,
+        terms: tuple[int, int, float],
+    ) -> tuple[int, int, int, float, int, float]:
+        state, pair, length, earned, finished, finished_reward = episode
+        steps, max_steps, sign = terms
+        clock, visits, tries = table.clock, table.visits, table.tries
+        for _ in range(steps):
+            if not length:
+                state, pair, earned = reset(world, rng), UNDECIDED, 0.0
+            if pair < 0:
+                pair = choose(table, own, settings, state, rng)
+            after, reward, over = step(world, pair, rng)
+            visits[state] += 1.0
+            tries[pair] += 1.0
+            length += 1
+            earned += reward
+            if over or length == max_steps:
+                over, length = True, 0
+                finished += 1
+                finished_reward += earned
+            pair = update(table, own, settings, (state, pair, sign * reward, after, over), rng)
+            state = after
+            clock[0] += 1.0
+        return state, pair, length, earned, finished, finished_reward
+
+    return learn
+
+
+class Run:
+    """Episodes are cut short after `max_steps` steps, unless that is 0. `sign` is -1 to minimise."""
+
+    def __init__(
+        self, world: World, learner: Learner, discount: float, sign: float, max_steps: int, seed: int | None
+    ) -> None:
+        self.world, self.learner, self.sign, self.max_steps = world, learner, sign, max_steps
+        self.settings = learner._settings(min(discount, LARGEST_DISCOUNT))
+        self.table = Table.open(world, learner._initial_value(sign))
+        self.own = learner._memory(world, self.table)
+        self.episode, self.rng = Episode(), world.generator(seed)
+
+    @property
+    def steps(self) -> int:
+        return int(self.table.clock[0])
+
+    def loop(self, steps: int) -> Callable[..., Any]:
+        return self.world.bind(_loop, *self.learner._rules, steps=steps)
+
+    def advance(self, loop: Callable[..., Any], until: int) -> None:
+        """How the steps are split between calls changes nothing."""
+        while self.steps < until:
+            self.own, steps = self.learner._ready(self.world, self.table, self.own, self.settings, until - self.steps)
+            terms = steps, self.max_steps, self.sign
+            ending = loop(self.world.parts, self.table, self.own, self.settings, self.episode, self.rng, terms)
+            self.episode = Episode(*(each.item() if isinstance(each, np.generic) else each for each in ending))
+
+    def abandon_episode(self) -> None:
+        if self.episode.length:
+            self.learner._interrupt(self.own)
+            self.episode = self.episode._replace(length=0)
+
+    def estimate(self) -> Estimate:
+        return self.learner._estimate(self.world, self.table, self.own, self.settings)

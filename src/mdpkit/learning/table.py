@@ -1,0 +1,98 @@
+"""What every learner keeps, and how it chooses. Values are always maximised: costs come in negated."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices, owners
+from mdpkit.bandits.exploration import epsilon_greedy, rank, ucb
+from mdpkit.compiler import inlined
+from mdpkit.learning.schedules import Curve, scheduled
+from mdpkit.learning.world import World
+
+
+class Settings(NamedTuple):
+    discount: float
+    epsilon: Curve
+    step_size: Curve
+    ucb: float
+    """UCB's c, or 0 for ε-greedy choices."""
+
+
+class Table(NamedTuple):
+    """Arrays over a model, and lists over a live environment. State s has the pairs `first[s]:first[s + 1]`."""
+
+    first: Any
+    clock: Any
+    """One number: the steps taken."""
+
+    # By pair.
+    q: Any
+    tries: Any
+    updates: Any
+    scratch: Any
+
+    # By state.
+    value: Any
+    """The largest q, and 0 in a terminal state. In prediction, the estimate itself."""
+    visits: Any
+    leader: Any
+    """The first pair with the largest q."""
+    ties: Any
+    rival: Any
+    """At least as large as any q but the leader's, which spares most updates a search."""
+
+    @classmethod
+    def open(cls, world: World, initial_value: float) -> "Table":
+        dynamics = world.layout._dynamics
+        first, counts = dynamics.first_pair.astype(np.int64), dynamics.action_counts().astype(np.int64)
+        by_pair = np.full(dynamics.n_pairs, initial_value), *np.zeros((3, dynamics.n_pairs))
+        value = np.where(counts > 0, initial_value, 0.0)
+        by_state = value, np.zeros(len(value)), first[:-1].copy(), counts, value.copy()
+        return cls(*map(world.hold, (first, np.zeros(1), *by_pair, *by_state)))
+
+
+@inlined
+def store(table: Table, state: int, pair: int, q: float) -> None:
+    """Set a pair's q, and keep its state's ranking true."""
+    table.q[pair] = q
+    if pair == table.leader[state]:
+        if q > table.rival[state]:
+            table.value[state], table.ties[state] = q, 1
+            return
+    elif q < table.value[state] and table.ties[state] == 1:
+        table.rival[state] = max(q, table.rival[state])
+        return
+    leader, table.ties[state], table.rival[state] = rank(table.q, table.first[state], table.first[state + 1])
+    table.leader[state], table.value[state] = leader, table.q[leader]
+
+
+@inlined
+def nudge(table: Table, settings: Settings, state: int, pair: int, target: float) -> None:
+    """Move a pair's q one step towards `target`."""
+    q, updates = table.q[pair], table.updates[pair]
+    table.updates[pair] = updates + 1.0
+    store(table, state, pair, q + scheduled(settings.step_size, updates, table.clock) * (target - q))
+
+
+@inlined
+def explore(table: Table, own: Any, settings: Settings, state: int, rng: Any) -> int:
+    """Choose a pair as a bandit would, with the state's actions as its arms."""
+    start, stop, visits, draw = table.first[state], table.first[state + 1], table.visits[state], rng.random()
+    if settings.ucb:
+        return ucb(table.q, table.tries, start, stop, settings.ucb, visits + 1.0, table.scratch, draw)[0]
+    epsilon = scheduled(settings.epsilon, visits, table.clock)
+    leader: int = table.leader[state]
+    if draw >= epsilon and table.ties[state] == 1:
+        return leader
+    return epsilon_greedy(table.q, start, stop, leader, table.ties[state], epsilon, draw)[0]
+
+
+def leaders(first: Indices, q: Floats) -> tuple[Indices, Floats]:
+    """Each state's first best pair and its q; or NONE and 0 in a terminal state."""
+    acting, owner = first[1:] > first[:-1], owners(first)
+    value, leader = np.zeros(len(acting)), np.full(len(acting), NONE, np.uint32)
+    value[acting] = np.maximum.reduceat(q, first[:-1][acting])
+    best = np.flatnonzero(q == value[owner])[::-1]
+    leader[owner[best]] = best
+    return leader, value
