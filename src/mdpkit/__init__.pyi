@@ -2,6 +2,7 @@ from . import bandits as bandits
 from . import gallery as gallery
 from . import learning as learning
 from . import plots as plots
+from . import textbook as textbook
 from .errors import ModelError as ModelError
 from .errors import NotCertified as NotCertified
 from .examples import example as example

@@ -59,7 +59,8 @@ class Cells(Labels):
 
     def after(self, move: Cell) -> Indices:
         """Where `move` takes each cell. A move into a wall, off the grid or across a corner stays put."""
-        padded, (height, width), (down, right) = np.pad(self.number, 1, constant_values=NONE), self.number.shape, move
+        (height, width), (down, right) = self.is_open.shape, move
+        padded = np.pad(self.number, 1, constant_values=NONE)
 
         def shifted(rows: int, columns: int) -> Indices:
             return padded[1 + rows : 1 + rows + height, 1 + columns : 1 + columns + width]

@@ -166,7 +166,7 @@ def walk(cells: Cells, moves: dict[str, Cell], acting: Flags, prize: Floats, ste
         np.tile(np.arange(n_moves, dtype=np.uint8), n_acting),
         np.arange(0, successor.size + 1, n_ways, dtype=np.uint32),
         successor.ravel(),
-        np.tile([1 - slip, slip / 2, slip / 2][:n_ways], n_acting * n_moves),
+        np.tile([1.0 - slip, slip / 2, slip / 2][:n_ways], n_acting * n_moves),
         rewards.ravel(),
         rewards_by_outcome=n_ways > 1,
     )

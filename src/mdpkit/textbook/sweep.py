@@ -1,0 +1,103 @@
+"""What the algorithms yield, and when they must stop."""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mdpkit.arrays import Floats
+from mdpkit.errors import ModelError
+from mdpkit.model.policy import Policy
+from mdpkit.planning.bellman import q_values
+from mdpkit.textbook.choices import greedy
+from mdpkit.textbook.endless import give_up
+from mdpkit.textbook.task import Task
+
+
+class ActionValues(Mapping[Any, dict[Any, float]]):
+    """q, as `{state: {action: value}}`. `array` holds the same numbers, state after state."""
+
+    def __init__(self, task: Task, q: Floats) -> None:
+        self._task, self._q, self.array = task, q, task.signed(q)
+
+    def __getitem__(self, state: Hashable) -> dict[Any, float]:
+        model = self._task.model
+        if state not in model.states:
+            raise KeyError(state)
+        return dict(zip(model.actions(state), self.array[model._pairs(state)].tolist(), strict=True))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._task.model.states)
+
+    def __len__(self) -> int:
+        return len(self._task.model.states)
+
+    def __repr__(self) -> str:
+        return repr(dict(self)) if len(self.array) <= 100 else f"<ActionValues of {len(self.array):,} pairs>"
+
+
+class Sweep:
+    """The state of an algorithm after one pass over the states. Arrays follow the order of `model.states`.
+
+    Attributes:
+        number: The sweeps so far, from 1.
+        values: v, which later sweeps leave as it is.
+        change: The largest change that this sweep made to any v or, in the algorithms on q, to any q.
+        improvements: How often policy iteration had changed its policy before this sweep.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        number: int,
+        values: Floats,
+        change: float,
+        policy: Policy | None = None,
+        q: Floats | None = None,
+        improvements: int = 0,
+    ) -> None:
+        self.model, self.objective = task.model, task.objective
+        self.number, self.values, self.change, self.improvements = number, task.signed(values), change, improvements
+        self._task, self._values, self._followed, self._given_q = task, values, policy, q
+
+    @cached_property
+    def policy(self) -> NDArray[Any]:
+        """The actions being evaluated (the likeliest, for a stochastic policy); in value iteration, the greedy ones."""
+        return self._task.labels(self._policy.pair)
+
+    @cached_property
+    def q(self) -> ActionValues:
+        q = q_values(self._task.problem, self._values) if self._given_q is None else self._given_q
+        return ActionValues(self._task, q)
+
+    def value(self, state: Hashable) -> float:
+        return float(self.values[self.model._position(state)])
+
+    def action(self, state: Hashable) -> Any:
+        return self.policy.item(self.model._position(state))
+
+    def __repr__(self) -> str:
+        return f"<Sweep {self.number:,}: {len(self.values):,} states, largest change {self.change:.3g}>"
+
+    @cached_property
+    def _policy(self) -> Policy:
+        return self._followed or greedy(self._task, self.q._q)
+
+
+def last(sweeps: Iterable[Sweep]) -> Sweep:
+    """Run an algorithm to its end, keeping only the final sweep."""
+    return deque(sweeps, maxlen=1).pop()
+
+
+def numbered(task: Task, theta: float, max_sweeps: int) -> Iterator[int]:
+    """1, 2, 3 and so on, where asking for more than `max_sweeps` is an error."""
+    if not (isinstance(theta, Real) and theta > 0):
+        raise ModelError(f"theta is {theta!r}. It must be a number above 0.")
+    if not (isinstance(max_sweeps, Integral) and max_sweeps > 0):
+        raise ModelError(f"max_sweeps is {max_sweeps!r}. It must be a whole number, 1 or more.")
+    yield from range(1, max_sweeps + 1)
+    remedy = "Allow more with max_sweeps (--max-sweeps), use a larger theta, or use mdpkit solve."
+    give_up(task, f"The values have not settled to theta={theta:g} in {max_sweeps:,} sweeps. {remedy}")

@@ -1,0 +1,91 @@
+"""A model and an objective in the form that the sweeps work on, and the way there and back for values and policies."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.arrays import NONE, Floats, Indices, read_only
+from mdpkit.errors import ModelError
+from mdpkit.model.assemble import LARGEST_REWARD
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
+from mdpkit.planning.given import stationary_policy
+from mdpkit.planning.loops import Graph
+from mdpkit.planning.objectives import Discounted, Objective, Total
+from mdpkit.planning.problem import Problem
+
+
+class Task:
+    """Inside, rewards are always maximised; `sign` turns numbers into the user's, and back."""
+
+    def __init__(self, model: MDP, objective: Objective | float, *, optimising: bool) -> None:
+        if not isinstance(model, MDP):
+            raise TypeError(f"The model must be an MDP, not a {type(model).__name__}. For a maze, use maze.to_mdp().")
+        if not isinstance(objective, Objective):
+            objective = Discounted(objective)
+        if not (isinstance(objective, Discounted) or (isinstance(objective, Total) and objective.until is None)):
+            raise ModelError(f"The textbook algorithms need a discount or the plain total, not the {objective}.")
+        if model.costs and optimising and not objective.minimize:
+            raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
+        self.model, self.objective = model, objective
+        self.sign = -1.0 if objective.minimize or model.costs else 1.0
+        self.discount = float(getattr(objective, "discount", 1))
+        self.problem = Problem(model._dynamics, self.signed(model._rewards), self.discount)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.problem.dynamics)
+
+    def signed(self, numbers: Floats) -> Floats:
+        return read_only(numbers if self.sign > 0 else 0.0 - numbers)
+
+    def policy(self, given: Any) -> Policy:
+        return stationary_policy(self.model, given, ~self.problem.terminal)
+
+    def weights(self, policy: Policy) -> Floats:
+        """The probability with which `policy` takes each pair."""
+        if policy.weight is None:
+            return np.bincount(policy.pair[policy.pair != NONE], minlength=self.model.n_pairs).astype(float)
+        owner = self.problem.owner
+        return np.divide(policy.weight, np.bincount(owner, policy.weight)[owner])
+
+    def values(self, given: Any) -> Floats:
+        """A value for each state: 0 where none is given, and always in terminal states."""
+        if isinstance(given, Mapping):
+            places = [self.model._position(state) for state in given]
+            values = _numbers(list(given.values()), places, len(self.model.states), "state")
+        else:
+            given = given.values if hasattr(given, "model") else given
+            values = _numbers(given, slice(None), len(self.model.states), "state")
+        return np.where(self.problem.terminal, 0.0, self.signed(values))
+
+    def action_values(self, given: Any) -> Floats:
+        """A value for each pair, from `{state: {action: value}}`, an array or a number."""
+        places: list[int] | slice = slice(None)
+        if isinstance(given, Mapping):
+            if not all(isinstance(row, Mapping) for row in given.values()):
+                raise ModelError("Write q as {state: {action: value}}.")
+            places = [self.model._pair(state, action) for state, row in given.items() for action in row]
+            given = [value for row in given.values() for value in row.values()]
+        return self.signed(_numbers(given, places, self.model.n_pairs, "state-action pair")).copy()
+
+    def labels(self, pairs: Indices) -> NDArray[Any]:
+        """The action of each of `pairs`, or None."""
+        labels = self.model._action_labels.take(self.model._action.take(pairs, mode="clip"))
+        return read_only(np.where(pairs == NONE, np.array(None), labels) if NONE in pairs else labels)
+
+
+def _numbers(given: Any, places: list[int] | slice, count: int, noun: str) -> Floats:
+    numbers = np.zeros(count)
+    try:
+        numbers[places] = 0 if given is None else given
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"The values must be numbers: one for each of the {count:,} {noun}s, or one for all."
+        ) from None
+    for number in numbers[~(np.abs(numbers) <= LARGEST_REWARD)][:1]:
+        raise ModelError(f"One of the values is {number}. They must be finite, and at most {LARGEST_REWARD:g} in size.")
+    return numbers
