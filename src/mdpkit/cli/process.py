@@ -52,7 +52,7 @@ def _status(command: Callable[[], object]) -> int:
         _drop_output()
     except NotCertified as error:
         return _fail(str(error), NOT_CERTIFIED)
-    except (ValueError, ImportError) as error:
+    except (ValueError, ModuleNotFoundError) as error:
         return _fail(str(error))
     except MemoryError:
         return _fail("There is not enough memory for this. Use a smaller model, or a larger machine.")

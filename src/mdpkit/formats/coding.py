@@ -34,10 +34,10 @@ def code_labels(columns: list[pl.Series], *, typed: bool) -> Coded:
 def _text_labels(columns: list[pl.Series], typed: bool, meant_as_text: bool) -> Coded:
     alike = isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)
     cells = pl.concat(column if alike else column.cast(pl.String) for column in columns)
-    distinct = cells.drop_nulls().unique(maintain_order=True).cast(pl.String)
+    distinct = cells.drop_nulls().unique(maintain_order=True)
     if not alike:
         cells = cells.cast(pl.Enum(distinct))
-    read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.to_list()]
+    read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.cast(pl.String).to_list()]
     texts = list(dict.fromkeys(text for text, _ in read if text is not None))
     exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
     labels = texts if meant_as_text or exact else names.typed_labels(texts)

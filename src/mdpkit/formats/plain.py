@@ -106,8 +106,7 @@ def _read(windows: _Windows, separator: str, request: Request, kinds: Integers) 
         return None
     columns = {str(at): pl.Series(cells) for at, cells in zip(request.positions, [*labels, *numbers], strict=True)}
     known = pl.Enum(pl.concat(words for _, words in blocks).unique(maintain_order=True))
+    blocks = [(part, words.cast(known)) for part, words in blocks]
     for at in np.flatnonzero(kinds == TEXT):
-        columns[str(at)] = pl.concat(
-            words.cast(known).gather(pl.Series(labels[slots[at], part])) for part, words in blocks
-        )
+        columns[str(at)] = pl.concat(words.gather(pl.Series(labels[slots[at], part])) for part, words in blocks)
     return pl.DataFrame(columns)
