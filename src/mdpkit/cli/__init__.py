@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mdpkit.cli import bandits, models, planning
+from mdpkit.cli import bandits, maze, models, planning, trace
 from mdpkit.cli.process import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
@@ -15,6 +15,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 app.add_typer(bandits.app, name="bandits")
 app.command()(planning.solve)
 app.command()(planning.evaluate)
+app.command()(maze.maze)
+app.command()(trace.trace)
 app.command()(models.check)
 app.command()(models.convert)
 

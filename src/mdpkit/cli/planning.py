@@ -9,6 +9,7 @@ from typer import Argument
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import Atol, ModelOptions, ObjectiveOptions, Rtol, grouped, parse_columns, text_option
+from mdpkit.cli.pictures import Plot, check_picture, draw
 from mdpkit.cli.results import OutputOptions, summarise
 from mdpkit.errors import ModelError
 
@@ -20,7 +21,12 @@ _POLICY = "A table of state, action and perhaps probability or step, such as the
 
 @grouped
 def solve(
-    source: ModelOptions, aim: ObjectiveOptions, results: OutputOptions, rtol: Rtol = 1e-6, atol: Atol = None
+    source: ModelOptions,
+    aim: ObjectiveOptions,
+    results: OutputOptions,
+    plot: Plot = None,
+    rtol: Rtol = 1e-6,
+    atol: Atol = None,
 ) -> None:
     """Find the best policy, with proven bounds on its values.
 
@@ -30,6 +36,7 @@ def solve(
 
     aim.check()
     results.check(*source.files())
+    check_picture(plot, *source.files())
     started = perf_counter()
     model = source.load(need_rewards=not aim.reach)
     objective = aim.build(model)
@@ -38,6 +45,7 @@ def solve(
         "least" if aim.minimize else "greatest",
         started,
         results,
+        plot,
     )
 
 
@@ -50,6 +58,7 @@ def evaluate(
     policy_file: Annotated[str | None, text_option("FILE", "The same as POLICY.", "--policy")] = None,
     policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None,
     policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None,
+    plot: Plot = None,
     rtol: Rtol = 1e-6,
     atol: Atol = None,
 ) -> None:
@@ -64,6 +73,7 @@ def evaluate(
         raise ModelError("Standard input can hold the model or the policy, but not both.")
     aim.check()
     results.check(path, *source.files())
+    check_picture(plot, path, *source.files())
     started = perf_counter()
     model = source.load(need_rewards=not aim.reach)
     objective = aim.build(model)
@@ -79,11 +89,16 @@ def evaluate(
         "the policy's",
         started,
         results,
+        plot,
     )
 
 
 def _report(
-    work: Callable[[Callable[[float, float], None]], "Solution"], aim: str, started: float, results: OutputOptions
+    work: Callable[[Callable[[float, float], None]], "Solution"],
+    aim: str,
+    started: float,
+    results: OutputOptions,
+    plot: str | None,
 ) -> None:
     read = perf_counter()
     with terminal.Status("Solving") as status:
@@ -95,3 +110,4 @@ def _report(
         solution = work(progress)
     summarise(solution, aim, f"{read - started:.2f} s to read, {perf_counter() - read:.2f} s to solve")
     results.deliver(solution)
+    draw(solution, plot)

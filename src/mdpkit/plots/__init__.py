@@ -1,4 +1,4 @@
-"""Pictures of results. Each function returns a Matplotlib figure, which `save` writes and notebooks show."""
+"""Pictures of results. Each function returns a Matplotlib figure or axes, which `save` writes and notebooks show."""
 
 import lazy_loader
 

@@ -1,3 +1,9 @@
 from .bandits import comparison as comparison
 from .bandits import study as study
+from .mazes import maze as maze
+from .states import policy as policy
+from .states import solution as solution
+from .states import values as values
 from .style import save as save
+from .sweeps import convergence as convergence
+from .sweeps import spreading as spreading

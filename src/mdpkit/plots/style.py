@@ -4,7 +4,7 @@ import io
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -75,8 +75,8 @@ def picture_format(path: PathLike) -> str:
     return kind
 
 
-def save(figure: Figure, path: PathLike) -> None:
-    """Write a figure, whole or not at all, in the format of the file's extension."""
+def save(figure: Figure | Axes, path: PathLike) -> None:
+    """Write a figure, or that of some axes, whole or not at all, in the format of the file's extension."""
     kind = picture_format(path)
     with replacing(path) as file:
-        figure.savefig(file, format=kind)
+        cast("Figure", figure.figure).savefig(file, format=kind)

@@ -12,7 +12,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.given import following
 from mdpkit.planning.objectives import Objective
-from mdpkit.textbook.backups import Backups, state_values, sweep_q
+from mdpkit.textbook.backups import state_values, sweep_q, sweep_v
 from mdpkit.textbook.choices import improved
 from mdpkit.textbook.endless import Loops, idle_states
 from mdpkit.textbook.sweep import Sweep, numbered
@@ -29,7 +29,7 @@ def policy_evaluation(
     *,
     theta: float = THETA,
     values: Any = None,
-    in_place: bool = True,
+    in_place: bool = False,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Iterator[Sweep]:
     """Repeat v(s) ← Σ π(a|s) Σ p·(r + discount·v(s')) until no value changes by `theta`.
@@ -42,12 +42,12 @@ def policy_evaluation(
     >>> last(policy_evaluation(grid, uniform_policy(grid), 1)).values[:4].round(2).tolist()
     [0.0, -14.0, -20.0, -22.0]
     """
-    task = Task(model, objective, optimising=False)
-    policy = task.policy(policy)
+    task = Task(model, objective, theta)
+    task.evaluated = policy = task.policy(policy)
     chain = following(task.problem, policy)
-    backups = Backups(chain, np.where(idle_states(task, chain), 0.0, task.values(values)), in_place=in_place)
-    for number in numbered(task, theta, max_sweeps):
-        v, change = backups.sweep()
+    v = np.where(idle_states(task, chain), 0.0, task.values(values))
+    for number in numbered(task, max_sweeps):
+        v, change = sweep_v(chain, v, in_place=in_place)
         yield Sweep(task, number, v, change, policy)
         if change < theta:
             return
@@ -59,22 +59,22 @@ def value_iteration(
     *,
     theta: float = THETA,
     values: Any = None,
-    in_place: bool = True,
+    in_place: bool = False,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Iterator[Sweep]:
     """Repeat v(s) ← max over a of Σ p·(r + discount·v(s')) until no value changes by `theta`.
 
     >>> from mdpkit import gallery
-    >>> [sweep.value("s5") for sweep in value_iteration(gallery.chain(), 0.75, in_place=False)]
+    >>> [sweep.value("s5") for sweep in value_iteration(gallery.chain(), 0.75)]
     [2.0, 2.0, 2.0, 5.0625, 5.0625]
     """
-    task = Task(model, objective, optimising=True)
-    loops, backups = Loops(task), Backups(task.problem, task.values(values), in_place=in_place)
-    for number in numbered(task, theta, max_sweeps):
-        v, change = backups.sweep()
+    task = Task(model, objective, theta)
+    loops, v = Loops(task), task.values(values)
+    for number in numbered(task, max_sweeps):
+        v, change = sweep_v(task.problem, v, in_place=in_place)
         yield Sweep(task, number, v, change)
         if change < theta:
-            return loops.check_settled(v, theta)
+            return loops.check_settled(v)
 
 
 def policy_iteration(
@@ -84,7 +84,7 @@ def policy_iteration(
     theta: float = THETA,
     values: Any = None,
     policy: Any = None,
-    in_place: bool = True,
+    in_place: bool = False,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Iterator[Sweep]:
     """Evaluate the policy to `theta`, improve it, and repeat until it is stable. Yields each evaluation sweep.
@@ -104,7 +104,7 @@ def generalised_policy_iteration(
     theta: float = THETA,
     values: Any = None,
     policy: Any = None,
-    in_place: bool = True,
+    in_place: bool = False,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Iterator[Sweep]:
     """Improve the policy after at most `k` evaluation sweeps, until both it and its values are stable.
@@ -113,8 +113,8 @@ def generalised_policy_iteration(
     """
     if not (k is None or (isinstance(k, Integral) and k > 0)):
         raise ModelError(f"k is {k!r}. It must be a whole number of sweeps, 1 or more.")
-    task = Task(model, objective, optimising=True)
-    loops, v, numbers = Loops(task), task.values(values), numbered(task, theta, max_sweeps)
+    task = Task(model, objective, theta)
+    loops, v, numbers = Loops(task), task.values(values), numbered(task, max_sweeps)
     policy, improvements = loops.starting_policy(v) if policy is None else task.policy(policy), 0
     for turn in count():
         # Policy evaluation.
@@ -122,17 +122,16 @@ def generalised_policy_iteration(
         if k is None:
             name = f"The policy after improvement {turn}, from values only as good as theta," if turn else "The policy"
             v = np.where(idle_states(task, chain, name), 0.0, v)
-        backups = Backups(chain, v, in_place=in_place)
         for number in islice(numbers, k):
-            v, change = backups.sweep()
+            v, change = sweep_v(chain, v, in_place=in_place)
             yield Sweep(task, number, v, change, policy, improvements=improvements)
             if change < theta:
                 break
 
         # Policy improvement.
-        better = improved(task, q_values(task.problem, v), policy, theta, settled=change < theta)
+        better = improved(task, q_values(task.problem, v), policy, settled=change < theta)
         if better is policy and change < theta:
-            return loops.check_settled(v, theta)
+            return loops.check_settled(v)
         policy, improvements = better, improvements + (better is not policy)
 
 
@@ -143,19 +142,19 @@ def q_policy_evaluation(
     *,
     theta: float = THETA,
     q: Any = None,
-    in_place: bool = True,
+    in_place: bool = False,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Iterator[Sweep]:
     """Repeat q(s, a) ← Σ p·(r + discount·Σ π(a'|s') q(s', a')) until no q changes by `theta`.
 
     The starting `q` is `{state: {action: value}}`, an array or a number.
     """
-    task = Task(model, objective, optimising=False)
-    policy = task.policy(policy)
+    task = Task(model, objective, theta)
+    task.evaluated = policy = task.policy(policy)
     weight, idle = task.weights(policy), idle_states(task, following(task.problem, policy))
     q = np.where(idle[task.problem.owner], 0.0, task.action_values(q))
     v = state_values(task.problem, q, weight)
-    for number in numbered(task, theta, max_sweeps):
+    for number in numbered(task, max_sweeps):
         q, v, change = sweep_q(task.problem, q, v, weight, in_place=in_place)
         yield Sweep(task, number, v, change, policy, q)
         if change < theta:
@@ -168,15 +167,15 @@ def q_value_iteration(
     *,
     theta: float = THETA,
     q: Any = None,
-    in_place: bool = True,
+    in_place: bool = False,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Iterator[Sweep]:
     """Repeat q(s, a) ← Σ p·(r + discount·max over a' of q(s', a')) until no q changes by `theta`."""
-    task = Task(model, objective, optimising=True)
+    task = Task(model, objective, theta)
     loops, q = Loops(task), task.action_values(q)
     v = state_values(task.problem, q)
-    for number in numbered(task, theta, max_sweeps):
+    for number in numbered(task, max_sweeps):
         q, v, change = sweep_q(task.problem, q, v, None, in_place=in_place)
         yield Sweep(task, number, v, change, q=q)
         if change < theta:
-            return loops.check_settled(v, theta)
+            return loops.check_settled(v)

@@ -1,68 +1,51 @@
-"""One sweep of Bellman backups, on v or on q, in place or with two arrays."""
+"""One sweep of Bellman backups, on v or on q. Two arrays let it use every thread; in place, it must go in order."""
 
 import numpy as np
 
-from mdpkit.arrays import ONE, Floats, Indices, unsigned
+from mdpkit.arrays import ONE, Floats, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import row_expectation
+from mdpkit.planning.chain import expectation
 from mdpkit.planning.problem import Problem
 from mdpkit.threads import in_blocks
 
+_TWO, _THREE = unsigned(2), unsigned(3)
 
-class Backups:
-    """v(s) ← max over a of r + discount·Σ p·v, for one sweep after another. With one action a state, that evaluates.
 
-    No q can rise by more than the discount times the largest rise of v. So a state whose best action has kept a lead
-    over all that its `rival` may have gained needs only that action, and the sweep's result is the same.
-    """
-
-    def __init__(self, problem: Problem, values: Floats, *, in_place: bool) -> None:
-        self._problem, self._values, self._in_place = problem, values, in_place
-        self._leader, self._rival, self._rise = problem.first_pairs(), np.full(len(values), np.inf), 0.0
-
-    def sweep(self) -> tuple[Floats, float]:
-        """The new values, in an array of their own, and the largest change."""
-        problem, new = self._problem, self._values.copy()
-        old, work = (new, 0) if self._in_place else (self._values, problem.dynamics.work)
-        given = problem.dynamics, problem.reward, problem.discount, self._rise, self._leader, self._rival, old, new
-        rises, falls = zip(*in_blocks(_sweep_v, len(new), work, *given), strict=True)
-        self._values, self._rise = new, float(max(rises))
-        return new, float(max(*rises, *falls))
+def sweep_v(problem: Problem, values: Floats, *, in_place: bool) -> tuple[Floats, float]:
+    """v(s) ← max over a of r + discount·Σ p·v. Returns the new v, in an array of its own, and the largest change."""
+    new = values.copy() if in_place else np.empty_like(values)
+    old, work = (new, 0) if in_place else (values, problem.dynamics.work)
+    changes = in_blocks(_sweep_v, len(new), work, problem.dynamics, problem.reward, problem.discount, old, new)
+    return new, float(max(changes))
 
 
 @kernel
 def _sweep_v(
-    start: int,
-    stop: int,
-    dynamics: Dynamics,
-    reward: Floats,
-    discount: float,
-    last_rise: float,
-    leader: Indices,
-    rival: Floats,
-    old: Floats,
-    new: Floats,
-) -> tuple[float, float]:
-    rise = fall = 0.0
+    start: int, stop: int, dynamics: Dynamics, reward: Floats, discount: float, old: Floats, new: Floats
+) -> float:
+    first_pair, row, first_outcome, successor, probability = dynamics
+    change = 0.0
     for state in range(unsigned(start), unsigned(stop)):
-        first, last = dynamics.first_pair[state], dynamics.first_pair[state + ONE]
-        if first == last:
-            continue
-        chosen = led = unsigned(leader[state])
-        best = reward[led] + discount * row_expectation(dynamics, dynamics.row[led], old)
-        second = rival[state] + discount * max(last_rise, rise)
-        if best < second:
-            second = -np.inf
-            for pair in range(first, last):
-                if pair != led:
-                    q = reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], old)
-                    chosen = unsigned(pair) if q > best else chosen
-                    best, second = max(best, q), max(second, min(best, q))
-            leader[state] = chosen
-        rise, fall = max(rise, best - old[state]), max(fall, old[state] - best)
-        new[state], rival[state] = best, second
-    return rise, fall
+        pair, last = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
+        best = -np.inf if pair < last else 0.0
+        while pair < last:
+            k, end = unsigned(first_outcome[row[pair]]), unsigned(first_outcome[row[pair] + ONE])
+            if k + _THREE < end:
+                ahead = expectation(k, end, successor, probability, old)
+            else:  # A loop would cost as much as the arithmetic.
+                ahead = probability[k] * old[successor[k]]
+                if k + ONE < end:
+                    ahead += probability[k + ONE] * old[successor[k + ONE]]
+                    if k + _TWO < end:
+                        ahead += probability[k + _TWO] * old[successor[k + _TWO]]
+            q = reward[pair] + discount * ahead
+            best = q if q > best else best
+            pair += ONE
+        change = max(change, abs(best - old[state]))
+        new[state] = best
+    return change
 
 
 def state_values(problem: Problem, q: Floats, weight: Floats | None = None) -> Floats:

@@ -24,14 +24,14 @@ def greedy(task: Task, q: Floats) -> Policy:
     return Policy(ending(task, q, pairs))
 
 
-def improved(task: Task, q: Floats, policy: Policy, margin: float, *, settled: bool = True) -> Policy:
-    """`policy`, changed only where that gains more than `margin`. If it is nowhere, the result is `policy` itself.
+def improved(task: Task, q: Floats, policy: Policy, *, settled: bool = True) -> Policy:
+    """`policy`, changed only where that gains more than theta. If that is nowhere, the result is `policy` itself.
 
     Once its values have `settled`, it also gives up a loop for an ending that is as good.
     """
     if policy.weight is not None:
         return greedy(task, q)
-    kept = _tied(task, q, ROUNDING, margin).take(policy.pair, mode="clip")
+    kept = _tied(task, q, ROUNDING, task.theta).take(policy.pair, mode="clip")
     pairs = np.where(kept, policy.pair, first_of(task, _tied(task, q, 0)))
     if settled:
         pairs = ending(task, q, pairs)

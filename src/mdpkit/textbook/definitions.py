@@ -29,13 +29,13 @@ def discounted_return(rewards: Iterable[float], discount: float) -> float:
 
 def uniform_policy(model: MDP) -> Policy:
     """The policy that takes each of a state's actions equally often. Use it wherever a policy is wanted."""
-    problem = Task(model, 1, optimising=False).problem
+    problem = Task(model, 1).problem
     return Policy(problem.first_pairs(), 1 / problem.dynamics.action_counts()[problem.owner])
 
 
 def q_from_v(model: MDP, values: Any, objective: Objective | float) -> ActionValues:
     """q(s, a) = Σ p·(r + discount·v(s'))."""
-    task = Task(model, objective, optimising=False)
+    task = Task(model, objective)
     return ActionValues(task, q_values(task.problem, task.values(values)))
 
 
@@ -62,8 +62,8 @@ def greedy_from_q(q: Mapping[Any, Mapping[Any, float]], *, minimize: bool = Fals
 
 def policy_improvement(model: MDP, policy: Any, values: Any, objective: Objective | float) -> dict[Any, Any]:
     """The greedy policy for the `values` of `policy`, which keeps its action where that ties with the best."""
-    task = Task(model, objective, optimising=True)
-    return _by_state(task, improved(task, q_values(task.problem, task.values(values)), task.policy(policy), 0))
+    task = Task(model, objective)
+    return _by_state(task, improved(task, q_values(task.problem, task.values(values)), task.policy(policy)))
 
 
 def bellman_residual(model: MDP, values: Any, objective: Objective | float, policy: Any = None) -> float:
@@ -71,7 +71,7 @@ def bellman_residual(model: MDP, values: Any, objective: Objective | float, poli
 
     With a discount below 1, no value is further than residual / (1 - discount) from the truth.
     """
-    task = Task(model, objective, optimising=policy is None)
+    task = Task(model, objective)
     v, weight = task.values(values), None if policy is None else task.weights(task.policy(policy))
     return float(np.abs(state_values(task.problem, q_values(task.problem, v), weight) - v).max())
 

@@ -29,9 +29,11 @@ def idle_states(task: Task, chain: Problem, name: str = "The policy") -> Flags:
 
 
 class Loops:
-    """What a search for the best policy must know of a model's loops. It refuses a model with an infinite total."""
+    """What a search for the best policy must know of a model's loops. It refuses a search that has no answer."""
 
     def __init__(self, task: Task) -> None:
+        if task.model.costs and not task.objective.minimize:
+            raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
         self._task = task
         self._safe_pairs = self._check_finite() if task.discount == 1 else None
 
@@ -41,12 +43,12 @@ class Loops:
             return greedy(self._task, q_values(self._task.problem, values))
         return Policy(self._safe_pairs)
 
-    def check_settled(self, values: Floats, theta: float) -> None:
+    def check_settled(self, values: Floats) -> None:
         """A free loop holds on to any value, so Bellman's equation has solutions there that no policy earns."""
         if self._task.discount < 1 or not self._free.number:
             return
         task, free, member = self._task, self._free, self._free.component != NONE
-        leaving = member.take(task.problem.owner) & ~free.inside
+        theta, leaving = task.theta, member.take(task.problem.owner) & ~free.inside
         held, earned = np.full(free.number, -np.inf), np.zeros(free.number)
         np.maximum.at(held, free.component[member], values[member])
         np.maximum.at(earned, free.component[task.problem.owner[leaving]], q_values(task.problem, values)[leaving])

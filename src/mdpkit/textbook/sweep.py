@@ -6,13 +6,15 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.arrays import Floats
 from mdpkit.errors import ModelError
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import q_values
-from mdpkit.textbook.choices import greedy
+from mdpkit.planning.solution import Solution
+from mdpkit.textbook.choices import ROUNDING, greedy
 from mdpkit.textbook.endless import give_up
 from mdpkit.textbook.task import Task
 
@@ -61,17 +63,27 @@ class Sweep:
     ) -> None:
         self.model, self.objective = task.model, task.objective
         self.number, self.values, self.change, self.improvements = number, task.signed(values), change, improvements
-        self._task, self._values, self._followed, self._given_q = task, values, policy, q
+        self._task, self._values, self._policy, self._given_q = task, values, policy, q
 
     @cached_property
     def policy(self) -> NDArray[Any]:
         """The actions being evaluated (the likeliest, for a stochastic policy); in value iteration, the greedy ones."""
-        return self._task.labels(self._policy.pair)
+        return self._task.labels(self._policy_at(0).pair)
 
     @cached_property
     def q(self) -> ActionValues:
         q = q_values(self._task.problem, self._values) if self._given_q is None else self._given_q
         return ActionValues(self._task, q)
+
+    @property
+    def certified(self) -> Solution:
+        """The answer that the algorithm is heading for, from `mdpkit.solve` or `mdpkit.evaluate`."""
+        return self._task.certified
+
+    @cached_property
+    def error(self) -> float:
+        """The largest distance of `values` from the `certified` ones. It can be far more than `change`."""
+        return float(np.abs(self.values - self.certified.values).max())
 
     def value(self, state: Hashable) -> float:
         return float(self.values[self.model._position(state)])
@@ -79,12 +91,19 @@ class Sweep:
     def action(self, state: Hashable) -> Any:
         return self.policy.item(self.model._position(state))
 
+    def best_actions(self, state: Hashable) -> list[Any]:
+        """The actions whose q is within theta of the best."""
+        q = {action: self._task.sign * value for action, value in self.q[state].items()}
+        best = max(q.values(), default=0)
+        return [action for action in q if q[action] >= best - ROUNDING * abs(best) - self._task.theta]
+
     def __repr__(self) -> str:
         return f"<Sweep {self.number:,}: {len(self.values):,} states, largest change {self.change:.3g}>"
 
-    @cached_property
-    def _policy(self) -> Policy:
-        return self._followed or greedy(self._task, self.q._q)
+    def _policy_at(self, step: int) -> Policy:
+        """As for a solution, so that plots can take either."""
+        self._policy = self._policy or greedy(self._task, self.q._q)
+        return self._policy
 
 
 def last(sweeps: Iterable[Sweep]) -> Sweep:
@@ -92,8 +111,9 @@ def last(sweeps: Iterable[Sweep]) -> Sweep:
     return deque(sweeps, maxlen=1).pop()
 
 
-def numbered(task: Task, theta: float, max_sweeps: int) -> Iterator[int]:
+def numbered(task: Task, max_sweeps: int) -> Iterator[int]:
     """1, 2, 3 and so on, where asking for more than `max_sweeps` is an error."""
+    theta = task.theta
     if not (isinstance(theta, Real) and theta > 0):
         raise ModelError(f"theta is {theta!r}. It must be a number above 0.")
     if not (isinstance(max_sweeps, Integral) and max_sweeps > 0):

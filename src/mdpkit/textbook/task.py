@@ -1,14 +1,14 @@
 """A model and an objective in the form that the sweeps work on, and the way there and back for values and policies."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.arrays import NONE, Floats, Indices, read_only
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, NotCertified
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -16,24 +16,34 @@ from mdpkit.planning.given import stationary_policy
 from mdpkit.planning.loops import Graph
 from mdpkit.planning.objectives import Discounted, Objective, Total
 from mdpkit.planning.problem import Problem
+from mdpkit.planning.solution import Solution
+from mdpkit.planning.solve import evaluate, solve
 
 
 class Task:
     """Inside, rewards are always maximised; `sign` turns numbers into the user's, and back."""
 
-    def __init__(self, model: MDP, objective: Objective | float, *, optimising: bool) -> None:
+    def __init__(self, model: MDP, objective: Objective | float, theta: float = 0) -> None:
         if not isinstance(model, MDP):
             raise TypeError(f"The model must be an MDP, not a {type(model).__name__}. For a maze, use maze.to_mdp().")
         if not isinstance(objective, Objective):
             objective = Discounted(objective)
         if not (isinstance(objective, Discounted) or (isinstance(objective, Total) and objective.until is None)):
             raise ModelError(f"The textbook algorithms need a discount or the plain total, not the {objective}.")
-        if model.costs and optimising and not objective.minimize:
-            raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
-        self.model, self.objective = model, objective
+        self.model, self.objective, self.theta = model, objective, theta
         self.sign = -1.0 if objective.minimize or model.costs else 1.0
         self.discount = float(getattr(objective, "discount", 1))
         self.problem = Problem(model._dynamics, self.signed(model._rewards), self.discount)
+        self.evaluated: Policy | None = None
+
+    @cached_property
+    def certified(self) -> Solution:
+        """What the sweeps should arrive at: the values of the `evaluated` policy, or else the optimal ones."""
+        work = partial(solve, self.model) if self.evaluated is None else partial(evaluate, self.model, self.evaluated)
+        try:
+            return work(self.objective, rtol=1e-10)
+        except NotCertified:
+            return work(self.objective)
 
     @cached_property
     def graph(self) -> Graph:

@@ -125,7 +125,9 @@ class Maze:
         """The cells through which the policy goes from the start to a gate, or None if it never gets to one."""
         from mdpkit.worlds.routes import route
 
-        return route(solution, start)
+        if hasattr(solution.objective, "steps"):
+            raise ModelError("Over a horizon the policy depends on the step, so its arrows make no one route.")
+        return route(solution.model, solution._policy_at(0), start)
 
     def __str__(self) -> str:
         return "\n".join(row.tobytes().decode() for row in self._grid)

@@ -6,9 +6,9 @@ from mdpkit.arrays import Flags, owners
 from mdpkit.errors import ModelError
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
 from mdpkit.planning.given import following
 from mdpkit.planning.problem import Problem
-from mdpkit.planning.solution import Solution
 from mdpkit.worlds.cells import Cell
 
 _TIE_BREAK = 1e-9
@@ -16,16 +16,19 @@ _TIE_BREAK = 1e-9
 
 
 def start_of(model: MDP) -> Cell | None:
-    return None if model.start is None else model.states[int(model.start.argmax())]
+    """The start, if there is just one."""
+    return None if model.start is None or model.start.max() < 1 else model.states[int(model.start.argmax())]
 
 
-def route(solution: Solution, start: Cell | None = None, to: str = "gate") -> list[Cell] | None:
-    """The cells from `start` to the set `to` under the policy, with as few slips as can be; None if there is no way."""
-    model = solution.model
+def chain_of(model: MDP, policy: Policy) -> Dynamics:
+    return following(Problem(model._dynamics, model._rewards, 1.0), policy).dynamics
+
+
+def route(model: MDP, policy: Policy, start: Cell | None = None, to: object = "gate") -> list[Cell] | None:
+    """The cells from `start` into the set `to` under `policy`, with as few slips as can be; None if there is no way."""
     if (start := start or start_of(model)) is None:
         raise ModelError("The maze has no start. Draw an S, or give start=(row, column).")
-    chain = following(Problem(model._dynamics, model._rewards, 1.0), solution._policy_at(0)).dynamics
-    path = _likeliest_path(chain, model._position(start), model._members(to))
+    path = _likeliest_path(chain_of(model, policy), model._position(start), model._members(to))
     return None if path is None else [model.states[position] for position in path]
 
 

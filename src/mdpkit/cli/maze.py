@@ -1,0 +1,167 @@
+"""`mdpkit maze`."""
+
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, pairwise
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import Atol, MazeOptions, ObjectiveOptions, Rtol, grouped, text_option
+from mdpkit.cli.pictures import Plot, check_picture, draw
+from mdpkit.cli.results import OutputOptions, counted, summarise
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.planning.solution import Solution
+    from mdpkit.worlds.journey import Journey
+    from mdpkit.worlds.maze import Maze
+
+_FILE = "A drawing of # . S G F, a Moving AI .map, or - for standard input. With none, the maze is random."
+_ARROWS, _ROUTE_ARROWS = "↑↓←→↖↗↙↘", "⇑⇓⇐⇒⇖⇗⇙⇘"
+_MOST_LEGS = 40
+
+
+@grouped
+def maze(
+    rules: MazeOptions,
+    aim: ObjectiveOptions,
+    results: OutputOptions,
+    file: Annotated[str | None, Argument(metavar="[FILE]", help=_FILE, show_default=False)] = None,
+    start: Annotated[str | None, text_option("ROW,COLUMN", "The start, in place of the one drawn.")] = None,
+    size: Annotated[str | None, text_option("ROWSxCOLUMNS", "Of a random maze. [default: 11x21]")] = None,
+    seed: Annotated[int | None, text_option("N", "Of a random maze. [default: 0]")] = None,
+    save: Annotated[str | None, Option(metavar="FILE", help="Write the maze as a drawing, to edit.")] = None,
+    plot: Plot = None,
+    rtol: Rtol = 1e-6,
+    atol: Atol = None,
+) -> None:
+    """Solve a maze, and show its policy as arrows and the route from the start. The objective defaults to --total.
+
+    Try: mdpkit maze --slip 0.2 --step-reward -0.01
+    """
+    from mdpkit.files import refuse_to_overwrite, replacing, require_writable
+    from mdpkit.planning.solve import solve
+    from mdpkit.worlds.journey import Journey
+
+    if aim.discount is None and aim.horizon is None and not (aim.reach or aim.average):
+        aim = replace(aim, total=True)
+    aim.check()
+    results.check(file)
+    check_picture(plot, file)
+    if save:
+        refuse_to_overwrite(save, file)
+        require_writable(save)
+    started = perf_counter()
+    drawn = _maze(file, size, seed)
+    model, read = rules.model_of(drawn, start), perf_counter()
+    with terminal.Status("Solving"):
+        solution = solve(model, aim.build(model), rtol=rtol, atol=atol)
+        solved, journey = perf_counter(), Journey(solution)
+    seconds = f"{read - started:.2f} s to read, {solved - read:.2f} s to solve"
+    summarise(solution, "least" if aim.minimize else "greatest", seconds)
+
+    as_data = results.format or results.output
+    if as_data:
+        results.deliver(solution)
+    else:
+        _show(solution, journey)
+    for line in _story(journey):
+        (terminal.note if as_data else terminal.say)(line)
+    draw(solution, plot)
+    if save:
+        with replacing(save) as stream:
+            stream.write(f"{drawn}\n".encode())
+        terminal.note(f"Wrote {save}.")
+
+
+def _maze(file: str | None, size: str | None, seed: int | None) -> "Maze":
+    from mdpkit.worlds.maze import Maze
+
+    if file is not None:
+        if size is not None or seed is not None:
+            raise ModelError("--size and --seed are for a random maze. Leave them out, or leave out the file.")
+        return Maze.read(file)
+    if not (sides := re.fullmatch(r"([0-9]{1,9})(?:[xX×,]([0-9]{1,9}))?", size or "11x21")):
+        raise ModelError(f"--size is {size!r}. Write ROWSxCOLUMNS, such as 11x21.")
+    return Maze.random(int(sides[1]), int(sides[2] or sides[1]), seed=seed or 0)
+
+
+def _show(solution: "Solution", journey: "Journey") -> None:
+    """The whole maze or, on a terminal that is too small for it, the part around the start."""
+    grid = _symbols(solution, journey)
+    height, width = grid.shape
+    rows, columns = (100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else (height, 2 * width)
+    top, left = (
+        max(0, min(centre - room // 2, side - room))
+        for centre, room, side in zip(journey.start or (0, 0), (rows, columns), grid.shape, strict=True)
+    )
+    part = grid[top : top + rows, left : left + columns]
+    gap = " " if 2 * width <= columns else ""
+    drawing = re.sub("(?<=█) (?=█)", "█", "\n".join(map(gap.join, part.tolist())))
+    terminal.note()
+    with terminal.data_output() as stream:
+        stream.write(f"{drawing}\n\n".encode())
+    if part.shape != grid.shape:
+        seen = f"rows {top} to {top + part.shape[0] - 1} and columns {left} to {left + part.shape[1] - 1}"
+        terminal.note(f"These are {seen}. For all of it, use --plot FILE, or send the output to a file.")
+
+
+def _symbols(solution: "Solution", journey: "Journey") -> Any:
+    import numpy as np
+
+    from mdpkit.arrays import NONE
+
+    model, pairs = solution.model, solution._policy_at(0).pair
+    action, on_route = model._action.take(pairs, mode="clip"), [model._position(cell) for cell in journey.route or ()]
+    symbols = np.array(list(_ARROWS))[action]
+    symbols[on_route] = np.array(list(_ROUTE_ARROWS))[action[on_route]]
+    symbols[~journey.has_route | (pairs == NONE)] = "·"
+    if journey.start is not None:
+        symbols[model._position(journey.start)] = "S"
+    symbols[model._sets["gate"]], symbols[model._sets["pit"]] = "G", "F"
+    grid = np.full(journey.cells.is_open.shape, "█")
+    grid[journey.cells.is_open] = symbols
+    return grid
+
+
+def _story(journey: "Journey") -> Iterator[str]:
+    start, goal = journey.start, f"the {journey.goal_name}"
+    if journey.depends_on_step:
+        yield "The policy depends on the step, so there is no one route. These are its first moves."
+    if start is None:
+        yield "The maze has no start. To see a route, draw an S or give --start ROW,COLUMN."
+    elif not journey.has_route[journey.cells.index(start)]:
+        yield f"No route exists from {start} to {goal}."
+    elif journey.route:
+        steps = counted(len(journey.route) - 1, "step")
+        yield f"Route from {start} to {journey.goal_name} {journey.route[-1]}, {steps}{_legs(journey.route)}."
+        if chances := journey.chances():
+            ends = [f"{name} {_percent(chance)}" for name, chance in chances.items() if chance]
+            yield f"Slips can change it. From the start: {', '.join(ends)}."
+    elif not journey.depends_on_step:
+        choice = "ending in a pit" if journey.may_fall() else "staying away"
+        yield f"A route from {start} to {goal} exists, but {choice} is optimal."
+    if count := int(journey.stays_away.sum()):
+        yield f"Staying away from {goal} is optimal in {counted(count, 'cell')} with a route to it."
+    if count := int(journey.cut_off.sum()):
+        yield f"There is no route from {counted(count, 'cell')}, shown as dots."
+
+
+def _legs(route: list[tuple[int, int]]) -> str:
+    from mdpkit.worlds.cells import MOVES
+
+    names = {move: name for name, move in MOVES.items()}
+    moves = (names[after[0] - before[0], after[1] - before[1]] for before, after in pairwise(route))
+    legs = [f"{name} {len(list(run))}" for name, run in groupby(moves)]
+    rest = f", and {len(legs) - _MOST_LEGS:,} more turns" if len(legs) > _MOST_LEGS else ""
+    return f": {', '.join(legs[:_MOST_LEGS])}{rest}" if legs else ""
+
+
+def _percent(chance: float) -> str:
+    return "under 0.01%" if chance < 1e-4 else "over 99.99%" if 1 - 1e-4 < chance < 1 else f"{100 * chance:.4g}%"

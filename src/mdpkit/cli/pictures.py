@@ -1,0 +1,31 @@
+"""The option --plot."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import text_option
+from mdpkit.files import refuse_to_overwrite, require_writable
+
+if TYPE_CHECKING:
+    from mdpkit.planning.solution import Solution
+
+Plot = Annotated[str | None, text_option("FILE", "Draw the values and the policy to a .png, .svg or .pdf file.")]
+
+
+def check_picture(path: str | None, *inputs: str | None) -> None:
+    """Find out before the work, and not after it, that the picture has nowhere to go."""
+    if path is not None:
+        from mdpkit.plots.style import picture_format
+
+        picture_format(path)
+        refuse_to_overwrite(path, *inputs)
+        require_writable(path)
+
+
+def draw(solution: "Solution", path: str | None) -> None:
+    if path is not None:
+        from mdpkit import plots
+
+        with terminal.Status(f"Drawing {path}"):
+            plots.save(plots.solution(solution), path)
+        terminal.note(f"Wrote {path}.")

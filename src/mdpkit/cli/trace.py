@@ -1,0 +1,183 @@
+"""`mdpkit trace`."""
+
+import csv
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from typer import Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
+from mdpkit.cli.pictures import check_picture
+from mdpkit.cli.results import counted
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
+    from mdpkit.planning.objectives import Objective
+    from mdpkit.textbook import Sweep
+
+_MOST_COLUMNS = 1000
+_PLOT = "Draw the convergence to a .png, .svg or .pdf file, or a maze's values sweep by sweep to a .gif."
+
+
+class Algorithm(StrEnum):
+    """The values are the names of the functions in `mdpkit.textbook`."""
+
+    value_iteration = "value-iteration"
+    policy_iteration = "policy-iteration"
+    generalised_policy_iteration = "generalised-policy-iteration"
+    policy_evaluation = "policy-evaluation"
+    q_value_iteration = "q-value-iteration"
+    q_policy_evaluation = "q-policy-evaluation"
+
+
+class Layout(StrEnum):
+    table = "table"
+    csv = "csv"
+
+
+class Measures(NamedTuple):
+    change: float
+    error: float
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    algorithm: Annotated[
+        list[Algorithm] | None,
+        text_option(
+            "NAME", f"{', '.join(Algorithm)}. The first is the default; repeat to compare.", "--algorithm", "-a"
+        ),
+    ] = None
+    theta: Annotated[float, Option(metavar="X", help="Stop once no value changes by this much.")] = 1e-6
+    k: Annotated[int | None, text_option("N", "Sweeps per policy, if generalised. [default: 5]", "--k", "-k")] = None
+    in_place: Annotated[bool, Option("--in-place", help="Use each new value at once, not in the next sweep.")] = False
+    policy: Annotated[
+        str | None,
+        text_option("FILE", "The policy to evaluate (by default uniform) or start from: a table, or uniform."),
+    ] = None
+    initial_value: Annotated[float, Option(metavar="X", help="The value that every state starts with.")] = 0
+    max_sweeps: Annotated[int, Option(metavar="N", help="Give up after this many sweeps.")] = 100_000
+
+    @property
+    def algorithms(self) -> list[Algorithm]:
+        return list(dict.fromkeys(self.algorithm or [Algorithm.value_iteration]))
+
+    def check(self) -> None:
+        if self.k is not None and Algorithm.generalised_policy_iteration not in self.algorithms:
+            raise ModelError("--k goes with --algorithm generalised-policy-iteration.")
+        if self.policy and not any("policy" in algorithm for algorithm in self.algorithms):
+            raise ModelError(
+                "Value iteration takes no --policy. Add --algorithm policy-evaluation or policy-iteration."
+            )
+
+    def read_policy(self, model: "MDP", encoding: str | None) -> Any:
+        from mdpkit.formats.policy_table import read_policy
+        from mdpkit.textbook import uniform_policy
+
+        return (
+            uniform_policy(model)
+            if self.policy in (None, "uniform")
+            else read_policy(str(self.policy), model, encoding=encoding)
+        )
+
+    def run(self, algorithm: Algorithm, model: "MDP", objective: "Objective", policy: Any) -> "Iterator[Sweep]":
+        from mdpkit import textbook
+
+        settings: dict[str, Any] = {"theta": self.theta, "in_place": self.in_place, "max_sweeps": self.max_sweeps}
+        settings["q" if algorithm.startswith("q-") else "values"] = self.initial_value
+        if "evaluation" in algorithm or ("policy" in algorithm and self.policy):
+            settings["policy"] = policy
+        if algorithm is Algorithm.generalised_policy_iteration and self.k is not None:
+            settings["k"] = self.k
+        yield from getattr(textbook, algorithm.name)(model, objective=objective, **settings)
+
+
+@grouped
+def trace(
+    source: ModelOptions,
+    aim: ObjectiveOptions,
+    how: SweepOptions,
+    values: Annotated[bool, Option("--values", help="Also show every state's value.")] = False,
+    format: Annotated[Layout | None, Option(help="[default: table on a terminal, otherwise csv]")] = None,
+    plot: Annotated[str | None, text_option("FILE", _PLOT)] = None,
+) -> None:
+    """Run a textbook algorithm, and show each sweep's largest change beside its true error.
+
+    Try: mdpkit trace gallery:forest --discount 0.9 --theta 0.5 --values
+    """
+    aim.check()
+    how.check()
+    check_picture(plot, how.policy, *source.files())
+    model = source.load()
+    objective, policy = aim.build(model), how.read_policy(model, source.encoding)
+    filming = plot is not None and plot.lower().endswith(".gif")
+    if filming:
+        _check_film(model, how)
+    if values and len(model.states) > _MOST_COLUMNS:
+        raise ModelError(f"--values shows at most {_MOST_COLUMNS:,} states, and there are {len(model.states):,}.")
+
+    as_table = format is Layout.table if format else sys.stdout.isatty()
+    printer, runs = _Printer(model, how.algorithms, values=values, as_table=as_table), dict[str, list[Measures]]()
+    for algorithm in how.algorithms:
+        for sweep in how.run(algorithm, model, objective, policy):
+            printer.write(algorithm, sweep)
+            runs.setdefault(algorithm, []).append(Measures(sweep.change, sweep.error))
+        sys.stdout.flush()
+        terminal.note(_verdict(algorithm, sweep))
+    if plot:
+        from mdpkit import plots
+
+        with terminal.Status(f"Drawing {plot}"):
+            if filming:
+                plots.spreading(how.run(how.algorithms[0], model, objective, policy)).save(plot)
+            else:
+                plots.save(plots.convergence(runs), plot)
+        terminal.note(f"Wrote {plot}.")
+
+
+def _check_film(model: "MDP", how: SweepOptions) -> None:
+    from mdpkit.plots.mazes import is_maze
+
+    if not is_maze(model) or len(how.algorithms) > 1:
+        raise ModelError("A .gif shows one algorithm in a maze or gridworld. For convergence, use .png, .svg or .pdf.")
+
+
+def _verdict(algorithm: Algorithm, sweep: "Sweep") -> str:
+    width = (sweep.certified.upper - sweep.certified.lower).max()
+    ending = f"{algorithm} stopped after {counted(sweep.number, 'sweep')}: the last change was {sweep.change:.3g}"
+    return f"{ending}, and the error is {sweep.error:.3g}{f' (± {width:.1g})' if width else ''}."
+
+
+class _Printer:
+    """Writes a line as each sweep ends, so the columns' widths are fixed beforehand."""
+
+    def __init__(self, model: "MDP", algorithms: list[Algorithm], *, values: bool, as_table: bool) -> None:
+        self._values, self._as_table, self._started = values, as_table, False
+        self._columns = ["algorithm", "sweep", "improvements", "change", "error"]
+        if as_table and len(algorithms) == 1:
+            self._columns.remove("algorithm")
+        if as_table and not any("policy-iteration" in algorithm for algorithm in algorithms):
+            self._columns.remove("improvements")
+        self._header = self._columns + [terminal.plain(f"v({state})") for state in (model.states if values else ())]
+        least = {"algorithm": max(map(len, algorithms)), "sweep": 5}
+        self._widths = [max(len(name), least.get(name, 11)) for name in self._header]
+
+    def write(self, algorithm: Algorithm, sweep: "Sweep") -> None:
+        known = {"algorithm": algorithm, "sweep": sweep.number}
+        cells = [known[name] if name in known else getattr(sweep, name) for name in self._columns]
+        if not self._started:
+            self._started = True
+            self._line(self._header)
+        self._line(cells + (sweep.values.tolist() if self._values else []))
+
+    def _line(self, cells: list[Any]) -> None:
+        if not self._as_table:
+            csv.writer(sys.stdout, lineterminator="\n").writerow(cells)
+            return
+        texts = (f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        terminal.say("  ".join(text.rjust(width) for text, width in zip(texts, self._widths, strict=True)))

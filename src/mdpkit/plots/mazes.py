@@ -1,0 +1,137 @@
+"""The values of a maze as colours, with its policy as arrows and the route from the start."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.image import AxesImage
+from matplotlib.patheffects import withStroke
+
+from mdpkit.arrays import Flags, Floats
+from mdpkit.errors import ModelError
+from mdpkit.model.mdp import MDP
+from mdpkit.plots import style
+from mdpkit.plots.grids import Result, axes_or_new, colour_scale, heat_map, resolution, shown_actions, value_title
+from mdpkit.worlds.cells import MOVES, Cell, Cells
+from mdpkit.worlds.routes import route, start_of
+
+MOST_NUMBERED, MOST_WITH_ARROWS = 12, 64
+"""The longest sides, in cells, at which values are written out and at which arrows are drawn."""
+
+_WALL, _BLANK = "0.12", "0.88"
+
+
+def is_maze(model: MDP) -> bool:
+    return isinstance(model.states, Cells) and all(action in MOVES for action in model._action_labels)
+
+
+def maze(
+    result: Result, ax: Axes | None = None, *, start: Cell | None = None, window: tuple[Cell, Cell] | None = None
+) -> Axes:
+    """Draw a solution or a sweep of a maze or gridworld. The policy's arrows are black, and tied actions' white.
+
+    Cells of infinite value are grey. Arrows appear up to 64 cells a side, so look into a large maze through a
+    `window`: its top left and bottom right cells.
+    """
+    view = View(result, ax, window)
+    model, side = result.model, max(view.shape)
+    if side <= MOST_WITH_ARROWS:
+        view.draw_arrows(numbered=side <= MOST_NUMBERED)
+    if side <= MOST_NUMBERED:
+        view.draw_numbers()
+    if (start := start or start_of(model)) is not None:
+        if "gate" in model._sets and not hasattr(result.objective, "steps"):
+            view.draw_route(route(model, result._policy_at(0), start) or [])
+        view.mark([model._position(start)], "Start", "o", "white", corner=side <= MOST_WITH_ARROWS)
+    view.draw_key()
+    return view.ax
+
+
+class View:
+    """The coloured cells of a maze, its gates and its pits, on which more can be drawn."""
+
+    def __init__(self, result: Result, ax: Axes | None = None, window: tuple[Cell, Cell] | None = None) -> None:
+        model = result.model
+        if not (isinstance(cells := model.states, Cells) and is_maze(model)):
+            raise ModelError("Only the model of a maze or a gridworld can be drawn as one. Plot its values by state.")
+        (top, left), (bottom, right) = np.clip(
+            window or ((0, 0), cells.is_open.shape), 0, np.array(cells.is_open.shape) - 1
+        )
+        within = (top <= cells.rows) & (cells.rows <= bottom) & (left <= cells.columns) & (cells.columns <= right)
+        if not within.any():
+            raise ModelError(f"The window {window} has no open cell. Give its top left and bottom right cells.")
+        self.result, self.cells, self.shape = result, cells, (bottom - top + 1, right - left + 1)
+        self._acting: Flags = model._dynamics.action_counts() > 0
+        self._shown, self._key = np.flatnonzero(within & self._acting), list[Any]()
+
+        inches = min(0.8, 7.5 / max(self.shape))
+        self.ax = axes_or_new(ax, (max(4.6, inches * self.shape[1] + 2), max(2.2, inches * self.shape[0] + 1.1)))
+        box = self.ax.get_window_extent()
+        self._points = min(box.width / self.shape[1], box.height / self.shape[0]) * 72 / self.ax.figure.dpi
+        self.ax.imshow(cells.is_open, cmap=ListedColormap([_WALL, _BLANK]), vmin=0, vmax=1, interpolation="nearest")
+        scale = colour_scale(result.values[self._shown], resolution(result))
+        self.image: AxesImage = heat_map(self.ax, self.grid(result.values), scale, value_title(result))
+        self.ax.set(xlim=(left - 0.5, right + 0.5), ylim=(bottom + 0.5, top - 0.5))
+        self.ax.spines[:].set_visible(True)
+        self.mark(model._sets.get("pit", []), "Pit", "X", style.PALETTE[1])
+        self.mark(model._sets.get("gate", []), "Gate", "*", "white")
+
+    def grid(self, values: Floats) -> Floats:
+        return self.cells.spread(np.where(self._acting & np.isfinite(values), values, np.nan))
+
+    def mark(self, positions: Any, name: str, marker: str, colour: str, *, corner: bool = False) -> None:
+        """Marks stay visible however small the cells are, and shrink where there are crowds of them."""
+        if not len(positions):
+            return
+        least = 11 if len(positions) <= 5 else 4 if len(positions) <= 1000 else 1.5
+        size, shift = (max(0.2 * self._points, 6.5), 0.3) if corner else (min(28, max(0.65 * self._points, least)), 0)
+        x, y = self.cells.columns[positions] - shift, self.cells.rows[positions] - shift
+        look: dict[str, Any] = {"marker": marker, "color": colour, "markeredgecolor": "black", "linestyle": ""}
+        (marks,) = self.ax.plot(x, y, markersize=size, markeredgewidth=0.7 * (size > 6 or corner), zorder=5, **look)
+        (left, right), (bottom, top) = self.ax.get_xlim(), self.ax.get_ylim()
+        marks.set_clip_on(not ((left < x) & (x < right) & (top < y) & (y < bottom)).all())
+        self._key += self.ax.plot([], [], markersize=8, markeredgewidth=0.7, label=name, **look)
+
+    def draw_arrows(self, *, numbered: bool) -> None:
+        own, tied = [], []
+        for position, (taken, rivals) in zip(self._shown, shown_actions(self.result, self._shown), strict=True):
+            tail = 0.25 if numbered else 0 if len(taken) > 1 else -0.12 if rivals else -0.35
+            own += [(*self.cells[position], *MOVES[action], tail) for action in taken]
+            tied += [(*self.cells[position], *MOVES[action], 0.25 if numbered else 0.18) for action in rivals]
+        for arrows, colour, name in (own, "black", "Policy"), (tied, "white", "Tied"):
+            if not arrows:
+                continue
+            row, column, down, right, tail = np.array(arrows).T
+            down, right = np.array([down, right]) / np.hypot(down, right) ** 0.5
+            x, y, reach = column + tail * right, row + tail * down, 0.46 - tail
+            shape: dict[str, Any] = {
+                "width": 0.035 if numbered else 0.08 if arrows is own else 0.04,
+                "headwidth": 4.5,
+                "minshaft": 0.5,
+            }
+            shape |= {"headlength": 4, "headaxislength": 4, "edgecolor": "black", "linewidth": self._points / 80}
+            units: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "xy", "scale": 1}
+            self.ax.quiver(x, y, reach * right, reach * down, color=colour, zorder=4, **shape, **units)
+            self._key += self.ax.plot([], [], ">", color=colour, markeredgecolor="black", label=name)
+
+    def draw_numbers(self) -> None:
+        for position in self._shown:
+            (row, column), value = self.cells[position], self.result.values[position]
+            text = f"{value:.3g}" if 0.1 <= abs(value) < 1000 else f"{value + 0:.2g}".replace("e-0", "e-")
+            self.ax.text(column, row, text, ha="center", va="center", fontsize=min(10, 0.21 * self._points), zorder=6)
+
+    def draw_route(self, cells: list[Cell]) -> None:
+        if len(cells) > 1:
+            rows, columns = np.array(cells).T
+            width = max(1.3, 0.45 * self._points)
+            edge = [withStroke(linewidth=width + 1.2, foreground="white")]
+            colour = "#F6B5D4" if width > 3 else "#D0006F"  # Pale beneath arrows, and strong where it is thin.
+            self.ax.plot(columns, rows, color=colour, linewidth=width, solid_capstyle="round", path_effects=edge)
+            self._key += self.ax.plot([], [], color=colour, linewidth=4, label="Route")
+
+    def draw_key(self) -> None:
+        if self._key:
+            place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
+            spacing: dict[str, Any] = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "fontsize": 9}
+            self.ax.legend(handles=self._key, ncols=len(self._key), frameon=False, **place, **spacing)

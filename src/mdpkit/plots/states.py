@@ -1,0 +1,107 @@
+"""Values and policy by state, for any model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from mdpkit.arrays import NONE, Floats
+from mdpkit.model.labels import Labels
+from mdpkit.plots import mazes, style
+from mdpkit.plots.grids import Result, axes_or_new, colour_scale, heat_map, resolution, shown_actions, value_title
+from mdpkit.worlds.cells import Cells
+
+_MOST_TICKS, _MOST_WITH_TIES = 25, 2000
+
+
+def solution(result: Result) -> Figure:
+    """The picture that suits the model: its maze, or else its values beside its policy."""
+    if mazes.is_maze(result.model):
+        return mazes.maze(result).figure.figure
+    figure, (left, right) = style.panels(2, size=(10.5, 4.2))
+    values(result, left)
+    policy(result, right)
+    return figure
+
+
+def values(result: Result, ax: Axes | None = None) -> Axes:
+    """The value of each state in a solution or a sweep. Infinite values are triangles on the edge."""
+    ax, states, numbers = axes_or_new(ax), result.model.states, result.values
+    if isinstance(states, Cells):
+        heat_map(ax, states.spread(numbers), colour_scale(numbers, resolution(result)), value_title(result))
+        return _name_sides(ax, result)
+    x, finite = _places(ax.xaxis, states), np.isfinite(numbers)
+    style.line(ax, x[finite], numbers[finite], linestyle="", **_dots(len(x)))
+    for infinity, edge, marker in (np.inf, 1, "^"), (-np.inf, 0, "v"):
+        if len(at := x[numbers == infinity]):
+            where: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+            ax.plot(at, np.full(len(at), edge), marker, color=style.PALETTE[1], label=str(infinity), **where)
+            ax.legend()
+    ax.set(xlabel="State", ylabel=value_title(result))
+    return ax
+
+
+def policy(result: Result, ax: Axes | None = None) -> Axes:
+    """The action of each state in a solution or a sweep. Up to 2,000 states, tied actions are rings."""
+    ax, model, pairs = axes_or_new(ax), result.model, result._policy_at(0).pair
+    states, actions = model.states, model._action_labels
+    acting = np.flatnonzero(pairs != NONE)
+    if isinstance(states, Cells):
+        return _policy_grid(ax, result, states, np.where(pairs == NONE, np.nan, model._action.take(pairs, mode="clip")))
+    x, y = _places(ax.xaxis, states), _places(ax.yaxis, actions)
+    points: list[Any] = [(x[acting], y[model._action[pairs[acting]]]), ([], [])]
+    if len(states) <= _MOST_WITH_TIES:
+        shown = list(zip(x[acting], shown_actions(result, acting), strict=True))
+        points = [
+            np.array([(at, y[actions.index(action)]) for at, both in shown for action in both[kind]]).reshape(-1, 2).T
+            for kind in (0, 1)
+        ]
+    style.line(ax, *points[0], linestyle="", label="Policy", zorder=3, **_dots(len(x)))
+    if len(points[1][0]):
+        style.line(ax, *points[1], series=1, linestyle="", label="Tied", fillstyle="none", **_dots(len(x)))
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
+    ax.set(xlabel="State", ylabel="Action")
+    return ax
+
+
+def _policy_grid(ax: Axes, result: Result, cells: Cells, codes: Floats) -> Axes:
+    actions = result.model._action_labels
+    colours = colormaps["cividis"].resampled(len(actions))
+    image = heat_map(ax, cells.spread(codes), Normalize(-0.5, len(actions) - 0.5), "Action", colours)
+    if image.colorbar:
+        _name_ticks(image.colorbar.ax.yaxis, actions)
+    return _name_sides(ax, result)
+
+
+def _name_sides(ax: Axes, result: Result) -> Axes:
+    if not mazes.is_maze(result.model):
+        ax.set(xlabel="Second part of the state", ylabel="First part of the state")
+        ax.invert_yaxis()
+    return ax
+
+
+def _dots(count: int) -> dict[str, Any]:
+    size = 6 if count <= 40 else 3.5 if count <= 400 else 1.5
+    return {"marker": "o" if count <= 100_000 else ",", "markersize": size, "rasterized": count > 5000}
+
+
+def _places(axis: Axis, labels: Labels) -> Floats:
+    """Where each label goes on `axis`: a number at its own value, and anything else in order, under its name."""
+    if all(type(label) in (int, float) and abs(label) < 1e15 for label in labels):
+        axis.set_major_locator(MaxNLocator("auto", integer=type(labels[0]) is int, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        return np.array(labels, float)
+    _name_ticks(axis, labels)
+    return np.arange(len(labels), dtype=float)
+
+
+def _name_ticks(axis: Axis, labels: Sequence[Any]) -> None:
+    places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+    texts = [style.plain(labels[place], 24) for place in places]
+    crowded = axis is axis.axes.xaxis and len(texts) * (max(map(len, texts)) + 1) > 50
+    axis.set_ticks(places, texts, rotation=90 * crowded, **style.PLAIN)
