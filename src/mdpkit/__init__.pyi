@@ -22,6 +22,8 @@ from .learning.learners import TDPrediction as TDPrediction
 from .learning.planner import Planner as Planner
 from .learning.schedules import Decay as Decay
 from .learning.schedules import Linear as Linear
+from .learning.simulation import Simulation as Simulation
+from .learning.simulation import simulate as simulate
 from .model.mdp import MDP as MDP
 from .planning.long_run import expected_steps as expected_steps
 from .planning.long_run import long_run_distribution as long_run_distribution

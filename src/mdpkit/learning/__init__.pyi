@@ -12,3 +12,5 @@ from .learners import TDPrediction as TDPrediction
 from .planner import Planner as Planner
 from .schedules import Decay as Decay
 from .schedules import Linear as Linear
+from .simulation import Simulation as Simulation
+from .simulation import simulate as simulate

@@ -24,10 +24,12 @@ class Dice(NamedTuple):
 
 
 @inlined
-def roll(dice: Dice, die: int, draw: float) -> int:
-    """A face of `die`, given a `draw` that is uniform in [0, 1)."""
-    start = dice.first[die]
-    spot = draw * (dice.first[die + 1] - start)
+def roll(dice: Dice, die: int, rng: Any) -> int:
+    """A face of `die`."""
+    start: int = dice.first[die]
+    if dice.first[die + 1] - start == 1:
+        return start
+    spot = rng.random() * (dice.first[die + 1] - start)
     whole = int(spot)
     face: int = start + whole
     alias: int = dice.alias[face]

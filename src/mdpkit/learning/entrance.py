@@ -132,7 +132,7 @@ class _Task:
 
 def _usual_length(n_states: int, discount: float) -> int:
     """Long enough to reach any state, and to see most of the discounted future."""
-    return max(2 * n_states, round(10 / max(1 - discount, 0.001)))
+    return max(4 * n_states, round(10 / max(1 - discount, 0.001)))
 
 
 def _require_same_pairs(model: MDP, layout: MDP) -> None:

@@ -11,10 +11,11 @@ from mdpkit.arrays import NONE, Floats, read_only
 from mdpkit.bandits.checks import whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.judge import Judge
-from mdpkit.learning.learners import TRACE, Estimate, Prediction
+from mdpkit.learning.learners import Estimate, Prediction
 from mdpkit.learning.live import Live
 from mdpkit.learning.planner import Planner
 from mdpkit.learning.run import Run
+from mdpkit.learning.table import TRACE
 from mdpkit.model.labels import Labels
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Objective

@@ -12,15 +12,11 @@ from mdpkit.learning import rules
 from mdpkit.learning.dice import Dice
 from mdpkit.learning.policies import tabulated, weights
 from mdpkit.learning.schedules import Decay, Schedule, curve
-from mdpkit.learning.table import Settings, Table, explore
+from mdpkit.learning.table import TRACE, Settings, Table, explore
 from mdpkit.learning.tally import Tally
 from mdpkit.learning.world import World
 from mdpkit.model.policy import Policy, weighted_policy
 from mdpkit.planning.given import stationary_policy
-
-TRACE = 1e-100
-"""The default initial value. Any real reward outweighs it, whatever the units. Until one is found, discounting wears
-it down along the ways already taken, so that the search is systematic and not a random walk."""
 
 LONGEST_TRAIL = 10_000
 """Monte Carlo treats a longer episode as several, each cut short."""
@@ -40,8 +36,13 @@ class Learner:
     _rules: ClassVar[tuple[Callable[..., int], Callable[..., int]]]
     """How to choose, and how to update."""
 
-    def _settings(self, discount: float) -> Settings:
+    def _settings(self, discount: float, horizon: float) -> Settings:
+        """`horizon` is how many steps ahead have so far mattered, given the discount and how often episodes end."""
         return Settings(discount, curve("epsilon", 0), curve("step_size", 0), 0.0)
+
+    def _usual_step_size(self, horizon: float) -> Decay:
+        """Early targets rest on poor estimates, and must be forgotten as fast as news crosses the horizon."""
+        return Decay(1, 0, half_life=4 + horizon)
 
     def _initial_value(self, sign: float) -> float:
         return 0.0
@@ -78,26 +79,22 @@ class Control(Learner):
     initial_value: float | None = None
     ucb: float | None = None
 
-    _usual_epsilon: ClassVar[Decay] = Decay(1, 0.2, half_life=100)
+    _usual_epsilon: ClassVar[Decay] = Decay(1, 0.2, half_life=500)
 
     def __post_init__(self) -> None:
         if self.ucb is not None and self.epsilon is not None:
             raise ValueError("Choose one way to explore: epsilon or ucb.")
-        self._settings(0.0), self._initial_value(1.0)
+        self._settings(0.0, 1.0)
+        self._initial_value(1.0)
 
-    def _settings(self, discount: float) -> Settings:
+    def _settings(self, discount: float, horizon: float) -> Settings:
         epsilon = 0.0 if self.ucb else self._usual_epsilon if self.epsilon is None else self.epsilon
         ucb = 0.0 if self.ucb is None else number("ucb", self.ucb, POSITIVE)
-        step_size = _usual_step_size(discount) if self.step_size is None else self.step_size
+        step_size = self._usual_step_size(horizon) if self.step_size is None else self.step_size
         return Settings(discount, curve("epsilon", epsilon), curve("step_size", step_size), ucb)
 
     def _initial_value(self, sign: float) -> float:
         return TRACE if self.initial_value is None else sign * number("initial_value", self.initial_value, ANY)
-
-
-def _usual_step_size(discount: float) -> Decay:
-    """Early targets rest on poor estimates, and must be forgotten at the pace at which news crosses the horizon."""
-    return Decay(1, 0, half_life=min(1 / (1 - discount), 100))
 
 
 class QLearning(Control):
@@ -118,7 +115,7 @@ class DoubleQLearning(Control):
 class OnPolicy(Control):
     """Learns the values of its own behaviour, so exploring must fade for those to become the best values."""
 
-    _usual_epsilon = Decay(1, 0, half_life=100)
+    _usual_epsilon = Decay(0.1, 0, half_life=10_000)
 
 
 class Sarsa(OnPolicy):
@@ -133,16 +130,21 @@ class ExpectedSarsa(OnPolicy):
     _rules = explore, rules.expected_sarsa
 
 
-class MonteCarlo(OnPolicy):
-    """Every-visit Monte Carlo control: the target is the return that followed, completed by q if it was cut short."""
+class MonteCarlo(Control):
+    """First-visit Monte Carlo control: the target is the return that followed, completed by q if it was cut short."""
 
     _rules = explore, rules.monte_carlo
+    _usual_epsilon = Decay(0.3, 0.05, half_life=1000)
 
-    def _memory(self, world: World, table: Table) -> rules.Trail:
-        return _trail(world)
+    def _usual_step_size(self, horizon: float) -> Decay:
+        """Returns are noisy and want averaging, but those of long-abandoned policies must be forgotten."""
+        return Decay(1, 0.002, half_life=3)
+
+    def _memory(self, world: World, table: Table) -> rules.Firsts:
+        return rules.Firsts(_trail(world), world.hold(np.zeros(len(table.q), np.int64)))
 
     def _interrupt(self, own: Any) -> None:
-        own.length[0] = 0
+        own.trail.length[0] = 0
 
 
 def _trail(world: World) -> rules.Trail:
@@ -179,10 +181,10 @@ class Prediction(Learner):
     step_size: Schedule | None = None
 
     def __post_init__(self) -> None:
-        self._settings(0.0)
+        self._settings(0.0, 1.0)
 
-    def _settings(self, discount: float) -> Settings:
-        step_size = _usual_step_size(discount) if self.step_size is None else self.step_size
+    def _settings(self, discount: float, horizon: float) -> Settings:
+        step_size = self._usual_step_size(horizon) if self.step_size is None else self.step_size
         return Settings(discount, curve("epsilon", 0), curve("step_size", step_size), 0.0)
 
     def _memory(self, world: World, table: Table) -> rules.Following:
@@ -209,8 +211,8 @@ class MonteCarloPrediction(Prediction):
 
     _rules = rules.follow, rules.monte_carlo_prediction
 
-    def _settings(self, discount: float) -> Settings:
-        return super()._settings(0.0)._replace(discount=discount)  # Returns rest on no estimate, and so are averaged.
+    def _usual_step_size(self, horizon: float) -> Decay:
+        return Decay(1, 0, half_life=1)
 
     def _interrupt(self, own: Any) -> None:
         own.trail.length[0] = 0

@@ -1,6 +1,7 @@
 """The learner for expensive samples: count what happens, solve the model that the counts suggest, and act."""
 
 from dataclasses import dataclass
+from math import log, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ GROWTH = 0.04
 class Plan(NamedTuple):
     tally: Tally
     optimism: float
+    """The learner's, times sqrt(ln steps), so that no pair is given up for good after bad luck."""
     prize: float
     """A value above any that is known, which the imagined outcomes earn."""
     expires: int
@@ -35,7 +37,7 @@ class Plan(NamedTuple):
 @inlined
 def _imagined(optimism: float, tries: Any) -> Any:
     """The weight of a pair's imagined outcome, beside a weight of 1 for each real one."""
-    return optimism * np.sqrt(tries)
+    return optimism * tries**0.5
 
 
 @inlined
@@ -57,11 +59,11 @@ def back_up(table: Table, plan: Plan, settings: Settings, move: Move, rng: Any) 
 class Planner(Learner):
     """Learns a model, and acts on the solution of a hopeful version of it. It spends time to save samples.
 
-    Beside its n real outcomes, each pair is imagined to have won a prize `optimism` · sqrt(n) times, so plans lead to
-    whatever is promising and little known. The learned policy and values are those of the real outcomes alone.
+    Beside its n real outcomes, each pair is imagined to have won a prize `optimism` · sqrt(n ln steps) times, so plans
+    lead to whatever is promising and little known. The learned policy and values rest on the real outcomes alone.
     """
 
-    optimism: float = 0.1
+    optimism: float = 0.06
 
     _rules = explore, back_up
 
@@ -81,9 +83,10 @@ class Planner(Learner):
             known = counts.solved(np.zeros(len(counts.tries)), 0.0)
             known = known[np.isfinite(known)]
             prize = max(known.max(), 0.0) + (max(np.abs(known).max(), np.abs(counts.reward).max()) or 1.0)
-            q = counts.solved(np.where(counts.tries > 0, _imagined(self.optimism, counts.tries), 1.0), prize)
+            optimism = self.optimism * sqrt(log(now + 2))
+            q = counts.solved(np.where(counts.tries > 0, _imagined(optimism, counts.tries), 1.0), prize)
             _adopt(world, table, q)
-            own = own._replace(prize=float(prize), expires=now + max(min(now, 8), int(GROWTH * now)))
+            own = Plan(own.tally, optimism, float(prize), now + max(min(now, 8), int(GROWTH * now)))
         steps = min(steps, own.expires - now)
         return own._replace(tally=own.tally.with_room(world, steps)), steps
 

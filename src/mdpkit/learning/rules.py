@@ -11,7 +11,7 @@ from mdpkit.bandits.exploration import greedy
 from mdpkit.compiler import inlined
 from mdpkit.learning.dice import Dice, roll
 from mdpkit.learning.schedules import scheduled
-from mdpkit.learning.table import Settings, Table, explore, nudge, store
+from mdpkit.learning.table import Settings, Table, explore, moved, nudge, store
 from mdpkit.learning.tally import Tally, recall, record
 
 Move = tuple[int, int, float, int, bool]
@@ -34,6 +34,12 @@ class Trail(NamedTuple):
     states: Any
     pairs: Any
     rewards: Any
+
+
+class Firsts(NamedTuple):
+    trail: Trail
+    first_at: Any
+    """By pair: where it first occurs in the trail, if it does."""
 
 
 class Replay(NamedTuple):
@@ -67,8 +73,7 @@ def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move
         best = greedy(twins.q, picker + start, picker + stop, rng.random())[0]
         target += settings.discount * twins.q[best - picker + valuer]
     place = picker + pair
-    twins.q[place] += scheduled(settings.step_size, twins.updates[place], table.clock) * (target - twins.q[place])
-    twins.updates[place] += 1.0
+    twins.q[place] = moved(twins.q, twins.updates, place, target, settings, table.clock)
     store(table, state, pair, 0.5 * (twins.q[place] + twins.q[valuer + pair]))
     return UNDECIDED
 
@@ -103,13 +108,18 @@ def _expected(table: Table, settings: Settings, state: int) -> float:
 
 
 @inlined
-def monte_carlo(table: Table, trail: Trail, settings: Settings, move: Move, rng: Any) -> int:
+def monte_carlo(table: Table, own: Firsts, settings: Settings, move: Move, rng: Any) -> int:
+    trail, first_at = own
+    pair = move[1]
+    if first_at[pair] >= trail.length[0] or trail.pairs[first_at[pair]] != pair:
+        first_at[pair] = trail.length[0]
     due = _extend(trail, move)
     if due:
         target = _expected(table, settings, move[3])
         for at in range(due - 1, -1, -1):
             target = trail.rewards[at] + settings.discount * target
-            nudge(table, settings, trail.states[at], trail.pairs[at], target)
+            if first_at[trail.pairs[at]] == at:
+                nudge(table, settings, trail.states[at], trail.pairs[at], target)
     return UNDECIDED
 
 
@@ -141,7 +151,7 @@ def dyna_q(table: Table, replay: Replay, settings: Settings, move: Move, rng: An
 
 @inlined
 def follow(table: Table, following: Following, settings: Settings, state: int, rng: Any) -> int:
-    return roll(following.policy, state, rng.random())
+    return roll(following.policy, state, rng)
 
 
 @inlined
@@ -162,6 +172,4 @@ def monte_carlo_prediction(table: Table, following: Following, settings: Setting
 
 @inlined
 def _predict(table: Table, following: Following, settings: Settings, state: int, target: float) -> None:
-    step_size = scheduled(settings.step_size, following.updates[state], table.clock)
-    table.value[state] += step_size * (target - table.value[state])
-    following.updates[state] += 1.0
+    table.value[state] = moved(table.value, following.updates, state, target, settings, table.clock)

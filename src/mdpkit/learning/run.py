@@ -23,6 +23,7 @@ class Episode(NamedTuple):
     reward: float = 0.0
     finished: int = 0
     finished_reward: float = 0.0
+    terminated: int = 0
 
 
 def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]:
@@ -34,8 +35,8 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
         episode: Episode,
         rng: Any,
         terms: tuple[int, int, float],
-    ) -> tuple[int, int, int, float, int, float]:
-        state, pair, length, earned, finished, finished_reward = episode
+    ) -> tuple[Any, ...]:
+        state, pair, length, earned, finished, finished_reward, terminated = episode
         steps, max_steps, sign = terms
         clock, visits, tries = table.clock, table.visits, table.tries
         for _ in range(steps):
@@ -52,10 +53,11 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
                 over, length = True, 0
                 finished += 1
                 finished_reward += earned
+                terminated += table.first[after] == table.first[after + 1]
             pair = update(table, own, settings, (state, pair, sign * reward, after, over), rng)
             state = after
             clock[0] += 1.0
-        return state, pair, length, earned, finished, finished_reward
+        return state, pair, length, earned, finished, finished_reward, terminated
 
     return learn
 
@@ -67,7 +69,8 @@ class Run:
         self, world: World, learner: Learner, discount: float, sign: float, max_steps: int, seed: int | None
     ) -> None:
         self.world, self.learner, self.sign, self.max_steps = world, learner, sign, max_steps
-        self.settings = learner._settings(min(discount, LARGEST_DISCOUNT))
+        self.settings = learner._settings(min(discount, LARGEST_DISCOUNT), 1.0)
+        self._review = 0
         self.table = Table.open(world, learner._initial_value(sign))
         self.own = learner._memory(world, self.table)
         self.episode, self.rng = Episode(), world.generator(seed)
@@ -82,7 +85,12 @@ class Run:
     def advance(self, loop: Callable[..., Any], until: int) -> None:
         """How the steps are split between calls changes nothing."""
         while self.steps < until:
-            self.own, steps = self.learner._ready(self.world, self.table, self.own, self.settings, until - self.steps)
+            if self.steps == self._review:
+                discount, endings = self.settings.discount, (self.episode.terminated + 1) / (self.steps + 100)
+                self.settings = self.learner._settings(discount, 1 / (1 - discount + endings))
+                self._review = max(1000, 2 * self.steps)
+            steps = min(until, self._review) - self.steps
+            self.own, steps = self.learner._ready(self.world, self.table, self.own, self.settings, steps)
             terms = steps, self.max_steps, self.sign
             ending = loop(self.world.parts, self.table, self.own, self.settings, self.episode, self.rng, terms)
             self.episode = Episode(*(each.item() if isinstance(each, np.generic) else each for each in ending))

@@ -10,6 +10,10 @@ from mdpkit.compiler import inlined
 from mdpkit.learning.schedules import Curve, scheduled
 from mdpkit.learning.world import World
 
+TRACE = 1e-100
+"""The default initial value. Any real reward outweighs it, whatever the units. Until one is found, discounting wears
+it down along the ways already taken, so that the search is systematic and not a random walk."""
+
 
 class Settings(NamedTuple):
     discount: float
@@ -70,9 +74,17 @@ def store(table: Table, state: int, pair: int, q: float) -> None:
 @inlined
 def nudge(table: Table, settings: Settings, state: int, pair: int, target: float) -> None:
     """Move a pair's q one step towards `target`."""
-    q, updates = table.q[pair], table.updates[pair]
-    table.updates[pair] = updates + 1.0
-    store(table, state, pair, q + scheduled(settings.step_size, updates, table.clock) * (target - q))
+    store(table, state, pair, moved(table.q, table.updates, pair, target, settings, table.clock))
+
+
+@inlined
+def moved(estimates: Any, updates: Any, at: int, target: float, settings: Settings, clock: Any) -> float:
+    """An estimate after one more update, which is counted."""
+    estimate: float = estimates[at]
+    # The first news of a prize restarts the count. It would otherwise fade away along a long route.
+    earlier = 0.0 if 0.0 < estimate <= TRACE < target else updates[at]
+    updates[at] = earlier + 1.0
+    return estimate + scheduled(settings.step_size, earlier, clock) * (target - estimate)
 
 
 @inlined

@@ -95,16 +95,14 @@ def _kernel(loop: Loop, *rules: Any) -> Kernel:
 
 @inlined
 def _reset(model: Machinery, rng: Generator) -> Any:
-    return model.starts[roll(model.start_die, 0, rng.random())]
+    return model.starts[roll(model.start_die, 0, rng)]
 
 
 @inlined
 def _step(model: Machinery, pair: int, rng: Generator) -> tuple[Any, float, bool]:
     """The next state, the reward, and whether the episode is over."""
     row = model.row[pair]
-    outcome = first = model.outcome_dice.first[row]
-    if model.outcome_dice.first[row + 1] - first > 1:
-        outcome = roll(model.outcome_dice, row, rng.random())
+    first, outcome = model.outcome_dice.first[row], roll(model.outcome_dice, row, rng)
     place = model.first_reward[pair] + (outcome - first) if len(model.first_reward) else pair
     return model.successor[outcome], model.rewards[place], model.stops[outcome]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from mdpkit.errors import ModelError
 from mdpkit.model import explore, matrices
 from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
+
+if TYPE_CHECKING:
+    from mdpkit.formats.experience import EstimatedMDP
 
 
 class MDP:
@@ -53,6 +56,27 @@ class MDP:
         from mdpkit.formats.model_table import Reading, model_from_memory  # Tables in memory are read as files are.
 
         return model_from_memory(table, Reading(rewards=rewards, columns=columns, terminal=terminal, rescale=rescale))
+
+    @staticmethod
+    def from_experience(
+        log: Any,
+        *,
+        terminal: Any = None,
+        loose_ends: Literal["refuse", "drop"] = "refuse",
+        few: int = 10,
+        columns: Any = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+    ) -> EstimatedMDP:
+        """Estimate from a file, table or rows of `(state, action, reward, next_state)`, perhaps followed by `done`.
+
+        Each state gets only the actions that were taken in it. A warning counts the pairs with fewer than `few`
+        samples, and `scarce()` lists them. A state that is entered and never left is an error unless it is `terminal`
+        or a row is done there; `loose_ends="drop"` leaves out the rows that lead to it.
+        """
+        from mdpkit.formats.experience import estimate
+
+        return estimate(log, terminal, loose_ends, few, columns, sheet=sheet, encoding=encoding)
 
     @classmethod
     def from_gymnasium(cls, env: Any) -> MDP:

@@ -1,0 +1,158 @@
+"""Estimate a model from a log of what happened: `state, action, reward, next_state`, and perhaps `done`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from math import isfinite
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from mdpkit.arrays import Flags, Integers, owners
+from mdpkit.errors import ModelError
+from mdpkit.formats.fields import FIELDS, payoff_of
+from mdpkit.formats.header import Columns, Field, fold
+from mdpkit.formats.table import read_table
+from mdpkit.model.labels import Labels
+from mdpkit.model.mdp import MDP
+from mdpkit.model.transitions import Transitions, end_episodes, from_rows
+
+_FIELDS = {
+    "state": Field([*FIELDS["state"].spellings, "observation", "obs"]),
+    "action": FIELDS["action"],
+    "next_state": Field([*FIELDS["next_state"].spellings, "next_observation", "next_obs"]),
+    **{name: replace(FIELDS[name], required=False) for name in ("reward", "cost", "done")},
+    "truncated": Field(["timeout", "is_truncated"], required=False),
+}
+
+
+class EstimatedMDP(MDP):
+    """A model whose probabilities are frequencies in a log. Bounds on its values say nothing of sampling error."""
+
+    _samples: Integers
+    _few: int
+
+    def samples(self, state: Hashable, action: Hashable) -> int:
+        """How many rows of the log took `action` in `state`."""
+        return int(self._samples[self._pair(state, action)])
+
+    def scarce(self, few: int | None = None) -> list[tuple[Any, Any, int]]:
+        """The `(state, action, samples)` of each pair with fewer than `few` samples, the scarcest first."""
+        pairs = np.flatnonzero(self._samples < (self._few if few is None else few))
+        pairs = pairs[np.argsort(self._samples[pairs], kind="stable")]
+        states = self.states.take(owners(self._dynamics.first_pair)[pairs]).tolist()
+        actions = self._action_labels.take(self._action[pairs]).tolist()
+        return list(zip(states, actions, self._samples[pairs].tolist(), strict=True))
+
+
+def estimate(
+    log: Any, terminal: Any, loose_ends: Literal["refuse", "drop"], few: int, columns: Columns, **reading: str | None
+) -> EstimatedMDP:
+    if loose_ends not in ("refuse", "drop"):
+        raise ModelError(f"loose_ends is {loose_ends!r}. It must be 'refuse' or 'drop'.")
+    if isinstance(log, Iterable) and not isinstance(log, str | Mapping) and not _is_frame(log):
+        log = list(log)
+    listed = isinstance(log, list) and not (log and isinstance(log[0], Mapping))
+    steps, done, costs = (*_from_tuples(log), False) if listed else _from_table(log, columns, reading)
+
+    declared = _declared(steps.states, terminal)
+    done = done | declared[steps.successor]
+    ends, steps = steps.among(steps.successor[done]), end_episodes(steps, done)
+    for row in np.flatnonzero(declared[steps.state])[:1]:
+        state = steps.states[steps.state[row]]
+        raise ModelError(f"{_place(steps, row)}: {state!r} is listed as terminal, but the log goes on from there.")
+    ends = np.append(ends | declared, True)[: len(steps.states)]  # There may be a new last state, "terminated".
+    steps = _without_loose_ends(steps, ends, loose_ends)
+
+    counted = _counted(steps).draft(rescale=True)
+    samples = np.add.reduceat(counted.probability, counted.first_outcome[:-1]).astype(np.int64)
+    model = EstimatedMDP(counted, costs=costs)
+    model._samples, model._few = samples, few
+    if scarce := model.scarce():
+        state, action, count = scarce[0]
+        share = f"{len(scarce):,} of {model.n_pairs:,} state-action pairs have fewer than {few:,} samples"
+        example = f"such as state {state!r}, action {action!r}, with {count:,}"
+        warnings.warn(f"{share}, {example}. model.scarce() lists them.", stacklevel=3)
+    return model
+
+
+def _is_frame(log: Any) -> bool:
+    return hasattr(log, "__arrow_c_stream__") or hasattr(log, "iloc")
+
+
+def _declared(states: Labels, terminal: Any) -> Flags:
+    one = isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states
+    declared = np.zeros(len(states), bool)
+    for label in [] if terminal is None else [terminal] if one else terminal:
+        if (position := states.find_printed(label)) is None:
+            raise ModelError(f"The terminal state {label!r} is not in the log, whose states are {states!r}.")
+        declared[position] = True
+    return declared
+
+
+def _place(steps: Transitions, row: Any) -> str:
+    return steps.locate(int(row)) if steps.locate else "The log"
+
+
+def _from_tuples(rows: list[Any]) -> tuple[Transitions, Flags]:
+    for number, row in enumerate(rows):
+        try:
+            state, action, reward, after, *done = row
+            sound = hash((state, action, after)) is not None and isfinite(reward) and done in ([], [False], [True])
+        except (TypeError, ValueError):
+            sound = False
+        if not sound:
+            form = "(state, action, reward, next_state), with hashable labels, and perhaps True if the episode ended"
+            raise ModelError(f"Row {number} is {row!r}. Each is {form}.")
+    if not rows:
+        raise ModelError("The log is empty.")
+    steps = from_rows((row[0], row[1], row[3], 1.0, row[2]) for row in rows)
+    return steps, np.array([len(row) == 5 and row[4] for row in rows], bool)
+
+
+def _from_table(log: Any, columns: Columns, reading: Mapping[str, str | None]) -> tuple[Transitions, Flags, bool]:
+    table = read_table(log, _FIELDS, columns=columns, **reading)
+    if not (payoff := payoff_of(table.header)):
+        raise table.header.missing("reward")
+    states, (state, successor), _ = table.labels("state", "next_state")
+    actions, (action,), _ = table.labels("action")
+    done = table.flags("done") if "done" in table else np.zeros(len(table), bool)
+    if "truncated" in table and done.any() and "done" in fold(table.header.headings[table.header.position("done")]):
+        done &= ~table.flags("truncated")  # By custom "done" includes a time limit, and "terminated" does not.
+    numbers = np.ones(len(table)), table.numbers(payoff)
+    steps = Transitions(Labels(states), Labels(actions), state, action, successor, *numbers, table.where)
+    return steps, done, payoff == "cost"
+
+
+def _without_loose_ends(steps: Transitions, ends: Flags, loose_ends: str) -> Transitions:
+    """A loose end is a state that the log enters and never leaves, though nothing says that it is terminal."""
+    ends &= ~steps.among(steps.state)
+    loose = ~ends & ~steps.among(steps.state)
+    if not loose.any():
+        return steps
+    if loose_ends == "refuse":
+        row = int(np.argmax(loose[steps.successor]))
+        raise ModelError(
+            f"{_place(steps, row)}: the log enters {steps.states[steps.successor[row]]!r} "
+            f"and never acts there ({loose.sum():,} such in all). If episodes end there, list it in terminal=[...] or "
+            "add a done column. If the log merely stops, loose_ends='drop' leaves out the rows that lead there."
+        )
+    while (lost := loose[steps.successor]).any():
+        steps = steps.take(~lost)
+        loose = ~ends & ~steps.among(steps.state)
+    if not len(steps.state):
+        raise ModelError("Every row of the log leads to a loose end. If episodes end somewhere, give terminal=[...].")
+    place = (np.cumsum(~loose) - 1).astype(np.uint32)
+    states = Labels(steps.states.take(np.flatnonzero(~loose)).tolist())
+    return replace(steps, states=states, state=place[steps.state], successor=place[steps.successor])
+
+
+def _counted(steps: Transitions) -> Transitions:
+    """Equal rows become one outcome, with their count as its weight. Rewards that differ are kept apart."""
+    names = "state", "action", "successor", "reward"
+    frame = pl.DataFrame({name: getattr(steps, name) for name in names}).with_row_index()
+    counted = frame.group_by(names).agg(pl.col("index").min(), pl.len()).sort("index")
+    return replace(steps.take(counted["index"].to_numpy()), probability=counted["len"].to_numpy().astype(float))

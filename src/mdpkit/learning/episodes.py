@@ -1,0 +1,101 @@
+"""The loop that plays a fixed policy."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.arrays import Flags, Floats, Integers, offsets
+from mdpkit.learning.dice import Dice, roll
+from mdpkit.learning.policies import tabulated, weights
+from mdpkit.learning.world import World
+from mdpkit.memory import require_memory
+from mdpkit.planning.given import policy_by_step, stationary_policy
+from mdpkit.planning.objectives import Horizon, Objective
+
+Steps = tuple[Any, Any, Any]
+"""The pair, reward and next state of each of some steps."""
+
+
+class Playbook(NamedTuple):
+    dice: Dice
+    """A die for each state, and then again for each further step if the policy depends on the step."""
+    pairs: Any
+    """By face."""
+    stride: int
+    """The number of dice to a step, or 0 if all steps share them."""
+    stops: Any
+    discount: float
+    limit: int
+
+
+def playbook(world: World, policy: Any, objective: Objective, stops: Flags, limit: int) -> Playbook:
+    layout = world.layout
+    given = tabulated(layout, policy, ~stops)
+    if isinstance(objective, Horizon):
+        policy_at = policy_by_step(layout, given, objective.steps, ~stops)
+        varies = limit > 1 and policy_at(0) is not policy_at(1)
+        require_memory(40 * len(stops) * limit * varies, "A policy for every step")
+        policies = map(policy_at, range(limit if varies else 1))
+    else:
+        varies, policies = False, iter([stationary_policy(layout, given, ~stops)])
+    counts, pairs, chances = [], [], []
+    for each in policies:
+        chance = weights(layout, each)
+        counts.append(np.diff(offsets(chance > 0)[layout._dynamics.first_pair]))
+        pairs.append(np.flatnonzero(chance))
+        chances.append(chance[pairs[-1]])
+    dice = Dice(*map(world.hold, Dice.weighted(offsets(np.concatenate(counts)), np.concatenate(chances))))
+    terms = float(getattr(objective, "discount", 1)), int(limit)
+    return Playbook(dice, world.hold(np.concatenate(pairs)), len(stops) * varies, world.hold(stops), *terms)
+
+
+def _loop(reset: Any, step: Any) -> Callable[..., Any]:
+    def play(world: Any, book: Playbook, scores: Any, log: Steps, place: Any, rng: Any) -> tuple[Any, ...]:
+        """Go on from `place` until the `log` is full or all the episodes have their `scores`."""
+        episode, state, length, weight, earned = place
+        returns, lengths, ends = scores
+        pairs, rewards, afters = log
+        logged = 0
+        while episode < len(returns) and logged < len(pairs):
+            over = False
+            if not length:
+                state, weight, earned = reset(world, rng), 1.0, 0.0
+                over = book.stops[state] or not book.limit
+            if not over:
+                pair = book.pairs[roll(book.dice, length * book.stride + state, rng)]
+                state, reward, over = step(world, pair, rng)
+                pairs[logged], rewards[logged], afters[logged] = pair, reward, state
+                logged, length, earned, weight = (
+                    logged + 1,
+                    length + 1,
+                    earned + weight * reward,
+                    weight * book.discount,
+                )
+            if over or length == book.limit:
+                returns[episode], lengths[episode], ends[episode] = earned, length, state
+                episode, length = episode + 1, 0
+        return logged, episode, state, length, weight, earned
+
+    return play
+
+
+def play(
+    world: World, book: Playbook, episodes: int, seed: Any, kept: list[Steps] | None, progress: Any
+) -> tuple[Floats, Integers, Integers]:
+    """Each episode's discounted reward, length and last state. The steps are added to `kept`, if it is given."""
+    scores = tuple(world.hold(np.zeros(episodes, kind)) for kind in (float, np.int64, np.int64))
+    place, rng, done = (0, 0, 0, 1.0, 0.0), world.generator(seed), 0
+    while place[0] < episodes:
+        size = min(max(1000, done), 2**15, world.stride)
+        log = tuple(world.hold(np.empty(size, kind)) for kind in (np.int64, float, np.int64))
+        loop = world.bind(_loop, steps=max(done, episodes))
+        logged, episode, state, *rest = loop(world.parts, book, scores, log, place, rng)
+        place, done = (episode, int(state), *rest), done + logged
+        if kept is not None:
+            pairs, rewards, afters = (column[:logged] for column in log)
+            kept.append((np.array(pairs, np.int64), np.array(rewards, float), np.array(afters, np.int64)))
+        if progress:
+            progress(episode)
+    returns, lengths, ends = map(np.asarray, scores)
+    return returns, lengths, ends
