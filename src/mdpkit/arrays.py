@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpkit.compiler import kernel
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.integer[Any]]
@@ -29,11 +31,35 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def looked_up(table: Integers, places: Indices) -> Indices:
+def gather(table: Array, places: Indices) -> Array:
+    """`table[places]`, without NumPy's detour through signed indices. NONE gives the last entry."""
+    found = np.empty(len(places), table.dtype)
+    _gather(table, places, found)
+    return cast("Array", found)
+
+
+@kernel
+def _gather(table: NDArray[Any], places: Indices, found: NDArray[Any]) -> None:
+    last = unsigned(len(table) - 1)
+    for i in range(len(places)):
+        found[i] = table[min(unsigned(places[i]), last)]
+
+
+def looked_up(table: Indices, places: Indices) -> Indices:
     """`table[places]`, where NONE stays NONE."""
-    if not len(table):
-        return places.copy()
-    return np.where(places == NONE, places, table.take(places, mode="clip")).astype(np.uint32, copy=False)
+    return gather(np.append(table, np.uint32(NONE)), places)
+
+
+def inverse(permutation: Indices) -> Indices:
+    places = np.empty_like(permutation)
+    _invert(permutation, places)
+    return places
+
+
+@kernel
+def _invert(permutation: Indices, places: Indices) -> None:
+    for i in range(len(permutation)):
+        places[permutation[i]] = i
 
 
 def offsets(lengths: Integers | Flags) -> Indices:
@@ -45,7 +71,17 @@ def offsets(lengths: Integers | Flags) -> Indices:
 
 def owners(starts: Indices) -> Indices:
     """The run that each element belongs to, given the runs' `offsets`."""
-    return np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), starts[1:] - starts[:-1])
+    found = np.zeros(int(starts[-1]) + 1, np.uint32)
+    _owners(starts, found)
+    return found[:-1]
+
+
+@kernel
+def _owners(starts: Indices, found: Indices) -> None:
+    for run in range(len(starts) - 1):
+        found[starts[run]] = run
+    for element in range(1, len(found)):
+        found[element] = max(found[element], found[element - 1])
 
 
 def ranges(starts: Integers, lengths: Integers) -> Indices:

@@ -6,6 +6,7 @@ No kernel uses `fastmath`, so compiled and interpreted runs agree to the last bi
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, update_wrapper
+from threading import Lock
 from time import perf_counter
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -15,6 +16,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 LARGEST_INTERPRETED_ARRAY = 1000
+
+_unregistered: list[Callable[..., Any]] = []
+_registering = Lock()
 
 
 class Kernel:
@@ -40,8 +44,11 @@ class Kernel:
 
     @cached_property
     def compiled(self) -> Any:
-        import numba
+        import numba.extending
 
+        with _registering:
+            while _unregistered:
+                numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
         dispatcher = numba.njit(nogil=True, error_model="numpy", **self.options)(self.function)
         with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
             dispatcher.enable_caching()
@@ -51,11 +58,6 @@ class Kernel:
     def _numba_type_(self) -> Any:
         """Lets one kernel call another."""
         return self.compiled._numba_type_
-
-
-class _Inlined(Kernel):
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
 
 
 def _is_small(argument: object) -> bool:
@@ -71,4 +73,5 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Mark a small function that is compiled into the kernels that call it, and interpreted elsewhere."""
-    return cast("Callable[Arguments, Result]", _Inlined(function, forceinline=True))
+    _unregistered.append(function)
+    return function

@@ -3,12 +3,17 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
+from threading import current_thread
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
-SMALLEST_BLOCK = 100_000
+_PREFIX = "mdpkit-kernel"
+
+SMALLEST_BLOCK = 60_000
 """Waking a thread takes about as long as this many multiplications."""
 
 
@@ -24,11 +29,24 @@ def thread_count() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix="mdpkit")
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix=_PREFIX)
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _available() -> int:
+    """Work inside the pool stays on its thread, or the workers could all end up waiting for each other."""
+    return 1 if current_thread().name.startswith(_PREFIX) else thread_count()
+
+
+def side_by_side(first: Callable[[], Result], second: Callable[[], Other], work: float) -> tuple[Result, Other]:
+    """Call two functions, at once if their `work` is worth a thread."""
+    if _available() == 1 or work < SMALLEST_BLOCK:
+        return first(), second()
+    pending = _pool().submit(copy_context().run, second)
+    return first(), pending.result()
 
 
 def in_blocks(kernel: Callable[..., Result], count: int, work: float, *arguments: Any) -> list[Result]:
@@ -36,7 +54,7 @@ def in_blocks(kernel: Callable[..., Result], count: int, work: float, *arguments
 
     `work` is roughly the number of multiplications in all, and decides how many threads are worth waking.
     """
-    blocks = min(thread_count(), count, int(work // SMALLEST_BLOCK))
+    blocks = min(_available(), count, int(work // SMALLEST_BLOCK)) if work >= 2 * SMALLEST_BLOCK else 1
     if blocks <= 1:
         return [kernel(0, count, *arguments)]
     edges = [count * block // blocks for block in range(blocks + 1)]

@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, signed
+from numpy.typing import NDArray
+from mdpkit.arrays import ONE, unsigned, NONE, Floats, Indices, signed
 from mdpkit.compiler import inlined, kernel
 from mdpkit.rounding import UNIT, add_product, divide, two_sum
 
 
+_GOLDEN = unsigned(0x9E3779B97F4A7C15)
+Bits = NDArray[np.uint64]
+
+
 @inlined
-def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, probability: Floats) -> bool:
+def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, bits: Bits) -> bool:
     start, other = first_outcome[a], first_outcome[b]
     length = first_outcome[a + 1] - start
     if first_outcome[b + 1] - other != length:
         return False
-    same = True
+    difference = unsigned(0)
     for k in range(length):
-        same &= (successor[start + k] == successor[other + k]) & (probability[start + k] == probability[other + k])
-    return same
+        difference |= (successor[start + k] ^ successor[other + k]) | (bits[start + k] ^ bits[other + k])
+    return difference == 0
 
 
 @kernel
@@ -33,15 +38,15 @@ def share_rows(
     `slots` is an empty hash table whose size is a power of two. The search gives up, returning 0, once `source` is
     full or the rows hash badly.
     """
-    count, misses, mask = 0, 0, len(slots) - 1
+    count, misses, mask, bits = 0, 0, len(slots) - 1, probability.view(np.uint64)
     for pair in range(len(row)):
-        start, stop = signed(first_outcome[pair]), signed(first_outcome[pair + 1])
+        start, stop = unsigned(first_outcome[pair]), unsigned(first_outcome[pair + 1])
         key = stop - start
         if stop > start:
-            for k in (start, (start + stop) // 2, stop - 1):
-                key = (key * 1000003 + signed(successor[k]) * 7919 + int(min(1.0, abs(probability[k])) * 1e15)) % 2**40
-        slot = (key * 40503 >> 12 ^ key) & mask
-        while slots[slot] != NONE and not _same_row(pair, source[slots[slot]], first_outcome, successor, probability):
+            for k in start, (start + stop) >> ONE, stop - ONE:
+                key = (((key + successor[k]) * _GOLDEN >> unsigned(17)) + bits[k]) * _GOLDEN
+        slot = signed(key >> unsigned(32)) & mask
+        while slots[slot] != NONE and not _same_row(pair, source[slots[slot]], first_outcome, successor, bits):
             slot = (slot + 1) & mask
             misses += 1
         if misses > 2 * pair + 100:

@@ -20,32 +20,30 @@ def solve_average(problem: Problem, tolerance: Tolerance) -> tuple[Answer, Float
     """The certified gain, and relative values that go with it."""
     graph = Graph(problem.dynamics)
     ends = graph.end_components(graph.every_pair)
+    zeros = np.zeros(problem.dynamics.n_states)
     # Gains of both signs may cancel in a state that leads to both, and then need absolute precision.
     for within in tolerance.tightened(0.2), replace(tolerance, rtol=0.0).tightened(0.2):
-        zeros = np.zeros(problem.dynamics.n_states)
         gains = (
             component_gains(problem, ends, within)
             if ends.number
             else Answer(zeros, zeros, zeros, problem.first_pairs())
         )
         answer = _choose_component(problem, graph, ends, gains, tolerance)
-        if tolerance.excess(answer.lower, answer.upper).max() <= 1:
+        if tolerance.worst_excess(answer.lower, answer.upper) <= 1:
             break
 
-    staying = (ends.component != NONE) & (answer.policy == gains.policy)
-    staying &= ~graph.routes(~staying, ends.inside, answer.policy.copy())
+    # Many policies may share the best gain. Stay wherever that is as good, and get there by the way that earns most.
+    staying = (ends.component != NONE) & (tolerance.excess(gains.lower, answer.upper) <= 0.8)
+    staying |= (ends.component != NONE) & ~graph.routes(answer.policy != gains.policy, ends.inside, zeros.astype(np.uint32))
     passing = ~staying & ~problem.terminal
-    if not passing.any():
-        return answer, gains.values
-    relative, policy = _on_the_way(problem, answer, np.where(staying, gains.values, 0), passing, tolerance)
-    # The gain alone does not care how a state is left, so take the way that earns most, if it is proven as good.
-    chain = problem.following(np.where(passing, policy, np.uint32(NONE)))
-    lower = _final_gain(chain, np.where(staying, gains.lower, 0), tolerance)
-    if tolerance.excess(lower, answer.upper).max() <= 1:
-        return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy), relative
-    chosen = problem.following(answer.policy)
-    followed = answer._replace(policy=chosen.first_pairs())
-    return answer, _on_the_way(chosen, followed, np.where(staying, gains.values, 0), passing, tolerance)[0]
+    relative, lower = np.where(staying, gains.values, 0), np.where(staying, gains.lower, 0)
+    policy = np.where(staying, gains.policy, answer.policy)
+    if passing.any():
+        relative, policy = _on_the_way(problem, answer._replace(policy=policy), relative, passing, tolerance)
+        lower = _final_gain(problem.following(np.where(passing, policy, np.uint32(NONE))), lower, tolerance)
+    if tolerance.worst_excess(lower, answer.upper) <= 1:
+        answer = Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+    return answer, relative
 
 
 def _choose_component(
@@ -98,11 +96,11 @@ def _on_the_way(
     keep = ahead + 64 * UNIT * np.abs(ahead) >= answer.lower[problem.owner]
     keep[answer.policy[passing]] = True
     keep &= passing[problem.owner]
-    way = replace(problem, reward=problem.reward - answer.values[problem.owner]).restricted(keep)
+    way, kept = replace(problem, reward=problem.reward - answer.values[problem.owner]).restricted(keep)
     paid, source = _paying_on_arrival(way, relative)
-    search = Search(paid, may_loop=True)
-    converge(search, tolerance.tightened(1e-4).at, tolerance)
+    search = Search(paid, ending=Graph(paid.dynamics).ending_policy(paid.terminal))
+    converge(search, np.full(len(search.values), 1e-4 * tolerance.atol), 1e-4 * tolerance.rtol, tolerance)
     found = search.restored(Answer(search.values, search.values, search.values, search.policy))
     policy = answer.policy.copy()
-    policy[passing] = np.flatnonzero(keep)[source[found.policy[:-1][passing]]]
+    policy[passing] = kept[source[found.policy[:-1][passing]]]
     return found.values[:-1], policy

@@ -1,5 +1,6 @@
 """The Bellman operator, Tv = max(r + discount·Pv). The certificate relies on it, so it is exact up to rounding."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,30 +8,12 @@ import numpy as np
 from mdpkit.arrays import NONE, ONE, Floats, Indices, unsigned
 from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.chain import Chain, backup, empty_chain, expectation, follow
 from mdpkit.planning.problem import Problem
 from mdpkit.rounding import TINY, UNIT
 from mdpkit.threads import in_blocks
 
-_TWO, _THREE, _FOUR = unsigned(2), unsigned(3), unsigned(4)
-
-
-@inlined
-def expectation(first: int, last: int, successor: Indices, probability: Floats, values: Floats) -> float:
-    k, stop = unsigned(first), unsigned(last)
-    total = 0.0
-    if k + _FOUR <= stop:  # Four sums at once hide the latency of addition.
-        second = third = fourth = 0.0
-        while k + _FOUR <= stop:
-            total += probability[k] * values[successor[k]]
-            second += probability[k + ONE] * values[successor[k + ONE]]
-            third += probability[k + _TWO] * values[successor[k + _TWO]]
-            fourth += probability[k + _THREE] * values[successor[k + _THREE]]
-            k += _FOUR
-        total = (total + second) + (third + fourth)
-    while k < stop:
-        total += probability[k] * values[successor[k]]
-        k += ONE
-    return total
+_BATCH = 256
 
 
 @inlined
@@ -57,51 +40,6 @@ def q_values(problem: Problem, values: Floats) -> Floats:
 
 
 @kernel
-def _greedy(
-    start: int,
-    stop: int,
-    dynamics: Dynamics,
-    reward: Floats,
-    discount: float,
-    values: Floats,
-    expected: Floats,
-    ceiling: Floats,
-    drift: float,
-    loyalty: float,
-    policy: Indices,
-    backed_up: Floats,
-) -> tuple[float, float, int]:
-    """With `expected` given for each row, use it; otherwise read only rows whose ceiling could still win."""
-    low, high, switched = np.inf, -np.inf, 0
-    for state in range(unsigned(start), unsigned(stop)):
-        first, last = dynamics.first_pair[state], dynamics.first_pair[state + ONE]
-        held = chosen = unsigned(policy[state])
-        best = kept = 0.0
-        if first < last and len(expected):
-            best = kept = reward[held] + discount * expected[dynamics.row[held]]
-            for pair in range(first, last):
-                q = reward[pair] + discount * expected[dynamics.row[pair]]
-                if q > best:
-                    best, chosen = q, unsigned(pair)
-        elif first < last:
-            best = kept = reward[held] + discount * row_expectation(dynamics, dynamics.row[held], values)
-            ceiling[held] = -np.inf
-            for pair in range(first, last):
-                if ceiling[pair] + drift > best:
-                    q = reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], values)
-                    ceiling[pair] = q - drift
-                    if q > best:
-                        best, chosen = q, unsigned(pair)
-            ceiling[held] = kept - drift
-        if best - kept > loyalty * abs(kept):
-            policy[state], kept = chosen, best
-            switched += 1
-        backed_up[state] = best
-        low, high = min(low, kept - values[state]), max(high, best - values[state])
-    return low, high, switched
-
-
-@kernel
 def _best_rewards(start: int, stop: int, first_pair: Indices, reward: Floats, policy: Indices) -> None:
     for state in range(unsigned(start), unsigned(stop)):
         best, chosen = -np.inf, unsigned(NONE)
@@ -119,15 +57,88 @@ def myopic_policy(problem: Problem) -> Indices:
     return policy
 
 
+class _Task(NamedTuple):
+    dynamics: Dynamics
+    reward: Floats
+    discount: float
+    values: Floats
+    loyalty: float
+    policy: Indices
+    backed_up: Floats
+
+
+_Tally = tuple[float, float, int, float]
+"""The `low`, `high`, `switched` and `size` of a `Step`, so far."""
+
+
+@inlined
+def _settle(task: _Task, state: int, held: float, best: float, chosen: int, tally: _Tally) -> _Tally:
+    low, high, switched, size = tally
+    if best - held > task.loyalty * abs(held):
+        task.policy[state], held = chosen, best
+        switched += 1
+    task.backed_up[state], value = best, task.values[state]
+    size = max(size, abs(value) if value == value else np.inf)
+    return min(low, held - value), max(high, best - value), switched, size
+
+
 @kernel
-def _rise_and_size(start: int, stop: int, values: Floats, previous: Floats) -> tuple[float, float]:
-    """The largest rise and the largest size of `values`, which are then copied to `previous`."""
-    rise, size = -np.inf, 0.0
+def _try_all(start: int, stop: int, task: _Task, expected: Floats) -> _Tally:
+    """Back up every pair, using each row's `expected` value if those are given."""
+    dynamics, tally = task.dynamics, (np.inf, -np.inf, 0, 0.0)
     for state in range(unsigned(start), unsigned(stop)):
-        value = values[state]
-        rise, size = max(rise, value - previous[state]), max(size, abs(value) if value == value else np.inf)
-        previous[state] = value
-    return rise, size
+        own = task.policy[state]
+        held, best, chosen = 0.0, 0.0 if own == NONE else -np.inf, unsigned(own)
+        if len(expected) and own != NONE:
+            held = task.reward[own] + task.discount * expected[dynamics.row[own]]
+            for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+                q = task.reward[pair] + task.discount * expected[dynamics.row[pair]]
+                if q > best:
+                    best, chosen = q, unsigned(pair)
+        else:
+            for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+                q = task.reward[pair] + task.discount * row_expectation(dynamics, dynamics.row[pair], task.values)
+                held = q if pair == own else held
+                if q > best:
+                    best, chosen = q, unsigned(pair)
+        tally = _settle(task, state, held, best, chosen, tally)
+    return tally
+
+
+@kernel
+def _try_rivals(start: int, stop: int, task: _Task, chain: Chain, ceiling: Floats, drift: float, widest: int) -> _Tally:
+    """Back up each state's own pair, and then only the pairs whose ceilings are above it.
+
+    Those are first listed in batches, so that the processor can fetch several rows at once.
+    """
+    dynamics, best, tally = task.dynamics, task.backed_up, (np.inf, -np.inf, 0, 0.0)
+    batch, held, chosen = np.empty((4, _BATCH + widest), np.uint32), np.empty(_BATCH), np.empty(_BATCH, np.uint32)
+    first = state = unsigned(start)
+    while first < unsigned(stop):
+        count = unsigned(0)
+        while state < unsigned(stop) and count < _BATCH and state - first < _BATCH:
+            held[state - first] = best[state] = value = backup(chain, state, task.discount, task.values)
+            chosen[state - first] = own = chain.pair[state]
+            for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+                batch[0, count], batch[1, count] = state, pair
+                count += unsigned((ceiling[pair] + drift > value) & (pair != own))
+            if own != NONE:
+                ceiling[own] = value - drift
+            state += ONE
+        for i in range(count):
+            row = dynamics.row[batch[1, i]]
+            batch[2, i], batch[3, i] = dynamics.first_outcome[row], dynamics.first_outcome[row + ONE]
+        for i in range(count):
+            owner, rival = batch[0, i], batch[1, i]
+            ahead = expectation(batch[2, i], batch[3, i], dynamics.successor, dynamics.probability, task.values)
+            q = task.reward[rival] + task.discount * ahead
+            ceiling[rival] = q - drift
+            if q > best[owner]:
+                best[owner], chosen[owner - first] = q, rival
+        for done in range(first, state):
+            tally = _settle(task, done, held[done - first], best[done], chosen[done - first], tally)
+        first = state
+    return tally
 
 
 class Step(NamedTuple):
@@ -146,35 +157,46 @@ class Step(NamedTuple):
 
 
 class Bellman:
-    """Applies T to one vector after another, skipping the pairs that cannot have caught up in between.
+    """Applies T to one vector after another. Where rows are long, it skips those that cannot have caught up.
 
     No q can rise by more than the discount times the largest rise of v. `drift` adds up those rises, so that a
     pair's `ceiling` plus `drift` is always at least its q.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        dynamics = problem.dynamics
-        self._ceiling = np.empty(0) if dynamics.shares_rows else problem.reward.copy()
-        self._drift = self._size = 0.0
-        self._previous = np.zeros(dynamics.n_states)
-        self._backed_up, self._spare = np.empty((2, dynamics.n_states))
+        self.problem, dynamics = problem, problem.dynamics
         self.precision = (dynamics.longest_row() + problem.roundings + 12) * UNIT
-        self._reward_error = 0.0 if problem.reward_error is None else problem.reward_error.max(initial=0)
         self.work = dynamics.n_pairs + len(dynamics.successor) if dynamics.shares_rows else dynamics.work
+        self._reward_error = 0.0 if problem.reward_error is None else problem.reward_error.max(initial=0)
+        self._skips = not dynamics.shares_rows and dynamics.mean_row_length >= 6
+        if self._skips:
+            self._ceiling, self._previous, self._drift = problem.reward.copy(), np.zeros(dynamics.n_states), 0.0
+            self._widest = int(dynamics.action_counts().max())
 
-    def step(self, values: Floats, policy: Indices, loyalty: float = 0.0) -> Step:
-        """Improve `policy` in place, where that gains more than the share `loyalty` of q.
+    @cached_property
+    def _chain(self) -> Chain:
+        return empty_chain(self.problem.dynamics)
 
-        The result's array is reused by the step after the next.
-        """
-        problem, dynamics, n = self.problem, self.problem.dynamics, len(values)
-        rise, size = map(max, zip(*in_blocks(_rise_and_size, n, n, values, self._previous), strict=True))
-        self._drift += problem.discount * rise + 4 * self.precision * (abs(self._drift) + self._size + size)
-        self._size, self._backed_up, self._spare = size, self._spare, self._backed_up
-        expected = row_expectations(dynamics, values) if dynamics.shares_rows else np.empty(0)
-        given = dynamics, problem.reward, problem.discount, values, expected, self._ceiling, self._drift, loyalty
-        lows, highs, switched = zip(*in_blocks(_greedy, n, self.work, *given, policy, self._backed_up), strict=True)
-        low, high = float(min(lows)), float(max(highs))
-        error = self.precision * (size + max(-low, high)) + self._reward_error + (TINY if size else 0.0)
-        return Step(self._backed_up, low, high, float(error), sum(switched), size)
+    def chain(self, policy: Indices) -> Chain:
+        """The rows of `policy`, valid until another policy is followed."""
+        follow(self._chain, self.problem.dynamics, self.problem.reward, policy)
+        return self._chain
+
+    def step(self, values: Floats, policy: Indices, loyalty: float = 0.0, out: Floats | None = None) -> Step:
+        """Improve `policy` in place, where that gains more than the share `loyalty` of q. Tv goes to `out`."""
+        problem, dynamics = self.problem, self.problem.dynamics
+        out = np.empty(len(values)) if out is None else out
+        task = _Task(dynamics, problem.reward, problem.discount, values, loyalty, policy, out)
+        if self._skips:
+            sizes = abs(self._drift) + np.abs(values).max() + np.abs(self._previous).max()
+            self._drift += float(problem.discount * (values - self._previous).max() + 4 * self.precision * sizes)
+            self._previous[:] = values
+            known = self.chain(policy), self._ceiling, self._drift, self._widest
+            tallies = in_blocks(_try_rivals, len(values), self.work, task, *known)
+        else:
+            expected = row_expectations(dynamics, values) if dynamics.shares_rows else np.empty(0)
+            tallies = in_blocks(_try_all, len(values), self.work, task, expected)
+        lows, highs, switched, size = zip(*tallies, strict=True)
+        low, high, largest = float(min(lows)), float(max(highs)), float(max(size))
+        error = self.precision * (largest + max(-low, high)) + self._reward_error + (TINY if largest else 0.0)
+        return Step(out, low, high, float(error), sum(switched), largest)

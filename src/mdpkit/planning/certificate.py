@@ -6,7 +6,7 @@ Without a discount that needs every loop that never ends to lose, which the redu
 
 import numpy as np
 
-from mdpkit.arrays import Floats, signed
+from mdpkit.arrays import ONE, Floats, signed, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import Step
@@ -47,10 +47,10 @@ def _advantages(
     most: Floats,
 ) -> None:
     """Sums p·(v' - v) in doubled precision, so that errors in p count only against differences of v."""
-    for state in range(start, stop):
+    for state in range(unsigned(start), unsigned(stop)):
         value = values[state]
-        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
-            first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + 1]
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+            first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
             high = low = total = total_error = spread = 0.0
             level = discount == 1 or value == 0
             for k in range(first, last):
@@ -87,12 +87,12 @@ def is_ceiling(problem: Problem, values: Floats) -> bool:
 def _is_ceiling(
     start: int, stop: int, dynamics: Dynamics, reward: Floats, discount: float, roundings: int, values: Floats
 ) -> bool:
-    holds = True
-    for state in range(start, stop):
+    for state in range(unsigned(start), unsigned(stop)):
         value = values[state]
-        holds &= abs(value) < np.inf and (value == 0 or dynamics.first_pair[state] < dynamics.first_pair[state + 1])
-        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
-            first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + 1]
+        if value != 0 and dynamics.first_pair[state] == dynamics.first_pair[state + ONE]:
+            return False
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+            first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
             rise = spread = 0.0
             level = discount == 1 or value == 0
             for k in range(first, last):
@@ -102,11 +102,21 @@ def _is_ceiling(
                 level &= difference == 0
             size = spread + (1 - discount) * abs(value) + abs(reward[pair])
             error = (signed(last - first) + roundings + 10) * UNIT * size + (0.0 if level else TINY)
-            holds &= reward[pair] + discount * rise - (1 - discount) * value + error <= 0
-    return holds
+            if not reward[pair] + discount * rise - (1 - discount) * value + error <= 0:
+                return False
+    return True
 
 
-def add_upwards(values: Floats, amounts: Floats) -> Floats:
-    """`values + amounts`, rounded up."""
-    total, lost = two_sum(values, amounts)  # type: ignore[arg-type]
-    return np.where(lost > 0, np.nextafter(total, np.inf), total)
+def widened(values: Floats, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+    """`values - below` and `values + above`, rounded outwards."""
+    lower, upper = np.empty(len(values)), np.empty(len(values))
+    in_blocks(_widen, len(values), len(values), values, below, above, lower, upper)
+    return lower, upper
+
+
+@kernel
+def _widen(start: int, stop: int, values: Floats, below: Floats, above: Floats, lower: Floats, upper: Floats) -> None:
+    for state in range(unsigned(start), unsigned(stop)):
+        low, high = values[state] - below[state], values[state] + above[state]
+        lower[state] = low - (2.001 * UNIT * abs(low) if below[state] else 0.0)
+        upper[state] = high + (2.001 * UNIT * abs(high) if above[state] else 0.0)

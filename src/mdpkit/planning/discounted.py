@@ -22,9 +22,11 @@ def solve_discounted(problem: Problem, tolerance: Tolerance, start: Floats | Non
         if policy is None:
             break
         # The steered policy needs a lower bound of its own.
-        lower = certified(problem.following(policy), tolerance.tightened(factor / 4), answer.values.copy()).lower
-        if tolerance.excess(lower, answer.upper).max() <= max(1, tolerance.excess(answer.lower, answer.upper).max()):
-            return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+        chain, allowed = problem.following(policy), max(1, tolerance.worst_excess(answer.lower, answer.upper))
+        for share in 1, 0.25:
+            lower = certified(chain, tolerance.tightened(factor * share), answer.values.copy()).lower
+            if tolerance.worst_excess(lower, answer.upper) <= allowed:
+                return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
     return answer
 
 

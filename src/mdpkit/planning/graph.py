@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, owners, signed
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, owners, signed
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.threads import in_blocks
@@ -74,7 +74,7 @@ def avoiding(backward: Predecessors, targets: Flags, allowed: Flags) -> tuple[Fl
         distance,
     )
     caught = distance != NONE
-    return waiting & ~caught.take(backward.owner), caught
+    return waiting & ~gather(caught, backward.owner), caught
 
 
 def count_pairs(owner: Indices, allowed: Flags, n_states: int) -> Indices:
@@ -155,63 +155,3 @@ def _staying_within(start: int, stop: int, dynamics: Dynamics, group: Indices, s
                     inside = False
                     break
             stays[pair] = inside
-
-
-def strong_components(dynamics: Dynamics, allowed: Flags | None = None) -> tuple[Indices, int]:
-    """Each state's strongly connected component under the `allowed` pairs, and their count.
-
-    A component can lead only to components with lower numbers.
-    """
-    n = dynamics.n_states
-    component = np.full(n, NONE, np.uint32)
-    allowed = np.ones(dynamics.n_pairs, bool) if allowed is None else allowed
-    scratch = np.zeros(n, np.uint32), np.empty(n, np.uint32), np.empty((n, 5), np.uint32)
-    return component, _tarjan(dynamics, allowed, component, *scratch)
-
-
-@kernel
-def _tarjan(
-    dynamics: Dynamics, allowed: Flags, component: Indices, rank: Indices, stack: Indices, path: Indices
-) -> int:
-    """Tarjan's algorithm without recursion. `rank` is 0 before a visit, and NONE once the component is known."""
-    count = visited = height = depth = 0
-    for root in range(len(rank)):
-        if rank[root]:
-            continue
-        state, entering = root, True
-        pair = k = last = low = 0
-        while True:
-            if entering:
-                visited += 1
-                rank[state], stack[height], low = visited, state, visited
-                height += 1
-                pair, k, last, entering = signed(dynamics.first_pair[state]), 0, 0, False
-            while k < last or pair < dynamics.first_pair[state + 1]:
-                if k == last:
-                    if allowed[pair]:
-                        row = dynamics.row[pair]
-                        k, last = signed(dynamics.first_outcome[row]), signed(dynamics.first_outcome[row + 1])
-                    pair += 1
-                    continue
-                successor = dynamics.successor[k]
-                k += 1
-                if rank[successor] == 0:
-                    path[depth, 0], path[depth, 1], path[depth, 2], path[depth, 3] = state, pair, k, last
-                    path[depth, 4] = low
-                    depth += 1
-                    state, entering = signed(successor), True
-                    break
-                low = min(low, signed(rank[successor]))
-            if entering:
-                continue
-            if low == rank[state]:
-                while component[state] == NONE:
-                    height -= 1
-                    component[stack[height]], rank[stack[height]] = count, NONE
-                count += 1
-            if depth == 0:
-                break
-            depth -= 1
-            state, pair = signed(path[depth, 0]), signed(path[depth, 1])
-            k, last, low = signed(path[depth, 2]), signed(path[depth, 3]), min(low, signed(path[depth, 4]))
-    return count

@@ -73,11 +73,12 @@ class Schedule(Sequence[Answer]):
     def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, _Stage, Indices]]:
         """The stages before the kept step `start`, down to `stop`. Each one's arrays are soon reused."""
         stage, policy, bellman = self._kept[start], self._first_pairs.copy(), None
+        buffers = np.empty((2, len(policy)))
         for step in range(start - 1, stop - 1, -1):
             problem = self._problem_at(step)
             if bellman is None or bellman.problem is not problem:
                 bellman = Bellman(problem)
-            swept = bellman.step(stage.values, policy)
+            swept = bellman.step(stage.values, policy, out=buffers[step % 2])
             if self._by_state:
                 error: Floats | float = _error_by_state(bellman, stage, swept.backed_up)
             else:

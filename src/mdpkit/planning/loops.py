@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather
 from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.components import strong_components
 from mdpkit.planning.graph import (
     Predecessors,
     avoiding,
@@ -15,7 +16,6 @@ from mdpkit.planning.graph import (
     head_for,
     predecessors,
     staying_within,
-    strong_components,
 )
 from mdpkit.planning.problem import Answer, Problem
 
@@ -61,7 +61,7 @@ class Graph:
             return EndComponents(np.full(n, NONE, np.uint32), 0, allowed)
         moving, group = allowed & ~self._self_loops, np.arange(n, dtype=np.uint32)
         while (moving := self.endless_pairs(moving)).any():
-            found, _ = strong_components(self.dynamics, moving)
+            found = strong_components(self.dynamics, allowed=moving).component
             stays = staying_within(self.dynamics, found)
             if stays[moving].all():
                 group = found
@@ -79,11 +79,17 @@ class Graph:
         distance = distances(self.backward, targets)
         if (distance != NONE).all():
             return distance, self.every_pair
-        allowed, n_lost = ~self._self_loops & ~targets.take(owner), 0
+        allowed, n_lost = ~self._self_loops & ~gather(targets, owner), 0
         while np.count_nonzero(lost := distance == NONE) > n_lost:
             allowed, lost = avoiding(self.backward, lost, allowed)
             distance, n_lost = distances(self.backward, targets, allowed), int(np.count_nonzero(lost))
-        return distance, allowed | (self._self_loops & ~lost.take(owner))
+        return distance, allowed | (self._self_loops & ~gather(lost, owner))
+
+    def ending_policy(self, terminal: Flags) -> Indices:
+        """A policy that is sure to reach a `terminal` state, given that every state can."""
+        policy = np.full(len(terminal), NONE, np.uint32)
+        self.routes(terminal, self.every_pair, policy)
+        return policy
 
     def routes(self, targets: Flags, allowed: Flags, policy: Indices) -> Flags:
         """Point `policy` at `targets` wherever `allowed` pairs may lead there. Returns those states, with `targets`."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, looked_up, offsets, owners, signed
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets, owners, signed
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.rows import average_rows
@@ -26,8 +26,8 @@ class Answer(NamedTuple):
 
     def lifted(self, node: Indices, source: Indices) -> Answer:
         """This answer to a merged problem, for the states and pairs that it was merged from."""
-        policy = looked_up(source, self.policy.take(node))
-        return Answer(self.values.take(node), self.lower.take(node), self.upper.take(node), policy)
+        policy = looked_up(source, gather(self.policy, node))
+        return Answer(gather(self.values, node), gather(self.lower, node), gather(self.upper, node), policy)
 
     def negated(self) -> Answer:
         return Answer(0.0 - self.values, 0.0 - self.upper, 0.0 - self.lower, self.policy)
@@ -56,27 +56,36 @@ class Problem:
     def terminal(self) -> Flags:
         return np.equal(self.dynamics.first_pair[1:], self.dynamics.first_pair[:-1])
 
+    @property
+    def sweep_work(self) -> float:
+        """Roughly, the multiplications in a sweep of one policy."""
+        return self.dynamics.n_states * (self.dynamics.mean_row_length + 2)
+
     def first_pairs(self) -> Indices:
         """The policy that takes each state's first pair."""
         return np.where(self.terminal, np.uint32(NONE), self.dynamics.first_pair[:-1])
 
-    def restricted(self, keep: Flags) -> Problem:
-        """Only the pairs in `keep`. A state left with none is terminal."""
-        return self.with_pairs(np.flatnonzero(keep), offsets(keep)[self.dynamics.first_pair])
+    def restricted(self, keep: Flags) -> tuple[Problem, Indices]:
+        """Only the pairs in `keep`, and their old numbers. A state left with none is terminal."""
+        first_pair, source = np.empty_like(self.dynamics.first_pair), np.empty(len(keep) + 1, np.uint32)
+        _keep_pairs(self.dynamics.first_pair, keep, first_pair, source)
+        source = source[: first_pair[-1]]
+        return self.with_pairs(source, first_pair), source
 
     def following(self, policy: Indices) -> Problem:
         """Only the pair that `policy` chooses in each state."""
         acting = policy != NONE
         return self.with_pairs(policy[acting], offsets(acting))
 
-    def with_pairs(self, pairs: np.ndarray, first_pair: Indices) -> Problem:
-        dynamics = self.dynamics._replace(first_pair=first_pair, row=self.dynamics.row[pairs])
-        error = None if self.reward_error is None else self.reward_error[pairs]
-        return replace(self, dynamics=dynamics, reward=self.reward[pairs], reward_error=error)
+    def with_pairs(self, pairs: Indices, first_pair: Indices) -> Problem:
+        row, reward = gather(self.dynamics.row, pairs), gather(self.reward, pairs)
+        error = None if self.reward_error is None else gather(self.reward_error, pairs)
+        dynamics = self.dynamics._replace(first_pair=first_pair, row=row)
+        return Problem(dynamics, reward, self.discount, error, self.roundings)
 
     def mixed(self, weight: Floats) -> Problem:
         """One pair for each acting state: the mixture of its pairs by `weight`."""
-        used = self.restricted(weight > 0)
+        used, _ = self.restricted(weight > 0)
         weight, acting = weight[weight > 0], used.dynamics.action_counts() > 0
         first_pair = np.append(used.dynamics.first_pair[:-1][acting], np.uint32(len(weight)))
         reward, size = np.empty((2, len(first_pair) - 1))
@@ -130,6 +139,16 @@ class Problem:
 
 def _after(number: int, count: int) -> Indices:
     return np.arange(number + 1, number + 1 + count, dtype=np.uint32)
+
+
+@kernel
+def _keep_pairs(old_first_pair: Indices, keep: Flags, first_pair: Indices, source: Indices) -> None:
+    count = first_pair[0] = 0
+    for state in range(len(first_pair) - 1):
+        for pair in range(old_first_pair[state], old_first_pair[state + 1]):
+            source[count] = pair
+            count += int(keep[pair])
+        first_pair[state + 1] = count
 
 
 @kernel

@@ -18,6 +18,8 @@ from mdpkit.planning.tolerance import Progress, Tolerance
 DEFAULT_SHARE = 1e-9
 """The default `atol` as a share of a typical reward; and, where rounding forces it, of the largest value or reward."""
 
+_SPREAD = np.arange(4096) * 0.6180339887498949 % 1  # Evenly spread, and in step with no pattern in the model.
+
 
 class Promise:
     """Every solution leaves through `kept`."""
@@ -42,7 +44,7 @@ class Promise:
     ) -> Solution:
         """The solution, if its bounds are close enough. Otherwise raise `NotCertified`."""
         solution = Solution(self._model, self._objective, answers, policy_at, relative_values)
-        lower, upper, tolerance = solution.lower, solution.upper, self.tolerance
+        (_, lower, upper, _), tolerance = solution._answer(0), self.tolerance
         needed, largest = tolerance.atol_needed(lower, upper), 0.0
         if isinstance(answers, Schedule):
             needed, largest = max(needed, answers.atol_needed), answers.largest
@@ -65,8 +67,10 @@ class Promise:
 
 def _typical_size(rewards: Floats) -> float:
     """The median non-zero |reward|, or 0 if there is none. From many rewards, a sample gives a little less."""
-    sizes = rewards[rewards != 0] if len(rewards) > 4096 else rewards[rewards.nonzero()]
-    if len(sizes) <= 4096:
-        return float(np.sort(np.abs(sizes))[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
-    sample = sizes[(np.arange(1024) * 0.6180339887498949 % 1 * len(sizes)).astype(int)]
-    return float(np.sort(np.abs(sample))[420])
+    if len(rewards) > len(_SPREAD):
+        sample = rewards[(_SPREAD * len(rewards)).astype(int)]
+        if np.count_nonzero(sample) > len(sample) // 4:
+            return float(np.quantile(np.abs(sample[sample != 0]), 0.4, method="lower"))
+    sizes = np.abs(rewards[rewards != 0])
+    middle = (len(sizes) - 1) // 2
+    return float(np.partition(sizes, middle)[middle]) if len(sizes) else 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags
+from mdpkit.arrays import NONE, Flags, gather
 from mdpkit.planning.graph import avoiding, distances, head_for
 from mdpkit.planning.loops import Graph
 from mdpkit.planning.problem import Answer, Problem
@@ -30,7 +30,7 @@ def solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Toleranc
         return Answer(values, values.copy(), values.copy(), policy)
     # Node 0 is terminal, and node 1 pays the prize on its way there.
     node = np.where(maybe, np.cumsum(maybe) + 1, surely).astype(np.uint32)
-    keep = np.append(maybe.take(problem.owner), True)
+    keep = np.append(gather(maybe, problem.owner), True)
     nodes = np.concatenate([node, np.array([1, 0], np.uint32)])
     reduced, source = problem.with_exits(np.array([prize])).merged(nodes, int(node.max()) + 1, keep)
     answer = (solve_total if prize > 0 else solve_ending)(reduced, tolerance).lifted(node, source)

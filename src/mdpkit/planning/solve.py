@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, looked_up
+from mdpkit.arrays import Flags, Floats, gather, looked_up
 from mdpkit.errors import ModelError
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP
@@ -135,14 +135,14 @@ def _stationary(
     try:
         if goal is None:
             return solve_total(problem, tolerance), None
-        going = ~stops.take(problem.owner)
+        going, source = problem.restricted(~gather(stops, problem.owner))
         if isinstance(objective, Reach):
-            answer = solve_reach(problem.restricted(going), goal, -1.0 if objective.minimize else 1.0, tolerance)
+            answer = solve_reach(going, goal, -1.0 if objective.minimize else 1.0, tolerance)
         else:
-            answer = solve_until(problem.restricted(going), goal, tolerance)
+            answer = solve_until(going, goal, tolerance)
     except NoTotal as error:
         raise ModelError(error.cause.format(repr(model.states[error.state]))) from None
-    return answer._replace(policy=looked_up(np.flatnonzero(going), answer.policy)), None
+    return answer._replace(policy=looked_up(source, answer.policy)), None
 
 
 def _start_values(model: MDP, objective: Objective, earlier: Solution | None) -> Floats | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Indices, offsets, owners
+from mdpkit.arrays import NONE, Indices, gather
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.graph import distances, head_for, predecessors
 from mdpkit.planning.problem import Answer, Problem
@@ -17,14 +17,13 @@ def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
     """
     if problem.discount == 0 or problem.dynamics.n_pairs == 0:
         return None
-    idle = problem.reward.take(answer.policy, mode="clip") / (1 - problem.discount)
+    idle = gather(problem.reward, answer.policy) / (1 - problem.discount)
     lost = (answer.lower <= idle) & (idle <= answer.upper) & (answer.policy != NONE)
     if not lost.any():
         return None
 
-    pairs = np.flatnonzero(lost.repeat(problem.dynamics.action_counts()))
-    local = problem.with_pairs(pairs, offsets(lost * problem.dynamics.action_counts()))
-    owner = owners(local.dynamics.first_pair)
+    local, pairs = problem.restricted(gather(lost, problem.owner))
+    owner = local.owner
     hope = q_values(local, answer.upper)
     allowed = hope + 64 * UNIT * (np.abs(hope) + np.abs(local.reward)) >= answer.lower[owner]
     backward, steered = predecessors(local.dynamics), np.full(len(lost), NONE, np.uint32)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.arrays import Floats
+from mdpkit.compiler import kernel
 
 Progress = Callable[[float, float], object]
 """Called now and then with the current width of the bounds, and the width that is wanted."""
@@ -24,11 +25,18 @@ class Tolerance:
 
     def excess(self, lower: Floats, upper: Floats) -> Floats:
         """How many times too far apart the bounds are in each state, wherever between them the value lies."""
-        return _widths(lower, upper) / np.maximum(self.at(_nearest_zero(lower, upper)), 5e-324)
+        return self._judge(lower, upper)[0]
+
+    def worst_excess(self, lower: Floats, upper: Floats) -> float:
+        return float(self.excess(lower, upper).max())
 
     def atol_needed(self, lower: Floats, upper: Floats) -> float:
         """The least `atol` under which these bounds would do."""
-        return float((_widths(lower, upper) - self.rtol * _nearest_zero(lower, upper)).max(initial=0))
+        return self._judge(lower, upper)[1]
+
+    def _judge(self, lower: Floats, upper: Floats) -> tuple[Floats, float]:
+        excess = np.empty(len(lower))
+        return excess, _judge(lower, upper, self.rtol, self.atol, excess)
 
     def tightened(self, factor: float) -> "Tolerance":
         return Tolerance(self.rtol * factor, self.atol * factor, self.progress)
@@ -38,12 +46,13 @@ class Tolerance:
             self.progress(float(width), float(wanted))
 
 
-def _widths(lower: Floats, upper: Floats) -> Floats:
-    widths: Floats = np.fmin(upper - lower, np.inf)  # Not a number counts as infinite,
-    widths[lower == upper] = 0  # except between equal infinities.
-    return widths
-
-
-def _nearest_zero(lower: Floats, upper: Floats) -> Floats:
-    nearest: Floats = np.fmax(np.minimum(np.maximum(lower, -upper), 1e300), 0)
-    return nearest
+@kernel
+def _judge(lower: Floats, upper: Floats, rtol: float, atol: float, excess: Floats) -> float:
+    needed = 0.0
+    for state in range(len(lower)):
+        low, high = lower[state], upper[state]
+        width = 0.0 if low == high else high - low if low < high else np.inf
+        relative = rtol * max(low, -high, 0.0) if 0 < width < np.inf else 0.0
+        excess[state] = width / (atol + relative) if width else 0.0
+        needed = max(needed, width - relative)
+    return needed

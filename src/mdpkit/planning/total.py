@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, looked_up
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up
 from mdpkit.planning.enclosure import enclose
 from mdpkit.planning.gains import component_gains
 from mdpkit.planning.loops import Collapse, Graph
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.shortest import shortest_paths
 from mdpkit.planning.tolerance import Tolerance
 
 
@@ -20,24 +21,29 @@ class NoTotal(Exception):
 
 def solve_total(problem: Problem, tolerance: Tolerance) -> Answer:
     """The best total of any policy, also of one that never ends."""
-    return _collapsed(problem, Graph(problem.dynamics), tolerance, may_stay=True)
+    return shortest_paths(problem, problem.terminal, tolerance) or _collapsed(problem, Graph(problem.dynamics), tolerance, may_stay=True)
 
 
 def solve_until(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer:
     """The best total of the policies that are sure to enter `goal`, whose states must be terminal."""
+    if answer := shortest_paths(problem, goal, tolerance):
+        return answer
     graph = Graph(problem.dynamics)
     distance, safe = graph.sure_routes(goal)
     lost = distance == NONE
     if not lost.any():
         return _collapsed(problem, graph, tolerance, may_stay=False)
-    sure = problem.restricted(safe)
+    sure, source = problem.restricted(safe)
     answer = _collapsed(sure, Graph(sure.dynamics), tolerance, may_stay=False)
-    return _with_infinite(answer, safe, lost, -np.inf, problem.first_pairs())
+    return _with_infinite(answer, source, lost, -np.inf, problem.first_pairs())
 
 
-def solve_ending(problem: Problem, tolerance: Tolerance, *, may_loop: bool = False) -> Answer:
-    """Solve a problem in which every state can end, and every policy that does not end loses without limit."""
-    search = Search(problem, may_loop=may_loop)
+def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = None) -> Answer:
+    """Solve a problem in which every state can end, and every policy that does not end loses without limit.
+
+    The `graph` is needed only if there are such policies.
+    """
+    search = Search(problem, ending=graph and graph.ending_policy(problem.terminal))
     return search.restored(enclose(search, tolerance))
 
 
@@ -67,7 +73,7 @@ def _without_free_loops(problem: Problem, graph: Graph, endless: Flags, toleranc
         cause = "A loop through state {} gains without limit on the way to the goal, so no policy is best."
         raise NoTotal(int(gaining.argmax()), f"{cause} Drop the goal, or use a discount.")
     if not (may_stay and endless.any()):
-        return solve_ending(problem, tolerance, may_loop=bool(endless.any()))
+        return solve_ending(problem, tolerance, graph if endless.any() else None)
 
     distance, safe = graph.sure_routes(gaining | problem.terminal)
     infinite = distance == NONE
@@ -77,10 +83,10 @@ def _without_free_loops(problem: Problem, graph: Graph, endless: Flags, toleranc
         raise NoTotal(int(mixed.argmax()), f"{cause}, so the total is undefined. Use a discount, or the average.")
     infinite |= rich
     if not infinite.any():
-        return solve_ending(problem, tolerance, may_loop=True)
-    finite = safe & ~infinite.take(problem.owner)
-    answer = solve_ending(problem.restricted(finite), tolerance, may_loop=bool((endless & finite).any()))
-    return _with_infinite(answer, finite, infinite, np.where(rich, np.inf, -np.inf)[infinite], policy)
+        return solve_ending(problem, tolerance, graph)
+    finite, source = problem.restricted(safe & ~gather(infinite, problem.owner))
+    answer = solve_ending(finite, tolerance, Graph(finite.dynamics))
+    return _with_infinite(answer, source, infinite, np.where(rich, np.inf, -np.inf)[infinite], policy)
 
 
 def _gaining_states(problem: Problem, graph: Graph, endless: Flags, policy: Indices, tolerance: Tolerance) -> Flags:
@@ -98,7 +104,7 @@ def _gaining_states(problem: Problem, graph: Graph, endless: Flags, policy: Indi
     unsettled = np.zeros(ends.number + 1, bool)
     unsettled[ends.component[problem.owner[ends.inside & (problem.reward > 0)]]] = True
     unsettled[ends.component[gaining]] = False
-    ends = graph.end_components(ends.inside & unsettled.take(ends.component[problem.owner], mode="clip"))
+    ends = graph.end_components(ends.inside & gather(unsettled, ends.component[problem.owner]))
     if ends.number:
         gains, members = component_gains(problem, ends, Tolerance(1.0, 0.0, tolerance.progress)), ends.component != NONE
         if (level := members & (gains.lower <= 0) & (gains.upper >= 0)).any():
@@ -109,8 +115,8 @@ def _gaining_states(problem: Problem, graph: Graph, endless: Flags, policy: Indi
     return gaining
 
 
-def _with_infinite(answer: Answer, kept: Flags, states: Flags, infinity: Floats | float, policy: Indices) -> Answer:
-    """The answer to a problem restricted to the `kept` pairs, completed with `states` of infinite value."""
+def _with_infinite(answer: Answer, source: Indices, states: Flags, infinity: Floats | float, policy: Indices) -> Answer:
+    """The answer to a problem restricted to the `source` pairs, completed with `states` of infinite value."""
     for array in answer[:3]:
         array[states] = infinity
-    return answer._replace(policy=np.where(states, policy, looked_up(np.flatnonzero(kept), answer.policy)))
+    return answer._replace(policy=np.where(states, policy, looked_up(source, answer.policy)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.arrays import Floats, offsets, owners, ranges
 from mdpkit.compiler import kernel
-from mdpkit.planning.methods.sweeps import Chain
+from mdpkit.planning.chain import Chain
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -8,86 +8,94 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices, unsigned
+from mdpkit.arrays import ONE, Floats, Indices, signed, unsigned
 from mdpkit.compiler import inlined, kernel
-from mdpkit.planning.methods.sweeps import Chain
-
-_LUMPED = 0.7
-"""The share of the dropped fill-in that moves onto the diagonal. It speeds up smooth errors; 1 is unstable."""
+from mdpkit.planning.chain import Chain, expectation
 
 
 class _Triangle(NamedTuple):
-    """Entries in the order of substitution. Listing them flat spares a branch at the end of each short row."""
+    """The entries of row s are `first[s]:first[s + 1]`. Each also knows its `row`."""
 
+    first: Indices
     row: Indices
     column: Indices
     weight: Floats
 
-    def head(self, size: int) -> "_Triangle":
-        return _Triangle(self.row[:size], self.column[:size], self.weight[:size])
-
-
-@inlined
-def _chance(chain: Chain, state: int, successor: int) -> float:
-    total = 0.0
-    for k in range(chain.first[state], chain.last[state]):
-        total += chain.probability[k] * (chain.successor[k] == successor)
-    return total
-
 
 @kernel
 def _factorise(
-    chain: Chain, discount: float, scale: Floats, lower: _Triangle, upper: _Triangle, diagonals: Floats
-) -> tuple[int, int]:
-    """Split the chain into triangles, with rows divided by their pivots. Returns the triangles' sizes."""
-    inverse, excess, upward = diagonals[0], diagonals[1], diagonals[2]
+    chain: Chain, discount: float, lumped: float, scale: Floats, lower: _Triangle, upper: _Triangle, diagonals: Floats, back: Indices
+) -> None:
+    """Split the chain into triangles, and divide their rows by the pivots.
+
+    The share `lumped` of the dropped fill-in moves onto the diagonal, which speeds up smooth errors.
+    Only a state's likeliest move upwards, to `back`, counts as a way back. That is exact for a birth-death chain.
+    """
+    inverse, excess, passed_on, returned = diagonals[0], diagonals[1], diagonals[2], diagonals[3]
+    passed_on[:], back[:] = 0.0, 0
     n_lower = n_upper = unsigned(0)
     for state in range(unsigned(len(inverse))):
-        first_lower, first_upper = n_lower, n_upper
-        away = up = fill = returning = 0.0
+        down = up = fill = returning = likeliest = 0.0
+        target, is_short = unsigned(0), chain.last[state] - chain.first[state] <= 8
         for k in range(chain.first[state], chain.last[state]):
-            successor, weight = chain.successor[k], discount * chain.probability[k]
-            away += weight * (successor != state)
-            up += weight * (successor > state)
-            lower.row[n_lower], lower.column[n_lower], lower.weight[n_lower] = state, successor, weight
-            upper.row[n_upper], upper.column[n_upper], upper.weight[n_upper] = state, successor, weight
-            n_lower += unsigned(successor < state)
-            n_upper += unsigned(successor > state)
-        for k in range(first_lower, n_lower):
-            other = lower.column[k]
-            fill += lower.weight[k] * inverse[other] * upward[other]
-            if chain.last[other] - chain.first[other] <= 5:  # In a longer row, the way back matters too little.
-                returning += lower.weight[k] * inverse[other] * discount * _chance(chain, other, state)
-        diagonal = (1 - discount) + away if chain.first[state] < chain.last[state] else 1.0
-        reciprocal = 1 / max(diagonal - returning - _LUMPED * (fill - returning), 1e-14 * diagonal, 1e-300)
-        inverse[state], excess[state], upward[state] = reciprocal, diagonal * reciprocal - 2, up
-        for k in range(first_lower, n_lower):
-            lower.weight[k] *= reciprocal * (scale[lower.column[k]] / scale[state] if len(scale) else 1.0)
-        for k in range(first_upper, n_upper):
-            upper.weight[k] *= reciprocal * (scale[upper.column[k]] / scale[state] if len(scale) else 1.0)
-    return int(n_lower), int(n_upper)
-
-
-@kernel
-def _forward(lower: _Triangle, x: Floats) -> None:
-    for k in range(unsigned(len(lower.row))):
-        x[lower.row[k]] += lower.weight[k] * x[lower.column[k]]
+            other, weight = chain.successor[k], discount * chain.probability[k]
+            lower.row[n_lower], lower.column[n_lower], lower.weight[n_lower] = state, other, weight
+            upper.row[n_upper], upper.column[n_upper], upper.weight[n_upper] = state, other, weight
+            n_lower, n_upper = n_lower + unsigned(other < state), n_upper + unsigned(other > state)
+            down, up = down + (weight if other < state else 0.0), up + (weight if other > state else 0.0)
+            fill += weight * passed_on[other]
+            if is_short:
+                returning += weight * returned[other] if back[other] == state and other < state else 0.0
+                if other > state and weight > likeliest:
+                    target, likeliest = unsigned(other), weight
+        lower.first[state + ONE], upper.first[state + ONE] = n_lower, n_upper
+        diagonal = (1 - discount) + down + up if chain.first[state] < chain.last[state] else 1.0
+        reciprocal = 1 / max(diagonal - returning - lumped * (fill - returning), 1e-14 * diagonal, 1e-300)
+        inverse[state], excess[state] = reciprocal, diagonal * reciprocal - 2
+        passed_on[state], returned[state], back[state] = up * reciprocal, likeliest * reciprocal, target
+    for triangle in lower, upper:
+        for k in range(triangle.first[-1]):
+            row = triangle.row[k]
+            triangle.weight[k] *= inverse[row] * (scale[triangle.column[k]] / scale[row] if len(scale) else 1.0)
 
 
 @inlined
-def _backward(upper: _Triangle, x: Floats) -> None:
-    for index in range(len(upper.row) - 1, -1, -1):
-        k = unsigned(index)
-        x[upper.row[k]] += upper.weight[k] * x[upper.column[k]]
+def _substitute(triangle: _Triangle, x: Floats, backwards: bool) -> None:
+    """Short rows are taken entry by entry, which spares a mispredicted branch at the end of each."""
+    n, size = len(x), signed(triangle.first[-1])
+    if size > 6 * n:
+        for index in range(n):
+            row = unsigned(n - 1 - index if backwards else index)
+            x[row] += expectation(triangle.first[row], triangle.first[row + ONE], triangle.column, triangle.weight, x)
+    else:
+        for index in range(size):
+            k = unsigned(size - 1 - index if backwards else index)
+            x[triangle.row[k]] += triangle.weight[k] * x[triangle.column[k]]
+
+
+@kernel
+def _begin(lower: _Triangle, inverse: Floats, residual: Floats, vectors: Floats) -> tuple[float, float]:
+    """Set up the vectors for a residual scaled to a largest entry of 1. Returns that unit, and the squared norm."""
+    remaining, unit, norm = vectors[1], 1e-300, 0.0
+    for i in range(len(residual)):
+        remaining[i] = residual[i] * inverse[i]
+    _substitute(lower, remaining, False)
+    for i in range(len(residual)):
+        unit = max(unit, abs(remaining[i]))
+    for i in range(len(residual)):
+        entry = remaining[i] * (1 / unit)
+        vectors[0, i], vectors[1, i], vectors[2, i], vectors[3, i], vectors[4, i] = 0.0, entry, entry, entry, entry
+        norm += entry * entry
+    return unit, norm
 
 
 @inlined
 def _multiply(lower: _Triangle, upper: _Triangle, excess: Floats, x: Floats, step: Floats, image: Floats) -> None:
     """`step` = U⁻¹x, and `image + step` = L⁻¹·A·U⁻¹x. `step` must hold a copy of x."""
-    _backward(upper, step)
+    _substitute(upper, step, True)
     for i in range(len(x)):
         image[i] = x[i] + excess[i] * step[i]
-    _forward(lower, image)
+    _substitute(lower, image, False)
 
 
 @kernel
@@ -124,16 +132,21 @@ def _iterate(lower: _Triangle, upper: _Triangle, excess: Floats, vectors: Floats
     return next_rho, norm
 
 
-def _triangle(size: int) -> _Triangle:
-    return _Triangle(np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size))
-
-
 class Krylov:
     """Solves (I - discount·P)x = residual for one chain after another, reusing its memory."""
 
-    def __init__(self, n_states: int) -> None:
-        self._vectors, self._diagonals = np.empty((7, n_states)), np.empty((3, n_states))
-        self._triangles = _triangle(0), _triangle(0)
+    def __init__(self, n_states: int, lumped: float = 0.6) -> None:
+        self._vectors, self._diagonals = np.empty((7, n_states)), np.empty((4, n_states))
+        self._lumped = lumped
+        self._back = np.empty(n_states, np.uint32)
+        self._lower = self._upper = self._triangle(0)
+
+    def sibling(self) -> "Krylov":
+        return Krylov(len(self._back), self._lumped)
+
+    def _triangle(self, size: int) -> _Triangle:
+        first = np.zeros(len(self._back) + 1, np.uint32)
+        return _Triangle(first, np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size))
 
     def correction(
         self, chain: Chain, discount: float, residual: Floats, scale: Floats | None, reduction: float, limit: int
@@ -143,22 +156,17 @@ class Krylov:
         Returns x, the factor reached (not a number after a breakdown) and the number of iterations.
         """
         size = int((chain.last - chain.first).sum()) + 1
-        if size > len(self._triangles[0].row):
-            self._triangles = _triangle(size + size // 2), _triangle(size + size // 2)
-        sizes = _factorise(chain, discount, np.empty(0) if scale is None else scale, *self._triangles, self._diagonals)
-        lower, upper = map(_Triangle.head, self._triangles, sizes)
-
-        inverse, excess, _ = self._diagonals
-        solution, remaining = self._vectors[:2]
-        np.multiply(residual if scale is None else residual / scale, inverse, out=remaining)
-        _forward(lower, remaining)
-        unit = max(remaining.max(), -remaining.min(), 1e-300)
-        remaining /= unit
-        solution[:], self._vectors[2:5] = 0, remaining
-        rho = norm = start = np.einsum("i,i", remaining, remaining)
-        iterations = 0
+        if size > len(self._lower.row):
+            self._lower, self._upper = self._triangle(size + size // 2), self._triangle(size + size // 2)
+        lower, upper, (inverse, excess, *_) = self._lower, self._upper, self._diagonals
+        _factorise(chain, discount, self._lumped, np.empty(0) if scale is None else scale, lower, upper, self._diagonals, self._back)
+        unit, start = _begin(lower, inverse, residual if scale is None else residual / scale, self._vectors)
+        rho, norm, iterations = start, start, 0
         while iterations < limit and norm > start * reduction**2:
             rho, norm = _iterate(lower, upper, excess, self._vectors, rho)
             iterations += 1
+        if iterations > 25:  # The errors are smooth, as in diffusion, or else lumping has overshot.
+            self._lumped = 0.95 if self._lumped < 0.9 or iterations < limit else 0.0
+        solution = self._vectors[0]
         solution *= unit if scale is None else unit * scale
-        return solution, float(norm / start) ** 0.5, iterations
+        return solution, (norm / start) ** 0.5 if start else 0.0, iterations

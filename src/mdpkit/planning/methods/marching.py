@@ -8,23 +8,14 @@ from mdpkit.arrays import NONE, Floats, Indices, signed
 from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph import Predecessors, predecessors
+from mdpkit.planning.methods.heap import SETTLED, Heap, empty_heap, pop, rise
 from mdpkit.planning.problem import Problem
-
-_SETTLED = NONE - 1
 
 
 class Guess(NamedTuple):
     values: Floats
     policy: Indices
     order: Indices
-
-
-class _Heap(NamedTuple):
-    """A binary heap of states, the largest key first. `place` says where a state is, or is NONE or _SETTLED."""
-
-    state: Indices
-    key: Floats
-    place: Indices
 
 
 def march(problem: Problem) -> Guess:
@@ -34,41 +25,12 @@ def march(problem: Problem) -> Guess:
     """
     dynamics, n = problem.dynamics, problem.dynamics.n_states
     guess = Guess(np.zeros(n), np.full(n, NONE, np.uint32), np.empty(n, np.uint32))
-    heap = _Heap(np.empty(n, np.uint32), np.empty(n), np.full(n, NONE, np.uint32))
+    heap = empty_heap(n)
     fractions = np.empty((dynamics.n_pairs, 2))
     fractions[:, 0], fractions[:, 1] = problem.reward, 1 - problem.discount
     backward = predecessors(dynamics, with_probabilities=True)
     _march(dynamics, backward, problem.discount, fractions, heap, guess)
     return guess
-
-
-@inlined
-def _put(heap: _Heap, place: int, state: int, key: float) -> None:
-    heap.state[place], heap.key[place], heap.place[state] = state, key, place
-
-
-@inlined
-def _rise(heap: _Heap, place: int, state: int, key: float) -> None:
-    while place > 0 and heap.key[(place - 1) >> 1] < key:
-        parent = (place - 1) >> 1
-        _put(heap, place, heap.state[parent], heap.key[parent])
-        place = parent
-    _put(heap, place, state, key)
-
-
-@inlined
-def _pop(heap: _Heap, size: int) -> int:
-    """Remove the top of a heap that is left with `size` states."""
-    top, place = signed(heap.state[0]), 0
-    while 2 * place + 2 <= size:
-        child = 2 * place + 1
-        child += int(heap.key[child + 1] > heap.key[child])
-        _put(heap, place, heap.state[child], heap.key[child])
-        place = child
-    if place < size:
-        _rise(heap, place, heap.state[size], heap.key[size])
-    heap.place[top] = _SETTLED
-    return top
 
 
 @inlined
@@ -92,7 +54,7 @@ def _is_absorbing(dynamics: Dynamics, state: int) -> bool:
 
 @kernel
 def _march(
-    dynamics: Dynamics, backward: Predecessors, discount: float, fractions: Floats, heap: _Heap, guess: Guess
+    dynamics: Dynamics, backward: Predecessors, discount: float, fractions: Floats, heap: Heap, guess: Guess
 ) -> None:
     """A pair's guess is `fractions[pair, 0] / fractions[pair, 1]`; settling a successor adds to both."""
     values, policy, order = guess
@@ -100,7 +62,7 @@ def _march(
     for state in range(n):
         if _is_absorbing(dynamics, state):
             _stay(dynamics, state, fractions, guess)
-            heap.place[state], order[n_absorbing] = _SETTLED, state
+            heap.place[state], order[n_absorbing] = SETTLED, state
             n_absorbing += 1
 
     for settled in range(n):
@@ -116,17 +78,17 @@ def _march(
                 unreached += 1
             if root >= 0:
                 _stay(dynamics, root, fractions, guess)
-                _rise(heap, size, root, values[root])
+                rise(heap, size, root, values[root])
                 size += 1
             size -= 1
-            order[settled] = _pop(heap, size)
+            order[settled] = pop(heap, size)
 
         value = values[order[settled]]
         for k in range(backward.first[order[settled]], backward.first[order[settled] + 1]):
             pair = backward.pair[k]
             state = backward.owner[pair]
             place = signed(heap.place[state])
-            if place == _SETTLED:
+            if place == SETTLED:
                 continue
             weight = discount * backward.probability[k]
             fractions[pair, 0] += weight * value
@@ -138,4 +100,4 @@ def _march(
             elif not offer > values[state]:
                 continue
             values[state], policy[state] = offer, pair
-            _rise(heap, place, state, offer)
+            rise(heap, place, state, offer)

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
-from mdpkit.planning.graph import strong_components
+from mdpkit.arrays import NONE, Floats, Indices, gather, inverse
+from mdpkit.planning.components import strong_components
 from mdpkit.planning.methods.marching import march
 from mdpkit.planning.problem import Problem
+from mdpkit.threads import side_by_side
 
 
 class Arrangement(NamedTuple):
@@ -22,14 +23,16 @@ class Arrangement(NamedTuple):
 
 def arrange(problem: Problem) -> Arrangement:
     """Order by strongly connected component, and within each from the most valuable state down."""
-    n = problem.dynamics.n_states
-    component, count = strong_components(problem.dynamics)
-    guess = march(problem)
-    order = guess.order if count == 1 else guess.order[np.argsort(component[guess.order], kind="stable")]
-    node = np.empty(n, np.uint32)
-    node[order] = np.arange(n, dtype=np.uint32)
-    arranged, source = problem.merged(node, n)
-    shift = arranged.dynamics.first_pair[:-1] - problem.dynamics.first_pair[order]
-    policy = guess.policy[order]
+    dynamics = problem.dynamics
+    guess, (component, _, count) = side_by_side(lambda: march(problem), lambda: strong_components(dynamics), dynamics.work)
+    order = guess.order if count == 1 else guess.order[np.argsort(gather(component, guess.order), kind="stable")]
+    return renumber(problem, order, guess.values, guess.policy)
+
+
+def renumber(problem: Problem, order: Indices, values: Floats, policy: Indices) -> Arrangement:
+    node = inverse(order)
+    arranged, source = problem.merged(node, len(node))
+    policy = gather(policy, order)
+    shift = arranged.dynamics.first_pair[:-1] - gather(problem.dynamics.first_pair, order)
     np.add(policy, shift, out=policy, where=policy != NONE)
-    return Arrangement(arranged, node, source, guess.values[order], policy)
+    return Arrangement(arranged, node, source, gather(values, order), policy)

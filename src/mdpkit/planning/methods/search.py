@@ -7,60 +7,69 @@ from math import log
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.arrays import NONE, Floats, Indices, gather
 from mdpkit.planning.bellman import Bellman, Step, myopic_policy
+from mdpkit.planning.chain import sweep
+from mdpkit.planning.components import Components, strong_components
 from mdpkit.planning.graph import reaching
 from mdpkit.planning.methods import direct
-from mdpkit.planning.methods.krylov import Krylov
-from mdpkit.planning.methods.ordering import Arrangement, arrange
-from mdpkit.planning.methods.sweeps import empty_chain, follow, gauss_seidel, jacobi
+from mdpkit.planning.methods.evaluation import Evaluator
+from mdpkit.planning.methods.ordering import Arrangement, arrange, renumber
+from mdpkit.planning.methods.pace import Pace
+from mdpkit.planning.methods.sweeps import Jacobi, gauss_seidel
 from mdpkit.planning.problem import Answer, Problem
-from mdpkit.rounding import UNIT
+from mdpkit.rounding import TINY, UNIT
 
-PATIENCE = 12
-"""Rounds without progress before giving up."""
+ARRANGING = 30
+"""Roughly what renumbering the states costs, in applications of the Bellman operator."""
 
-# Rough costs, in Jacobi sweeps over as many outcomes.
-KRYLOV_ITERATION = 6
-KRYLOV_SOLVE = 200
-ARRANGING = 25
+SLOW_RATE = 0.08
+"""Jacobi sweeps that shrink the residual by fewer factors of e than this lose to solving the equations."""
 
+_NO_FLOATS, _NO_ORDER = np.empty(0), np.empty(0, np.uint32)
 LOG = False
 
 
 class Search:
     """Alternate `look` and `advance` to bring `values` and `policy` towards the optimum.
 
-    A policy is evaluated by elimination if the problem is tiny; else by Jacobi sweeps while they converge fast, and
-    then by BiCGSTAB, with sparse elimination as the last resort. Where value has far to travel, the states are
-    renumbered along its way (so `problem` changes), and a Gauss–Seidel sweep comes between evaluations.
+    It starts with Jacobi sweeps, and moves on when they prove slow: to a single sweep in the right order if there are
+    no cycles, and else to solving each policy's equations. Where value has far to travel, it renumbers the states
+    along its way (so `problem` changes). Once it has an order, a Gauss–Seidel sweep follows each evaluation.
     """
 
-    def __init__(self, problem: Problem, values: Floats | None = None, *, may_loop: bool = False) -> None:
-        """`may_loop` says that, without a discount, some policies never end. The search then avoids them."""
-        self._warm = values is not None
-        self._may_loop = may_loop
+    def __init__(self, problem: Problem, values: Floats | None = None, *, ending: Indices | None = None) -> None:
+        """Without a discount, where some policies never end, `ending` is one that does. The search keeps to such."""
+        n = problem.dynamics.n_states
+        self._is_warm, self._may_loop, self._is_tiny = values is not None, ending is not None, n <= direct.LARGEST_DENSE
         self._arrangement: Arrangement | None = None
-        self._in_order = self._mixes_slowly = self._needs_elimination = False
-        self._krylov = Krylov(problem.dynamics.n_states)
-        self._start(problem, np.zeros(problem.dynamics.n_states) if values is None else values, myopic_policy(problem))
-        if problem.discount == 1 and (may_loop or len(self.values) > direct.LARGEST_DENSE):
-            self._arrange()
+        self._order: Indices | None = None
+        self._given: Problem | None = problem
+        self._may_be_acyclic, self._is_acyclic, self._may_arrange = True, False, True
+        self._uses_jacobi = problem.discount < 1 and not self._is_tiny
+        self._evaluator = Evaluator(n)
+        policy = ending if ending is not None else myopic_policy(problem)
+        self._start(problem, np.zeros(n) if values is None else values, policy)
+        if problem.discount == 1 and not self._is_tiny:
+            self._order_by_depth()
 
     def _start(self, problem: Problem, values: Floats, policy: Indices) -> None:
-        self.problem, self.values, self.policy = problem, values, policy
-        self._bellman, self._chain = Bellman(problem), empty_chain(problem.dynamics)
-        self._work, self._rounds, self._limit = 0.0, 0, 50
-        self.renew_patience()
+        self.problem, self.values, self.policy, self.pace = problem, values, policy, Pace()
+        self._bellman, self._spare, self._work, self._is_exact = Bellman(problem), np.empty(len(values)), 0.0, False
 
-    def renew_patience(self) -> None:
-        self._least_excess, self._best_total, self._idle, self._evaluated = np.inf, -np.inf, 0, True
+    def _order_by_depth(self) -> None:
+        components = strong_components(self.problem.dynamics)
+        self._order, self._is_acyclic = components.order, components.number == len(self.values)
+        if not self._is_acyclic:
+            self._adopt(renumber(self.problem, components.order, self.values, self.policy))
+            order = np.arange(len(self.values), dtype=np.uint32)
+            self._evaluator.components = Components(gather(components.component, components.order), order, components.number)
 
     def sibling(self, problem: Problem, policy: Indices) -> Search:
         """A search from zero on a problem with the same states, using what this one has learned about them."""
         other = copy(self)
         other._start(problem, np.zeros(len(policy)), policy)
-        other._in_order = True
+        other._may_arrange, other._given, other._evaluator = False, None, self._evaluator.sibling()
         other._may_loop &= problem.dynamics.n_pairs == self.problem.dynamics.n_pairs
         return other
 
@@ -68,132 +77,118 @@ class Search:
         """`answer`, in the numbering of the problem as it was given."""
         return answer if self._arrangement is None else answer.lifted(self._arrangement.node, self._arrangement.source)
 
+    def settle(self, allowed: Floats, share: float) -> bool:
+        """Exact policy iteration, until no change gains more than what is `allowed` plus the `share` of the value.
+
+        Returns False, leaving the rest to `advance`, if there is no order yet or elimination is too dear.
+        """
+        if self._order is None:
+            return False
+        share += self._bellman.precision
+        has_choices = self.problem.dynamics.n_pairs > np.count_nonzero(self.policy != NONE)
+        # Sweeps from 0 may be drawn into losing loops, while those from the values of a policy that ends never are.
+        if self._is_acyclic or (has_choices and not self._may_loop):
+            self._sweep_in_place(allowed, share)
+        for _ in range(0 if self._is_acyclic else 200):
+            if not self._evaluator.eliminate(self.problem, self._bellman.chain(self.policy), self.values):
+                break
+            if not (has_choices and self._sweep_in_place(allowed, share)):
+                return True
+        if self._given is not None and self.problem.discount == 1 and not self._is_acyclic:
+            self._adopt(arrange(self._given))
+        self._given = None
+        if not self._is_acyclic:
+            self._sweep_in_place()
+        return self._is_acyclic
+
     def look(self) -> Step:
         """Apply the Bellman operator, and improve the policy."""
         self._work += self._bellman.work
-        before = self.policy.copy() if self._may_loop else None
-        step = self._bellman.step(self.values, self.policy, loyalty=8 * UNIT if self.problem.discount == 1 else 0.0)
+        before = self.policy.copy() if self._may_loop and not self._is_exact else None
+        loyalty = 16 * UNIT if self.problem.discount == 1 else 0.0
+        step = self._bellman.step(self.values, self.policy, loyalty, self._spare)
         if before is not None and step.switched:
             endless = ~reaching(self.problem.following(self.policy).dynamics, self.policy == NONE)
             self.policy[endless] = before[endless]
         return step
 
+    def measure(self, step: Step, allowed: Floats, share: float) -> tuple[float, Floats]:
+        """How many times the worst residual exceeds its scale; and those scales.
+
+        A state's scale is what is `allowed`, plus the `share` of its value, plus what rounding may cause.
+        """
+        scale = allowed + share * np.abs(self.values) + self.rounding() + TINY
+        return float((np.abs(step.backed_up - self.values) / scale).max()), scale
+
     def rounding(self) -> Floats:
         """For each state, a residual below which rounding hides progress."""
-        follow(self._chain, self.problem, self.policy)
-        chain, size = self._chain._replace(reward=np.abs(self._chain.reward)), np.empty(len(self.values))
-        jacobi(chain, 1.0, np.abs(self.values), size, self._sweep_work)
-        return (size + np.abs(self.values)) * (self._bellman.precision / 2)
+        chain, own, size = self._bellman.chain(self.policy), np.abs(self.values), np.empty(len(self.values))
+        sweep(chain._replace(reward=np.abs(chain.reward)), 1.0, own, size, self.problem.sweep_work)
+        return (size + own) * self._bellman.precision
 
     def advance(self, step: Step, excess: float, scale: Floats | None = None) -> bool:
         """Work on a residual that must shrink `excess` times: its span, or else its size relative to `scale`.
 
         Returns False if progress has stopped.
         """
-        if not self._is_progressing(step, excess):
+        problem, before = self.problem, self._work
+        reduction = self.pace.reduction(step, excess, self.values, problem.sweep_work / max(self._bellman.work, 1))
+        if reduction is None:
             return False
-        self._rounds += 1
-        follow(self._chain, self.problem, self.policy)
-        # Evaluating a policy that is about to change is wasted; but so is a look after too little evaluation.
-        unsettled = min(0.1, step.switched / len(self.values), 4 * self._sweep_work / self._bellman.work)
-        reduction = max(unsettled, 0.3 / excess, 1e-12)
-        if LOG:
-            print(
-                f"round {self._rounds} excess {excess:.3g} switched {step.switched} red {reduction:.2g} slow {self._mixes_slowly} order {self._in_order} n {len(self.values)} pairs {self.problem.dynamics.n_pairs}"
-            )
-
-        if len(self.values) <= direct.LARGEST_DENSE:
-            self._correct(direct.dense_correction(self._chain, self.problem.discount, self._residual()))
-        elif self._mixes_slowly or scale is not None:
-            self._solve_iteratively(reduction, scale)
-        else:
+        if LOG: print(f"round {self.pace.rounds} excess {excess:.3g} switched {step.switched} red {reduction:.2g} jac {self._uses_jacobi} n {len(self.values)} pairs {self.problem.dynamics.n_pairs}")
+        cost = ARRANGING * problem.dynamics.work if self._may_arrange and scale is None else np.inf
+        if self._uses_jacobi and scale is None:
             self._sweep(step, reduction, excess)
-
-        if not self._in_order and scale is None and self._is_worth_arranging():
+        else:
+            self._evaluate(step, reduction, scale, 0.6 * cost / problem.sweep_work)
+        is_struggling = self._work - before > 0.6 * cost or (self._work > 0.6 * cost and self.pace.is_creeping())
+        is_overdue = self.pace.rounds >= 10 if self._is_tiny else self._work > 4 * cost
+        if self._may_arrange and cost < np.inf and (is_overdue or (is_struggling and excess > 1e3)):
             self._arrange()
-        elif self._in_order and step.switched and self.problem.dynamics.work < 2 * self._bellman.work:
-            self.sweep_in_place()
         return True
 
-    def sweep_in_place(self) -> None:
-        problem = self.problem
-        gauss_seidel(0, len(self.values), 1, problem.dynamics, problem.reward, problem.discount, self.values)
+    def _sweep(self, step: Step, reduction: float, excess: float) -> None:
+        problem, span, chain = self.problem, step.high - step.low, self._bellman.chain(self.policy)
+        jacobi = Jacobi(chain, problem.discount, problem.sweep_work, step.backed_up, self.values, span)
+        is_slow = jacobi.shrink(reduction * span, min(SLOW_RATE, log(excess + 1) / 200))
+        self.values, self._spare = jacobi.values, jacobi.spare
+        self._work += len(jacobi.spans) * problem.sweep_work
+        if LOG: print("   sweeps", len(jacobi.spans) - 1, jacobi.spans[-1] / span, is_slow)
+        if is_slow and not self._solve_if_acyclic():
+            # While the policy still changes much, short bursts of sweeps do as well, unless improving it is dear.
+            is_settled = self.pace.rounds > 1 and step.switched < 0.01 * len(self.values)
+            self._uses_jacobi = not is_settled and problem.dynamics.work < 12 * problem.sweep_work
 
-    @property
-    def _sweep_work(self) -> float:
-        return len(self.values) * (self.problem.dynamics.mean_row_length + 2)
+    def _evaluate(self, step: Step, reduction: float, scale: Floats | None, budget: float) -> None:
+        chain = self._bellman.chain(self.policy)
+        done = self._evaluator.correct(self.problem, chain, self.values, scale, reduction, budget)
+        self.pace.evaluated, self._is_exact = done.worked, done.is_exact
+        self._work += done.sweeps * self.problem.sweep_work
+        if not done.worked or (self._order is not None and step.switched and not self.problem.dynamics.shares_rows):
+            self._sweep_in_place()
 
-    def _is_progressing(self, step: Step, excess: float) -> bool:
-        """Policy iteration may raise the residual for many rounds, but then it raises the values too."""
-        self._idle += 1
-        if excess < 0.7 * self._least_excess:
-            self._least_excess, self._idle = excess, 0
-        elif step.switched and self._evaluated and (total := self.values.sum()) > self._best_total:
-            self._best_total, self._idle = total + 1e-13 * abs(total), 0
-        return self._idle < PATIENCE and not np.isnan(excess)
+    def _sweep_in_place(self, allowed: Floats = _NO_FLOATS, share: float = 0.0) -> int:
+        problem, order = self.problem, _NO_ORDER if self._order is None else self._order
+        given = problem.dynamics, problem.reward, problem.discount
+        return gauss_seidel(order, *given, self.values, self.policy, allowed, share)
 
-    def _is_worth_arranging(self) -> bool:
-        cost = ARRANGING * self.problem.dynamics.work
-        if len(self.values) <= direct.LARGEST_DENSE:
-            return self._rounds >= 10
-        return (
-            self._work + self._mixes_slowly * KRYLOV_SOLVE * self._sweep_work > (1 if self._mixes_slowly else 3) * cost
-        )
+    def _solve_if_acyclic(self) -> bool:
+        components = self._may_be_acyclic and strong_components(self.problem.dynamics, stop_at_cycle=True)
+        self._may_be_acyclic = False
+        if components and components.number:
+            self._order, self._is_acyclic, self._may_arrange, self._uses_jacobi = components.order, True, False, False
+            self._sweep_in_place()
+        return not self._uses_jacobi
 
     def _arrange(self) -> None:
-        self._arrangement = arranged = arrange(self.problem)
-        if self._warm:
+        arranged = arrange(self.problem)
+        if self._is_warm or self.pace.has_come_far():
             arranged.values[arranged.node] = self.values
+        self._adopt(arranged)
+        self._sweep_in_place()
+
+    def _adopt(self, arranged: Arrangement) -> None:
         self._start(arranged.problem, arranged.values, arranged.policy)
-        self._in_order = self._mixes_slowly = True
-        self.sweep_in_place()
-
-    def _sweep(self, step: Step, reduction: float, excess: float) -> None:
-        """Jacobi sweeps, until the span has shrunk enough or finishing this way looks too slow."""
-        values, swept = self.values, step.backed_up
-        spans = [step.high - step.low]
-        while spans[-1] > reduction * spans[0] and not self._mixes_slowly:
-            values, swept = swept, values
-            low, high = jacobi(self._chain, self.problem.discount, values, swept, self._sweep_work)
-            spans.append(high - low)
-            if len(spans) > 8 and spans[-1] > 0:
-                rate = log(spans[-5] / spans[-1]) / 4
-                self._mixes_slowly = rate * KRYLOV_SOLVE < max(1.0, log(excess * spans[-1] / spans[0]))
-        if swept is not self.values:
-            self.values[:] = swept
-        self._work += len(spans) * self._sweep_work
-        if LOG:
-            print("   sweeps", len(spans) - 1, spans[-1] / spans[0])
-
-    def _solve_iteratively(self, reduction: float, scale: Floats | None) -> None:
-        chain, discount, residual = self._chain, self.problem.discount, self._residual()
-        if self._needs_elimination:
-            correction = direct.sparse_correction(chain, discount, residual)
-            if correction is not None:
-                return self._correct(correction)
-            self._needs_elimination = False
-        correction, reached, iterations = self._krylov.correction(
-            chain, discount, residual, scale, reduction, self._limit
-        )
-        if LOG:
-            print("   krylov", iterations, reached)
-        self._work += (iterations + 1) * KRYLOV_ITERATION * self._sweep_work
-        if not reached < 0.5:
-            self._needs_elimination = self._limit == 200
-            self._limit = min(2 * self._limit, 1600)
-        self._correct(correction if reached < 1 else None)
-        self._evaluated &= reached < 0.5
-        return None
-
-    def _residual(self) -> Floats:
-        swept = np.empty(len(self.values))
-        jacobi(self._chain, self.problem.discount, self.values, swept, self._sweep_work)
-        swept -= self.values
-        return swept
-
-    def _correct(self, correction: Floats | None) -> None:
-        self._evaluated = correction is not None and bool(np.abs(correction).max() < 1e290)
-        if correction is not None and self._evaluated:
-            self.values += correction
-        else:
-            self.sweep_in_place()
+        self._arrangement, self._order = arranged, _NO_ORDER
+        self._may_arrange = self._uses_jacobi = False
+        self._evaluator.components = None

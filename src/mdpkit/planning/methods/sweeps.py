@@ -1,109 +1,105 @@
 """Sweeps over the states: Jacobi's for one policy, on all threads, and Gauss–Seidel's for the best."""
 
-from typing import NamedTuple
+from math import log
 
 import numpy as np
 
-from mdpkit.arrays import NONE, ONE, Floats, Indices, offsets, unsigned
+from mdpkit.arrays import ONE, Floats, Indices, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.bellman import expectation
-from mdpkit.planning.problem import Problem
-from mdpkit.threads import in_blocks
-
-_LONG_ROW = 32
+from mdpkit.planning.chain import Chain, sweep
 
 
-class Chain(NamedTuple):
-    """The rows of one policy. State s follows `pair[s]`, whose outcomes are `first[s]:last[s]`."""
+class Jacobi:
+    """Sweeps a chain, and keeps the `spans` of the changes, which bound the error."""
 
-    pair: Indices
-    reward: Floats
-    first: Indices
-    last: Indices
-    successor: Indices
-    probability: Floats
+    def __init__(self, chain: Chain, discount: float, work: float, values: Floats, spare: Floats, span: float) -> None:
+        self.values, self.spans = values, [span]
+        self._chain, self._discount, self._work, self.spare = chain, discount, work, spare
 
+    def shrink(self, span: float, slow_rate: float) -> bool:
+        """Sweep until the span is at most `span`, or shrinks too slowly. Returns whether it was slow throughout."""
+        self._run(8, span)
+        is_slow = False
+        while self.spans[-1] > span and not is_slow:
+            if self._rate() > 0.4 or not self._extrapolate():
+                is_slow = self._rate() < slow_rate
+            self._run(6, span)
+        return is_slow and self._rate(len(self.spans) - 1) < slow_rate
 
-def empty_chain(dynamics: Dynamics) -> Chain:
-    """Short rows get a compact slot for each state, to be copied into. Long rows are read where they lie."""
-    n = dynamics.n_states
-    pair, reward, first = np.full(n, NONE, np.uint32), np.zeros(n), np.zeros(n, np.uint32)
-    if dynamics.shares_rows or dynamics.mean_row_length >= _LONG_ROW:
-        return Chain(pair, reward, first, first.copy(), dynamics.successor, dynamics.probability)
-    in_blocks(_longest_rows, n, dynamics.n_pairs, dynamics, first)
-    slots = offsets(first)
-    return Chain(pair, reward, slots[:-1], slots[:-1].copy(), np.empty(slots[-1], np.uint32), np.empty(slots[-1]))
+    def _run(self, sweeps: int, span: float) -> None:
+        """Sweep until the span is at most `span`, but at most `sweeps` times."""
+        for _ in range(sweeps):
+            if self.spans[-1] <= span:
+                break
+            low, high = sweep(self._chain, self._discount, self.values, self.spare, self._work)
+            self.values, self.spare = self.spare, self.values
+            self.spans.append(high - low)
 
+    def _rate(self, sweeps: int = 4) -> float:
+        """By how many factors of e each of the last `sweeps` has shrunk the span."""
+        return log(self.spans[-1 - sweeps] / self.spans[-1]) / sweeps if self.spans[-1] > 0 else np.inf
 
-def follow(chain: Chain, problem: Problem, policy: Indices) -> None:
-    """Bring `chain` up to date with `policy`."""
-    copy = chain.successor is not problem.dynamics.successor
-    work = len(policy) + copy * len(chain.successor)
-    in_blocks(_follow, len(policy), work, problem.dynamics, problem.reward, policy, copy, chain)
+    def _extrapolate(self) -> bool:
+        """Sweep four times, and if the changes are a geometric series, add the rest of it (Aitken's method).
 
-
-@kernel
-def _longest_rows(start: int, stop: int, dynamics: Dynamics, longest: Indices) -> None:
-    for state in range(unsigned(start), unsigned(stop)):
-        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
-            row = dynamics.row[pair]
-            longest[state] = max(longest[state], dynamics.first_outcome[row + ONE] - dynamics.first_outcome[row])
-
-
-@kernel
-def _follow(
-    start: int, stop: int, dynamics: Dynamics, reward: Floats, policy: Indices, copy: bool, chain: Chain
-) -> None:
-    for state in range(unsigned(start), unsigned(stop)):
-        pair = policy[state]
-        if pair == chain.pair[state]:
-            continue
-        chain.pair[state], chain.reward[state] = pair, reward[pair]
-        first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
-        if copy:
-            slot = chain.first[state]
-            for k in range(last - first):
-                chain.successor[slot + k] = dynamics.successor[first + k]
-                chain.probability[slot + k] = dynamics.probability[first + k]
-            chain.last[state] = slot + (last - first)
-        else:
-            chain.first[state], chain.last[state] = first, last
-
-
-def jacobi(chain: Chain, discount: float, values: Floats, swept: Floats, work: float) -> tuple[float, float]:
-    """Fill `swept` with r + discount·Pv. Returns the least and the greatest change."""
-    lows, highs = zip(*in_blocks(_jacobi, len(values), work, chain, discount, values, swept), strict=True)
-    return min(lows), max(highs)
-
-
-@kernel
-def _jacobi(start: int, stop: int, chain: Chain, discount: float, values: Floats, swept: Floats) -> tuple[float, float]:
-    low, high = np.inf, -np.inf
-    for state in range(unsigned(start), unsigned(stop)):
-        ahead = expectation(chain.first[state], chain.last[state], chain.successor, chain.probability, values)
-        swept[state] = value = chain.reward[state] + discount * ahead
-        low, high = min(low, value - values[state]), max(high, value - values[state])
-    return low, high
+        That removes one slow mode, such as a leak into a terminal state. Taking sweeps in twos covers period 2 too.
+        """
+        if not abs(self.spans[-1] * self.spans[-5] - self.spans[-3] ** 2) < 0.01 * self.spans[-3] ** 2:
+            return False
+        changes = []
+        for _ in range(2):
+            before = self.values.copy()
+            self._run(2, -1)
+            changes.append(np.subtract(self.values, before, out=before))
+        older, newer = changes
+        ratio = np.ptp(newer) / np.ptp(older)
+        older *= ratio
+        older -= newer
+        if not np.ptp(older) < 0.2 * (1 - ratio) * np.ptp(newer):
+            return False
+        newer *= ratio / (1 - ratio)
+        self.values += newer
+        return True
 
 
 @kernel
 def gauss_seidel(
-    start: int, stop: int, step: int, dynamics: Dynamics, reward: Floats, discount: float, values: Floats
-) -> None:
-    """Back up each state in place. Self-loops are divided out, so one sweep solves an acyclic model in order."""
-    for index in range(start, stop, step):
-        state = unsigned(index)
-        best = -np.inf
+    order: Indices,
+    dynamics: Dynamics,
+    reward: Floats,
+    discount: float,
+    values: Floats,
+    policy: Indices,
+    allowed: Floats,
+    share: float,
+) -> int:
+    """Back up each state in place, in `order` if that is given, with self-loops divided out.
+
+    If `allowed` is given, `policy` is followed, and is changed where that gains more than what is allowed plus the
+    `share` of the value. Returns the number of changes.
+    """
+    switched = 0
+    for index in range(unsigned(len(values))):
+        state = unsigned(order[index]) if len(order) else index
+        best, held, chosen, own = -np.inf, -np.inf, unsigned(0), policy[state]
         for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
             row = dynamics.row[pair]
             ahead = away = 0.0
             for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + ONE]):
-                p = dynamics.probability[k] * (dynamics.successor[k] != state)
-                ahead += p * values[dynamics.successor[k]]
-                away += p
+                p = dynamics.probability[k] if dynamics.successor[k] != state else 0.0
+                ahead, away = ahead + p * values[dynamics.successor[k]], away + p
             leaving = (1 - discount) + discount * away
-            if leaving > 0:
-                best = max(best, (reward[pair] + discount * ahead) / leaving)
-        if best > -np.inf:
-            values[state] = best
+            q = (reward[pair] + discount * ahead) * (1 / leaving) if leaving > 0 else -np.inf
+            held = q if pair == own else held
+            if q > best:
+                best, chosen = q, unsigned(pair)
+        if best == -np.inf:
+            continue
+        if len(allowed):
+            if best - held > allowed[state] + share * abs(best):
+                policy[state], switched = chosen, switched + 1
+            else:
+                best = held
+        values[state] = best
+    return switched

@@ -1,0 +1,62 @@
+"""How far to evaluate each policy, and when to give up."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mdpkit.arrays import Floats
+from mdpkit.planning.bellman import Step
+
+PATIENCE = 12
+"""Rounds without progress before giving up."""
+
+
+@dataclass
+class Pace:
+    evaluated: bool = True
+    """Whether the last evaluation got anywhere."""
+    _idle: int = 0
+    _roughest: float = 0.1
+    _least_excess: float = np.inf
+    _excesses: list[float] = field(default_factory=list)
+    _switches: list[int] = field(default_factory=list)
+    _best_total: float = -np.inf
+
+    @property
+    def rounds(self) -> int:
+        return len(self._excesses)
+
+    @property
+    def has_stalled(self) -> bool:
+        return self._idle >= PATIENCE
+
+    def is_creeping(self) -> bool:
+        """Whether better actions keep turning up at a steady rate, as when value spreads a few states each round."""
+        return self.rounds >= 5 and self._excesses[-1] > 0.8 * self._excesses[-4] and self._switches[-1] > 0.7 * self._switches[-4]
+
+    def has_come_far(self) -> bool:
+        return self.rounds > 1 and self._excesses[-1] < 0.01 * self._excesses[0]
+
+    def reduction(self, step: Step, excess: float, values: Floats, cheapness: float) -> float | None:
+        """The factor by which to shrink the policy's residual in this round, or None if progress has stopped.
+
+        Evaluating a policy that is about to change much is wasted, unless it is cheap: `cheapness` is the cost of a
+        sweep beside that of an improvement.
+        """
+        self._excesses.append(excess)
+        self._switches.append(step.switched)
+        self._idle += 1
+        if excess < 0.9 * self._least_excess:
+            self._least_excess, self._idle = excess, 0
+        elif step.switched and self.evaluated and (total := float(values.sum())) > self._best_total:
+            # Policy iteration may raise the residual for many rounds, but then it raises the values too.
+            self._best_total, self._idle = total + 1e-13 * abs(total), 0
+        if self.has_stalled:
+            return None
+        if self._idle >= 2:  # Rough evaluations can go round in circles; exact ones cannot.
+            self._roughest /= 10
+        if self.rounds == 1:
+            unsettled = 1.0
+        else:
+            unsettled = step.switched and max(step.switched / len(values), 0.1 * excess / self._excesses[-2])
+        return max(min(self._roughest, unsettled, cheapness), 0.3 / excess, 1e-12)

@@ -1,0 +1,67 @@
+"""Where nothing is left to chance and every step costs something, the total is a shortest path."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdpkit.arrays import NONE, ONE, Flags, Floats, Indices, gather, signed, unsigned
+from mdpkit.compiler import kernel
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.certificate import is_ceiling
+from mdpkit.planning.methods.heap import Heap, empty_heap, pop, rise
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.tolerance import Tolerance
+from mdpkit.rounding import UNIT
+
+
+def shortest_paths(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer | None:
+    """The answer by Dijkstra's algorithm; or None if the problem is of another kind, or the bounds are too wide."""
+    dynamics = problem.dynamics
+    if dynamics.mean_row_length != 1 or problem.reward_error is not None or not (cheapest := -problem.reward.max(initial=-np.inf)) > 0:
+        return None
+    values, policy = np.where(goal, 0.0, -np.inf), problem.first_pairs()
+    _dijkstra(dynamics, problem.reward, empty_heap(len(goal)), values, policy)
+
+    # Scaling the values adds a share of its cost to every step, and that absorbs the rounding.
+    lost = values == -np.inf
+    finite = np.where(lost, 0.0, values)
+    share = 64 * UNIT * (1 - finite.min() / cheapest)
+    lower, upper = finite * (1 + share), finite * (1 - share)
+    chain = problem.following(np.where(lost, np.uint32(NONE), policy))
+    if lost.any():
+        problem, _ = problem.restricted(~gather(lost, gather(dynamics.successor, dynamics.row)))
+    is_proven = is_ceiling(problem, upper) and is_ceiling(replace(chain, reward=-chain.reward), -lower)
+    if not is_proven or tolerance.worst_excess(lower, upper) > 1:
+        return None
+    lower[lost] = upper[lost] = -np.inf
+    return Answer(values, lower, upper, policy)
+
+
+@kernel
+def _dijkstra(dynamics: Dynamics, reward: Floats, heap: Heap, values: Floats, policy: Indices) -> None:
+    n, size = len(values), 0
+    first = np.zeros(n + 2, np.uint32)
+    for row in dynamics.row:
+        first[dynamics.successor[row] + 2] += 1
+    for place in range(2, n + 2):
+        first[place] += first[place - 1]
+    moves = np.empty((len(reward), 4), np.uint32)
+    earned = moves.view(np.float64)[:, 1]  # Beside its state and pair, a move's reward costs no further cache miss.
+    for state in range(unsigned(n)):
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+            slot = dynamics.successor[dynamics.row[pair]] + ONE
+            moves[first[slot], 0], moves[first[slot], 1], earned[first[slot]] = state, pair, reward[pair]
+            first[slot] += 1
+        if values[state] == 0:
+            rise(heap, size, signed(state), 0.0)
+            size += 1
+
+    while size:
+        size -= 1
+        reached = unsigned(pop(heap, size))
+        for k in range(first[reached], first[reached + ONE]):
+            source, offer = moves[k, 0], values[reached] + earned[k]
+            if offer > values[source]:
+                values[source], policy[source], place = offer, moves[k, 1], signed(heap.place[source])
+                rise(heap, size if place == NONE else place, signed(source), offer)
+                size += int(place == NONE)
