@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mdpkit.cli import bandits, maze, models, planning, trace
+from mdpkit.cli import bandits, learn, maze, models, planning, simulate, trace
 from mdpkit.cli.process import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
@@ -17,6 +17,8 @@ app.command()(planning.solve)
 app.command()(planning.evaluate)
 app.command()(maze.maze)
 app.command()(trace.trace)
+app.command()(learn.learn)
+app.command()(simulate.simulate)
 app.command()(models.check)
 app.command()(models.convert)
 

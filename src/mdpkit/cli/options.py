@@ -117,8 +117,10 @@ class ModelOptions(MazeOptions):
                 self._refuse_file_options()
                 return load(name)
             if colon and kind == "gym":
+                from mdpkit.model.mdp import MDP
+
                 self._refuse_file_options()
-                return _from_gymnasium(name)
+                return MDP.from_gymnasium(environment(name))
             if colon and kind == "example":
                 from mdpkit.examples import example
 
@@ -149,6 +151,11 @@ class ModelOptions(MazeOptions):
             need_rewards=need_rewards,
         )
 
+    def refuse_options(self) -> None:
+        """For a source that is neither a file nor a maze."""
+        self._refuse([field.name for field in fields(MazeOptions)], "mazes")
+        self._refuse_file_options()
+
     def _refuse_file_options(self) -> None:
         self._refuse([field.name for field in fields(self) if not field.kw_only][1:], "files of transitions")
 
@@ -158,15 +165,13 @@ class ModelOptions(MazeOptions):
                 raise ModelError(f"--{name.replace('_', '-')} is for {kind}, and {self.source} is not one.")
 
 
-def _from_gymnasium(name: str) -> "MDP":
-    from mdpkit.model.mdp import MDP
-
+def environment(name: str) -> Any:
     try:
         import gymnasium
     except ImportError:
         raise ModelError(f"gym:{name} needs Gymnasium. Install it with: pip install gymnasium") from None
     try:
-        return MDP.from_gymnasium(gymnasium.make(name))
+        return gymnasium.make(name)
     except gymnasium.error.Error as error:
         raise ModelError(f"gym:{name}: {error}") from None
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 30
 _SUFFIXES = (".csv", ".tsv", ".json", ".xlsx", ".parquet")
+_NUMBERS = ("value", "lower", "upper", "visits")
 
 
 class Format(StrEnum):
@@ -61,17 +62,30 @@ class OutputOptions:
         return suffix if suffix in _SUFFIXES else ".table" if not self.path and sys.stdout.isatty() else ".csv"
 
     def deliver(self, solution: "Solution") -> None:
+        if not self.path and self._suffix() == ".table":
+            _show(solution)
+            return
+        rows = len(solution.values) * getattr(solution.objective, "steps", 1)
+        row_size = 100 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
+        require_memory(rows * row_size, f"A table of {rows:,} rows")
+        facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
+        with suppress(ModelError):
+            facts["start_value"] = solution.start_value
+        self.deliver_frame(solution.to_frame(), facts)
+
+    def deliver_frame(self, frame: Any, facts: dict[str, Any]) -> None:
+        """Any polars table. JSON has the `facts` beside its rows."""
         from mdpkit.formats.frames import writing
 
         if self.path:
             with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
-                _write(solution, self._suffix(), file)
+                _write(frame, facts, self._suffix(), file)
             terminal.note(f"Wrote {self.path}.")
         elif self._suffix() == ".table":
-            _show(solution)
+            _show_frame(frame)
         else:
             with terminal.data_output() as stream:
-                _write(solution, self._suffix(), stream)
+                _write(frame, facts, self._suffix(), stream)
 
 
 def counted(count: int, noun: str) -> str:
@@ -120,37 +134,41 @@ def _show(solution: "Solution") -> None:
     if n > MOST_ROWS:
         rows.insert(15, ("...", "", "", "", ""))
     terminal.note()
-    terminal.show_table(("state", "action", "value", "lower", "upper"), rows, right=("value", "lower", "upper"))
+    terminal.show_table(("state", "action", "value", "lower", "upper"), rows, right=_NUMBERS)
     parts = [f"{len(shown)} of {n:,} states"] if n > MOST_ROWS else []
     parts += ["the first step"] if hasattr(solution.objective, "steps") else []
     if parts:
         terminal.note(f"This is {', at '.join(parts)}. For everything, use --output FILE or --format csv.")
 
 
-def _write(solution: "Solution", suffix: str, file: IO[bytes]) -> None:
+def _show_frame(frame: Any) -> None:
+    shown = frame.rows() if frame.height <= MOST_ROWS else [*frame.head(15).rows(), (), *frame.tail(5).rows()]
+    gap = ["...", *[""] * (frame.width - 1)]
+    rows = [[f"{cell:.7g}" if isinstance(cell, float) else cell for cell in row] or gap for row in shown]
+    terminal.note()
+    terminal.show_table(frame.columns, rows, right=_NUMBERS)
+    if frame.height > MOST_ROWS:
+        terminal.note(f"This is 20 of {frame.height:,} rows. For everything, use --output FILE or --format csv.")
+
+
+def _write(frame: Any, facts: dict[str, Any], suffix: str, file: IO[bytes]) -> None:
     from mdpkit.formats.frames import write_frame
 
-    rows = len(solution.values) * getattr(solution.objective, "steps", 1)
-    require_memory(rows * (100 if suffix in (".csv", ".tsv", ".parquet") else 800), f"A table of {rows:,} rows")
-    frame = solution.to_frame()
     if suffix == ".table":
         text = io.StringIO()
-        terminal.show_table(frame.columns, frame.iter_rows(), right=("value", "lower", "upper"), file=text)
+        terminal.show_table(frame.columns, frame.iter_rows(), right=_NUMBERS, file=text)
         file.write(text.getvalue().encode())
     elif suffix == ".json":
-        file.write(_json(solution, frame).encode())
+        file.write(_json(frame, facts).encode())
     else:
         write_frame(frame, suffix, file)
 
 
-def _json(solution: "Solution", frame: Any) -> str:
-    """JSON has no infinity, so infinite values are the strings "inf" and "-inf"."""
+def _json(frame: Any, facts: dict[str, Any]) -> str:
+    """JSON has no infinity, so infinite values are the strings "inf" and "-inf". NaN is null."""
 
     def cell(value: Any) -> Any:
-        return str(value) if value in (float("inf"), float("-inf")) else value
+        return str(value) if value in (float("inf"), float("-inf")) else None if value != value else value
 
-    facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
-    with suppress(ModelError):
-        facts["start_value"] = cell(solution.start_value)
     rows = [dict(zip(frame.columns, map(cell, row), strict=True)) for row in frame.iter_rows()]
-    return json.dumps({**facts, "rows": rows}) + "\n"
+    return json.dumps({name: cell(fact) for name, fact in facts.items()} | {"rows": rows}) + "\n"

@@ -1,6 +1,6 @@
 """The loop that plays a fixed policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from mdpkit.learning.dice import Dice, roll
 from mdpkit.learning.policies import tabulated, weights
 from mdpkit.learning.world import World
 from mdpkit.memory import require_memory
+from mdpkit.model.policy import Policy
 from mdpkit.planning.given import policy_by_step, stationary_policy
 from mdpkit.planning.objectives import Horizon, Objective
 
@@ -36,9 +37,9 @@ def playbook(world: World, policy: Any, objective: Objective, stops: Flags, limi
         policy_at = policy_by_step(layout, given, objective.steps, ~stops)
         varies = limit > 1 and policy_at(0) is not policy_at(1)
         require_memory(40 * len(stops) * limit * varies, "A policy for every step")
-        policies = map(policy_at, range(limit if varies else 1))
+        policies: Iterable[Policy] = map(policy_at, range(limit if varies else 1))
     else:
-        varies, policies = False, iter([stationary_policy(layout, given, ~stops)])
+        varies, policies = False, [stationary_policy(layout, given, ~stops)]
     counts, pairs, chances = [], [], []
     for each in policies:
         chance = weights(layout, each)
@@ -85,7 +86,8 @@ def play(
 ) -> tuple[Floats, Integers, Integers]:
     """Each episode's discounted reward, length and last state. The steps are added to `kept`, if it is given."""
     scores = tuple(world.hold(np.zeros(episodes, kind)) for kind in (float, np.int64, np.int64))
-    place, rng, done = (0, 0, 0, 1.0, 0.0), world.generator(seed), 0
+    place: tuple[Any, ...] = 0, 0, 0, 1.0, 0.0
+    rng, done = world.generator(seed), 0
     while place[0] < episodes:
         size = min(max(1000, done), 2**15, world.stride)
         log = tuple(world.hold(np.empty(size, kind)) for kind in (np.int64, float, np.int64))

@@ -97,5 +97,5 @@ def _layout(observations: list[Any], actions: list[Any]) -> MDP:
     first_pair = offsets(np.append(np.full(n_states, len(actions)), 0))
     action = np.tile(np.arange(len(actions)), n_states)
     outcomes = np.arange(n_pairs + 1, dtype=np.uint32), np.full(n_pairs, n_states, np.uint32), np.ones(n_pairs)
-    labels = Labels([*observations, TERMINATED]), Labels(actions)
-    return MDP(Draft(*labels, first_pair, action, *outcomes, np.zeros(n_pairs)))
+    states = Labels([*observations, TERMINATED])
+    return MDP(Draft(states, Labels(actions), first_pair, action, *outcomes, np.zeros(n_pairs)))

@@ -100,7 +100,7 @@ def _adopt(world: World, table: Table, q: Floats) -> None:
     first = world.layout._dynamics.first_pair
     leader, value = leaders(first, q)
     ties = np.bincount(owners(first), q == value[owners(first)], len(value)).astype(np.uint32)
-    table.q[:], table.leader[:], table.ties[:] = map(world.hold, (q, leader, ties))
+    table.q[:], table.leader[:], table.ties[:] = world.hold(q), world.hold(leader), world.hold(ties)
     table.value[:] = table.rival[:] = world.hold(value)
 
 
@@ -123,9 +123,9 @@ class _Counts:
 
         kept, order = totals > 0, np.argsort(pair, kind="stable")
         first_pair = offsets(kept)[np.append(self.first, self.first[-1])]
-        labels = Labels(range(n_states + 1)), Labels(range(len(totals)))
+        states, actions = Labels(range(n_states + 1)), Labels(range(len(totals)))
         outcomes = offsets(np.bincount(pair, minlength=len(totals))[kept]), successor[order], chance[order]
-        model = MDP(Draft(*labels, first_pair, np.flatnonzero(kept), *outcomes, rewards[kept]))
+        model = MDP(Draft(states, actions, first_pair, np.flatnonzero(kept), *outcomes, rewards[kept]))
         values = solve(model, Discounted(self.discount)).values
         ahead = np.bincount(pair, chance * values[successor], len(totals))
         return np.where(kept, rewards + self.discount * ahead, -np.inf)

@@ -19,6 +19,9 @@ Move = tuple[int, int, float, int, bool]
 
 UNDECIDED = -1
 
+LARGEST_DISCOUNT = 1 - 1e-9
+"""With no discount at all, an action that only wastes time ties with the best, and a greedy policy may never arrive."""
+
 
 class Twins(NamedTuple):
     """Two estimates of every q, and their numbers of updates: all the first, and then all the second."""
@@ -56,23 +59,36 @@ class Following(NamedTuple):
 
 
 @inlined
+def _target(settings: Settings, move: Move, ahead: float, own: float) -> float:
+    """The reward, and then the value `ahead`.
+
+    Without a discount, a move that stays put for nothing would copy its state's value, and so keep any overestimate
+    of it alive for ever. Such a move is followed by its `own` q instead, which leaves the true values the same.
+    """
+    state, _, reward, after, _ = move
+    idle = settings.discount == LARGEST_DISCOUNT and after == state and reward == 0
+    return reward + settings.discount * (own if idle else ahead)
+
+
+@inlined
 def q_learning(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
-    state, pair, reward, after, _ = move
-    nudge(table, settings, state, pair, reward + settings.discount * table.value[after])
+    state, pair, _, after, _ = move
+    nudge(table, settings, state, pair, _target(settings, move, table.value[after], table.q[pair]))
     return UNDECIDED
 
 
 @inlined
 def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move, rng: Any) -> int:
     """One estimate picks the next action, and the other values it. Choices follow their mean."""
-    state, pair, target, after, _ = move
+    state, pair, _, after, _ = move
     picker = len(table.q) if rng.random() < 0.5 else 0
     valuer = len(table.q) - picker
-    start, stop = table.first[after], table.first[after + 1]
+    start, stop, ahead = table.first[after], table.first[after + 1], 0.0
     if start < stop:
         best = greedy(twins.q, picker + start, picker + stop, rng.random())[0]
-        target += settings.discount * twins.q[best - picker + valuer]
+        ahead = twins.q[best - picker + valuer]
     place = picker + pair
+    target = _target(settings, move, ahead, twins.q[place])
     twins.q[place] = moved(twins.q, twins.updates, place, target, settings, table.clock)
     store(table, state, pair, 0.5 * (twins.q[place] + twins.q[valuer + pair]))
     return UNDECIDED
@@ -80,19 +96,19 @@ def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move
 
 @inlined
 def sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
-    state, pair, target, after, _ = move
-    upcoming = UNDECIDED
+    state, pair, _, after, _ = move
+    upcoming, ahead = UNDECIDED, 0.0
     if table.first[after] < table.first[after + 1]:
         upcoming = explore(table, own, settings, after, rng)
-        target += settings.discount * table.q[upcoming]
-    nudge(table, settings, state, pair, target)
+        ahead = table.q[upcoming]
+    nudge(table, settings, state, pair, _target(settings, move, ahead, table.q[pair]))
     return upcoming
 
 
 @inlined
 def expected_sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
-    state, pair, reward, after, _ = move
-    nudge(table, settings, state, pair, reward + settings.discount * _expected(table, settings, after))
+    state, pair, _, after, _ = move
+    nudge(table, settings, state, pair, _target(settings, move, _expected(table, settings, after), table.q[pair]))
     return UNDECIDED
 
 

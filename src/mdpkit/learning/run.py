@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.learning.learners import Estimate, Learner
-from mdpkit.learning.rules import UNDECIDED
+from mdpkit.learning.rules import LARGEST_DISCOUNT, UNDECIDED
 from mdpkit.learning.table import Settings, Table
 from mdpkit.learning.world import World
-
-LARGEST_DISCOUNT = 1 - 1e-9
-"""With no discount at all, an action that only wastes time ties with the best, and a greedy policy may never arrive."""
 
 
 class Episode(NamedTuple):

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Callable
 from functools import cached_property
 from math import ceil, inf, log
+from secrets import randbits
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.random import SeedSequence
 from numpy.typing import ArrayLike
 
 from mdpkit.arrays import Flags, Floats, Integers, owners, read_only
@@ -125,7 +125,7 @@ def simulate(
     >>> mk.simulate(model, {"table": "bet"}, mk.Total(), start="table").quantile([0.1, 0.9])
     [-2.0, 10.0]
     """
-    episodes, seed = whole("episodes", episodes), SeedSequence(None if seed is None else whole("seed", seed, 0)).entropy
+    episodes, seed = whole("episodes", episodes), randbits(64) if seed is None else whole("seed", seed, 0)
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
     world: World
     layout = source if isinstance(source, MDP) else (world := Live(source, start)).layout
@@ -156,11 +156,11 @@ def simulate(
         returns = np.where(truncated, returns / np.maximum(lengths, 1), 0.0)
     elif goal is not None:
         missed = np.where(truncated, returns, inf if objective.minimize or layout.costs else -inf)
-        returns = goal[ends] * 1.0 if isinstance(objective, Reach) else np.where(goal[ends], returns, missed)
-    if max_steps is None and not isinstance(objective, Horizon | Average) and book.discount**limit > 2 * NEGLIGIBLE:
-        if unfinished := np.count_nonzero(truncated & (lengths == limit)):
-            cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
-            warnings.warn(f"{cause}, so their returns are incomplete. Set max_steps (--max-steps).", stacklevel=2)
+        returns = goal[ends].astype(float) if isinstance(objective, Reach) else np.where(goal[ends], returns, missed)
+    intended = max_steps or isinstance(objective, Horizon | Average) or book.discount**limit <= 2 * NEGLIGIBLE
+    if not intended and (unfinished := np.count_nonzero(truncated & (lengths == limit))):
+        cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
+        warnings.warn(f"{cause}, so their returns are incomplete. Set max_steps (--max-steps).", stacklevel=2)
     return Simulation(layout, objective, returns, lengths, truncated, replay)
 
 

@@ -83,7 +83,7 @@ class Simulator(World):
 
     def bind(self, loop: Loop, *rules: Any, steps: float) -> Callable[..., Any]:
         kernel = _kernel(loop, *rules)
-        return kernel if steps < WORTH_COMPILING else kernel.compiled  # type: ignore[no-any-return]
+        return kernel if steps < WORTH_COMPILING else kernel.compiled
 
 
 @cache

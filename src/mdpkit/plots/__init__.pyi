@@ -1,5 +1,7 @@
 from .bandits import comparison as comparison
 from .bandits import study as study
+from .learning import learning_curves as learning_curves
+from .learning import returns as returns
 from .mazes import maze as maze
 from .states import policy as policy
 from .states import solution as solution

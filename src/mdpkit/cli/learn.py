@@ -1,0 +1,178 @@
+"""`mdpkit learn`."""
+
+import sys
+from dataclasses import dataclass, fields
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import ModelOptions, grouped, text_option
+from mdpkit.cli.results import OutputOptions, counted
+from mdpkit.cli.sampling import EpisodeOptions, PolicyOptions, check_outputs, save_picture
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.learning import Learned
+
+_LEARNERS = {
+    "q-learning": "QLearning",
+    "double-q": "DoubleQLearning",
+    "sarsa": "Sarsa",
+    "expected-sarsa": "ExpectedSarsa",
+    "monte-carlo": "MonteCarlo",
+    "dyna-q": "DynaQ",
+    "planner": "Planner",
+    "td-prediction": "TDPrediction",
+    "monte-carlo-prediction": "MonteCarloPrediction",
+}
+_SCHEDULES = "0.1, decay:START,END,HALF_LIFE or linear:START,END,STEPS"
+
+
+@dataclass(frozen=True)
+class LearnerOptions:
+    learner: Annotated[
+        list[str] | None, text_option("NAME", f"{', '.join(_LEARNERS)}. Repeat it to compare. [default: q-learning]")
+    ] = None
+    epsilon: Annotated[str | None, text_option("X", f"The chance of a random action: {_SCHEDULES}.")] = None
+    step_size: Annotated[str | None, text_option("X", "A number or a schedule, as for --epsilon.")] = None
+    initial_value: Annotated[float | None, text_option("X", "What an untried action is thought to be worth.")] = None
+    ucb: Annotated[float | None, text_option("C", "Explore by UCB with this constant, in place of --epsilon.")] = None
+    rehearsals: Annotated[int | None, text_option("N", "For dyna-q: remembered steps to each real one.")] = None
+    optimism: Annotated[float | None, text_option("X", "For planner: how much to explore. [default: 0.06]")] = None
+    policy: Annotated[str | None, text_option("FILE", "For prediction: a table of the policy, or random.")] = None
+
+    def build(self, policy: Any) -> dict[str, Any]:
+        """Each setting goes to the learners that have it."""
+        from mdpkit import learning
+
+        given = {field.name: getattr(self, field.name) for field in fields(self)[1:]} | {"policy": policy}
+        given |= {name: _schedule(name, given[name]) for name in ("epsilon", "step_size") if given[name] is not None}
+        unused, learners = {name for name in given if given[name] is not None}, {}
+        for name in self.learner or ["td-prediction" if self.policy else "q-learning"]:
+            if name not in _LEARNERS:
+                raise ModelError(f"There is no learner {name!r}. Choose from {', '.join(_LEARNERS)}.")
+            if name.endswith("prediction") != (self.policy is not None):
+                raise ModelError("--policy goes with td-prediction and monte-carlo-prediction, and they with it.")
+            kind = getattr(learning, _LEARNERS[name])
+            settings = {field.name: given[field.name] for field in fields(kind) if given[field.name] is not None}
+            learners[name] = kind(**settings)
+            unused -= settings.keys()
+        for name in sorted(unused):
+            raise ModelError(f"--{name.replace('_', '-')} has no meaning for {' or '.join(learners)}.")
+        return learners
+
+
+def _schedule(name: str, text: str) -> Any:
+    from mdpkit.learning.schedules import Decay, Linear
+
+    word, _, numbers = text.rpartition(":")
+    try:
+        kind: Any = {"": float, "decay": Decay, "linear": Linear}[word]
+        values = [float(number) for number in numbers.split(",")]
+        if len(values) != (3 if word else 1):
+            raise ValueError
+    except (KeyError, ValueError):
+        raise ModelError(f"--{name.replace('_', '-')} is {text!r}. Write {_SCHEDULES}.") from None
+    return kind(*values)
+
+
+@grouped
+def learn(
+    source: ModelOptions,
+    choice: LearnerOptions,
+    episodes: EpisodeOptions,
+    reading: PolicyOptions,
+    results: OutputOptions,
+    discount: Annotated[float | None, text_option("D", "Discounted reward, with D from 0 to 1.")] = None,
+    total: Annotated[bool, Option("--total", help="Total reward, with no discount.")] = False,
+    minimize: Annotated[bool, Option("--minimize", "--minimise", help="Seek the least, as for costs.")] = False,
+    steps: Annotated[int, Option(metavar="N", help="The samples that each run takes.")] = 1_000_000,
+    seeds: Annotated[int | None, text_option("N", "The runs of each learner. [default: 1, or 10 with --plot]")] = None,
+    plot: Annotated[str | None, text_option("FILE", "Draw the gap against steps to a .png, .svg or .pdf.")] = None,
+    history: Annotated[str | None, text_option("FILE", "Write every run's checkpoints to a table.")] = None,
+) -> None:
+    """Learn a policy from samples alone, and see how far from optimal it is.
+
+    The result is the policy of the first learner and seed.
+
+    Try: mdpkit learn gym:FrozenLake-v1 --discount 0.99 --plot gap.png
+    """
+    from mdpkit.bandits.checks import whole
+    from mdpkit.learning.entrance import compare
+    from mdpkit.planning.objectives import Discounted, Total
+
+    if total == (discount is not None):
+        raise ModelError("Choose one objective: --discount D or --total.")
+    objective = Total(minimize=minimize) if discount is None else Discounted(discount, minimize=minimize)
+    check_outputs(results, [history], plot, choice.policy, *source.files())
+    numbers = range(episodes.seed, episodes.seed + whole("--seeds", (10 if plot else 1) if seeds is None else seeds))
+    sampled, model, exact = episodes.open(source)
+    learners = choice.build(choice.policy and reading.read(choice.policy, model, source))
+    started, in_all = perf_counter(), steps * len(numbers) * len(learners)
+    with terminal.Status("Starting") as status:
+        runs = compare(
+            sampled,
+            learners,
+            objective,
+            steps=steps,
+            seeds=numbers,
+            model=model if exact else None,
+            checkpoints=None if plot or history or not exact else 1,
+            progress=lambda done: setattr(status, "text", f"Learning: {done:,} of {in_all:,} steps"),
+            **episodes.settings(model),
+        )
+        seconds, status.text = perf_counter() - started, "Finding the exact values"
+        histories = {name: [each.history() for each in group] for name, group in runs.items()}
+
+    first = next(iter(runs.values()))[0]
+    terminal.note(f"{counted(len(numbers), 'run')} of {counted(steps, 'step')} for each learner, in {seconds:.2f} s.")
+    _summarise(first, histories, exact, predicting=choice.policy is not None)
+    facts = {"objective": str(objective), "minimize": minimize, "steps": steps, "gap": first.gap if exact else None}
+    results.deliver_frame(first.to_frame(), facts)
+    if history:
+        import polars as pl
+
+        labelled = [
+            frame.select(pl.lit(name).alias("learner"), pl.lit(seed, pl.Int64).alias("seed"), pl.all()).fill_nan(None)
+            for name, frames in histories.items()
+            for seed, frame in zip(numbers, frames, strict=True)
+        ]
+        OutputOptions(output=history).deliver_frame(pl.concat(labelled), {})
+    if plot:
+        from mdpkit.plots.learning import learning_curves
+
+        save_picture(learning_curves(runs), plot)
+
+
+def _summarise(first: "Learned", histories: dict[str, list[Any]], exact: bool, *, predicting: bool) -> None:
+    import numpy as np
+
+    several = max(map(len, histories.values())) > 1
+    measures: dict[str, tuple[str, Any]]
+    if not exact:
+        terminal.note(
+            "There is no model, so the gap is unknown. The reward is that of the last episodes, exploring included."
+        )
+        measures = {"reward per episode": ("episode_reward", np.median)}
+    else:
+        aim = (
+            f"The policy's exact value is {first.exact_value:.7g}"
+            if predicting
+            else f"The optimum is {first.optimum:.7g}"
+        )
+        terminal.note(f"{aim} at the start, for {first.objective}.")
+        measures = {"estimate": ("estimate", np.median), "exact value": ("exact_value", np.median)}
+        measures |= {"gap": ("gap", np.median)} | ({"worst gap": ("gap", np.max)} if several else {})
+    with np.errstate(invalid="ignore"):
+        rows = [
+            [
+                name,
+                *(f"{summary([frame[column][-1] for frame in frames]):.5g}" for column, summary in measures.values()),
+            ]
+            for name, frames in histories.items()
+        ]
+    terminal.show_table(
+        ["learner (median run)" if several else "learner", *measures], rows, right=measures, file=sys.stderr
+    )

@@ -1,0 +1,84 @@
+"""What `mdpkit learn` and `mdpkit simulate` share: where samples come from, and where tables go."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import ModelOptions, environment, parse_columns, states_named, text_option
+from mdpkit.cli.pictures import check_picture
+from mdpkit.cli.results import OutputOptions
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mdpkit.model.mdp import MDP
+
+
+@dataclass(frozen=True)
+class EpisodeOptions:
+    start: Annotated[list[str] | None, text_option("STATE", "Where episodes start. Repeat it for several.")] = None
+    anywhere: Annotated[bool, Option("--anywhere", help="Start in any state that has actions.")] = False
+    max_steps: Annotated[int | None, text_option("N", "Cut episodes short after N steps.")] = None
+    live: Annotated[bool, Option("--live", help="Step a gym: environment itself, even if it has a table.")] = False
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0
+
+    def open(self, source: ModelOptions, *, need_rewards: bool = True) -> tuple[Any, "MDP", bool]:
+        """What to sample; a model that names its states and actions; and whether that model's transitions are real."""
+        if source.source.startswith("gym:"):
+            env = environment(source.source.removeprefix("gym:"))
+            if not hasattr(env.unwrapped, "P"):
+                from mdpkit.learning.live import Live
+
+                source.refuse_options()
+                return env, Live(env).layout, False
+        elif self.live:
+            raise ModelError(f"--live is for gym: environments, and {source.source} is not one.")
+        model = source.load(need_rewards=need_rewards)
+        return env if self.live else model, model, True
+
+    def settings(self, model: "MDP") -> dict[str, Any]:
+        if self.anywhere and self.start:
+            raise ModelError("Choose one of --start and --anywhere.")
+        acting = model._dynamics.action_counts().nonzero()[0]
+        start = model.states.take(acting) if self.anywhere else states_named(model, self.start)
+        return {"start": start, "max_steps": self.max_steps}
+
+
+@dataclass(frozen=True)
+class PolicyOptions:
+    policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None
+    policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None
+
+    def read(self, path: str, model: "MDP", source: ModelOptions) -> Any:
+        from mdpkit.formats.policy_table import read_policy
+
+        if path == "random":
+            return path
+        if path == "-" and "-" in source.files():
+            raise ModelError("Standard input can hold the model or the policy, but not both.")
+        with terminal.Status(f"Reading {path}"):
+            columns = parse_columns(self.policy_columns)
+            return read_policy(path, model, columns=columns, sheet=self.policy_sheet, encoding=source.encoding)
+
+
+def check_outputs(results: OutputOptions, tables: list[str | None], plot: str | None, *inputs: str | None) -> None:
+    from pathlib import Path
+
+    if "-" in tables:
+        raise ModelError("Standard output is taken by the result. Give the name of a file.")
+    for each in results, *(OutputOptions(output=path) for path in tables):
+        each.check(*inputs)
+    check_picture(plot, *inputs)
+    paths = [Path(path).resolve() for path in (results.path, *tables) if path]
+    if len(set(paths)) < len(paths):
+        raise ModelError("Two of the outputs have the same name, so one would overwrite the other.")
+
+
+def save_picture(figure: "Figure", path: str) -> None:
+    from mdpkit.plots.style import save
+
+    save(figure, path)
+    terminal.note(f"Wrote {path}.")

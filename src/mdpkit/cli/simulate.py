@@ -1,0 +1,81 @@
+"""`mdpkit simulate`."""
+
+import warnings
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
+from mdpkit.cli.results import OutputOptions, counted
+from mdpkit.cli.sampling import EpisodeOptions, PolicyOptions, check_outputs, save_picture
+from mdpkit.errors import ModelError
+
+_POLICY = "A table of state and action, such as the output of solve or learn; or random. [default: the best policy]"
+_QUANTILES = {"least": 0, "1%": 0.01, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "99%": 0.99}
+
+
+@grouped
+def simulate(
+    source: ModelOptions,
+    aim: ObjectiveOptions,
+    options: EpisodeOptions,
+    reading: PolicyOptions,
+    results: OutputOptions,
+    policy: Annotated[str | None, Argument(metavar="POLICY", help=_POLICY, show_default=False)] = None,
+    policy_file: Annotated[str | None, text_option("FILE", "The same as POLICY.", "--policy")] = None,
+    episodes: Annotated[int, Option(metavar="N", help="How many episodes to play.")] = 1000,
+    log: Annotated[str | None, text_option("FILE", "Write every step of every episode to a table.")] = None,
+    returns: Annotated[str | None, text_option("FILE", "Write each episode's return and length to a table.")] = None,
+    plot: Annotated[str | None, text_option("FILE", "Draw the returns to a .png, .svg or .pdf file.")] = None,
+) -> None:
+    """Play a policy for many episodes, and see the spread of its returns.
+
+    Try: mdpkit simulate example:machine --discount 0.95 --start new
+    """
+    import polars as pl
+
+    from mdpkit.learning.simulation import simulate
+    from mdpkit.planning.solve import solve
+
+    if policy and policy_file:
+        raise ModelError("Give one policy: mdpkit simulate MODEL POLICY, and an objective.")
+    path = policy or policy_file
+    aim.check()
+    check_outputs(results, [log, returns], plot, path, *source.files())
+    sampled, model, exact = options.open(source, need_rewards=not aim.reach)
+    if not path and not exact:
+        raise ModelError(f"{source.source} has no model to solve. Give a policy, such as learn's output, or random.")
+    objective, settings = aim.build(model), options.settings(model)
+    given = reading.read(path, model, source) if path else None
+    with terminal.Status("Starting" if path else "Solving") as status, warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        played = simulate(
+            sampled,
+            given if path else solve(model, objective),
+            objective,
+            episodes=episodes,
+            seed=options.seed,
+            progress=lambda done: setattr(status, "text", f"Simulating: {done:,} of {episodes:,} episodes"),
+            **settings,
+        )
+
+    lengths = f"{played.lengths.mean():,.1f} steps long on average, and {played.truncated.sum():,} cut short"
+    terminal.note(f"{counted(episodes, 'episode')} of {'the' if path else 'the best'} policy, {lengths}.")
+    terminal.note(f"Each is scored by its {str(objective).replace('reward', 'cost', model.costs)}.")
+    for note in notes:
+        terminal.note(f"Note: {note.message}")
+    shares = _QUANTILES | {"greatest": 1}
+    figures = {"mean": played.mean, "standard error": played.standard_error, "deviation": played.variance**0.5}
+    figures |= zip(shares, played.quantile(list(shares.values())), strict=True)
+    frame = pl.DataFrame({"statistic": list(figures), "value": list(figures.values())}).fill_nan(None)
+    results.deliver_frame(frame, {"objective": str(objective), "episodes": episodes})
+    if log:
+        OutputOptions(output=log).deliver_frame(played.to_frame(), {})
+    if returns:
+        frame = pl.DataFrame({"return": played.returns, "length": played.lengths, "truncated": played.truncated})
+        OutputOptions(output=returns).deliver_frame(frame.with_row_index("episode"), {})
+    if plot:
+        from mdpkit.plots.learning import returns as draw
+
+        save_picture(draw(played), plot)

@@ -1,0 +1,92 @@
+"""Curves of learning, and the spread of simulated returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from mdpkit.plots import style
+
+if TYPE_CHECKING:
+    from mdpkit.learning import Learned, Simulation
+
+_TITLES = {
+    "gap": "Gap to the optimum",
+    "exact_value": "Exact value of the greedy policy",
+    "estimate": "Estimated value of the start",
+    "episode_reward": "Reward per episode while learning",
+}
+_MARKED = {0.05: "5%", 0.5: "median", 0.95: "95%"}
+
+
+def learning_curves(
+    runs: Learned | Sequence[Learned] | Mapping[str, Sequence[Learned]], measures: Sequence[str] | None = None
+) -> Figure:
+    """A panel for each measure in `history()`, against the steps: by default the exact gap, where there is a model.
+
+    Each line is the median over the seeds, in a band that holds the middle 80% of them.
+    """
+    from mdpkit.learning.learners import Prediction
+
+    if not isinstance(runs, Mapping):
+        group = runs if isinstance(runs, Sequence) else [runs]
+        runs = {type(group[0].learner).__name__: group}
+    histories = {name: [each.history() for each in group] for name, group in runs.items()}
+    known = [name for name in _TITLES if all(name in group[0] for group in histories.values())]
+    measures = known[:1] if measures is None else [measures] if isinstance(measures, str) else measures
+    if not measures or not set(measures) <= set(known):
+        raise ValueError(f"The measures are {list(measures)}. Choose from {known}.")
+    first = next(iter(runs.values()))[0]
+    figure, row = style.panels(len(measures), size=(max(6.4, 4.4 * len(measures)), 3.8))
+    for measure, axes in zip(measures, row, strict=True):
+        axes.set(xlabel="Steps", xscale="log", title=_TITLES[measure])
+        lines = []
+        for series, (name, frames) in enumerate(histories.items()):
+            steps = frames[0]["step"].to_numpy()
+            if not all(np.array_equal(each["step"], steps) for each in frames):
+                raise ValueError(f"The runs of {name!r} have different checkpoints, so they have no median.")
+            table = np.array([each[measure].to_numpy() for each in frames])
+            shown = ~np.isnan(table).all(axis=0)
+            bounds = np.nanquantile(table[:, shown], [0.1, 0.5, 0.9], axis=0, method="nearest").reshape(3, -1)
+            low, middle, high = np.where(np.isinf(bounds), np.nan, bounds)
+            lines.append(style.line(axes, steps[shown], middle, series=series, marker="o" if len(steps) < 5 else ""))
+            axes.fill_between(steps[shown], low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        if measure == "gap":
+            axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])
+            if isinstance(first.learner, Prediction):
+                axes.set_title("Error in the value of the start")
+            else:
+                axes.set_title(f"{_TITLES[measure]} of {first.optimum:.4g}")
+        elif measure == "episode_reward" and first._layout.costs:
+            axes.set_title("Cost per episode while learning")
+    style.legend(figure, lines, list(runs))
+    return figure
+
+
+def returns(simulation: Simulation) -> Figure:
+    """The share of episodes with each return, with the mean and three quantiles marked."""
+    finite = simulation.returns[np.isfinite(simulation.returns)]
+    figure, (axes,) = style.panels()
+    left_out = len(simulation.returns) - len(finite)
+    title = f"{len(simulation.returns):,} episodes" + (f", of which {left_out:,} are infinite" if left_out else "")
+    phrase = str(simulation.objective).replace("reward", "cost", simulation._layout.costs)
+    axes.set(title=title, ylabel="Share of episodes")
+    axes.set_xlabel(style.plain(phrase[0].upper() + phrase[1:]), **style.PLAIN)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    distinct, counts = np.unique(finite, return_counts=True)
+    if len(distinct) <= 60:
+        axes.vlines(distinct, 0, counts / len(simulation.returns), color=style.PALETTE[0], linewidth=5)
+    else:
+        axes.hist(finite, 60, weights=np.full(len(finite), 1 / len(simulation.returns)), color=style.PALETTE[0])
+    axes.set_ylim(bottom=0)
+    marks = {"mean": simulation.mean} | dict(zip(_MARKED.values(), simulation.quantile(list(_MARKED)), strict=True))
+    lines = [
+        axes.axvline(at if np.isfinite(at) else np.nan, color=colour, linewidth=1.2, linestyle=dashes)
+        for at, colour, dashes in zip(marks.values(), style.PALETTE[1:], ("-", ":", "--", ":"), strict=False)
+    ]
+    style.legend(figure, lines, [f"{name}: {at:.4g}" for name, at in marks.items()])
+    return figure
