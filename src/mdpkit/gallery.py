@@ -7,79 +7,31 @@ Examples with a number are from Sutton and Barto, "Reinforcement Learning: An In
 0.4
 """
 
-import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import wraps
-from numbers import Integral, Real
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
 from mdpkit.arrays import Floats, Integers, offsets
-from mdpkit.errors import ModelError
 from mdpkit.memory import require_memory
 from mdpkit.model.assemble import Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.transitions import from_rows
 from mdpkit.planning.objectives import Discounted, Total
+from mdpkit.worlds.catalogue import MODELS as MODELS
+from mdpkit.worlds.catalogue import OBJECTIVES as OBJECTIVES
+from mdpkit.worlds.catalogue import exhibit
+from mdpkit.worlds.catalogue import load as load
 from mdpkit.worlds.cells import STRAIGHT, Cells
 from mdpkit.worlds.maze import walk
-
-Parameters = ParamSpec("Parameters")
-
-MODELS: dict[str, Callable[..., MDP]] = {}
-"""Each model's function, by name."""
-
-OBJECTIVES: dict[str, Discounted | Total] = {}
-"""The objective with which each model is usually set."""
-
-
-def load(description: str) -> MDP:
-    """The model that a text such as "forest" or "forest:ages=10,fire=0.05" describes."""
-    name, _, settings = description.replace(" ", "").partition(":")
-    if (build := MODELS.get(name.replace("-", "_"))) is None:
-        raise ModelError(f"The gallery has no model {name!r}. Choose from {', '.join(MODELS)}.")
-    known, given = inspect.signature(build).parameters, {}
-    for setting in filter(None, settings.split(",")):
-        key, _, text = setting.partition("=")
-        if (key := key.replace("-", "_")) not in known:
-            defaults = ",".join(f"{key}={parameter.default}" for key, parameter in known.items())
-            raise ModelError(f"{name} has no parameter {key!r}. Its defaults are {name}:{defaults}.")
-        try:
-            given[key] = int(text) if text.isdecimal() else float(text)
-        except ValueError:
-            raise ModelError(f"{name}: {key} is {text!r}. Give a number, as in {key}={known[key].default}.") from None
-    return build(**given)
-
-
-def _exhibit(
-    objective: Discounted | Total, **limits: tuple[float, float]
-) -> Callable[[Callable[Parameters, MDP]], Callable[Parameters, MDP]]:
-    """List a model, and hold its parameters to their annotated types and to their `limits`."""
-
-    def listed(build: Callable[Parameters, MDP]) -> Callable[Parameters, MDP]:
-        @wraps(build)
-        def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> MDP:
-            for key, value in inspect.signature(build).bind(*arguments, **keywords).arguments.items():
-                whole, (low, high) = build.__annotations__[key] is int, limits.get(key, (-1e100, 1e100))
-                if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
-                    wanted = f"a {'whole ' * whole}number from {low:,} to {high:,}"
-                    raise ModelError(f"{build.__name__}: {key} is {value!r}. It must be {wanted}.")
-            return build(*arguments, **keywords)
-
-        MODELS[build.__name__], OBJECTIVES[build.__name__] = checked, objective
-        return checked
-
-    return listed
-
 
 _CHANCE = (0, 1)
 
 
-@_exhibit(Discounted(0.5), length=(3, 1_000_000))
+@exhibit(Discounted(0.5), length=(3, 1_000_000))
 def chain(length: int = 6, left_prize: float = 12, right_prize: float = 2) -> MDP:
     """States "s1" to "s6" in a row. Entering either end earns its prize and stops."""
     prize = {1: left_prize, length: right_prize}
@@ -91,7 +43,7 @@ def chain(length: int = 6, left_prize: float = 12, right_prize: float = 2) -> MD
     return _from_rows(rows, [f"s{place}" for place in range(1, length + 1)], start=(length - 1) // 2)
 
 
-@_exhibit(Total(), size=(2, 4000))
+@exhibit(Total(), size=(2, 4000))
 def gridworld_4x4(size: int = 4, step_reward: float = -1) -> MDP:
     """Example 4.1: every move costs 1, until the top left or bottom right corner."""
     cells = Cells(np.ones((size, size), bool))
@@ -101,7 +53,7 @@ def gridworld_4x4(size: int = 4, step_reward: float = -1) -> MDP:
     return MDP(draft, start=acting / acting.sum(), sets={"gate": corners})
 
 
-@_exhibit(Discounted(0.9))
+@exhibit(Discounted(0.9))
 def gridworld_5x5(a_reward: float = 10, b_reward: float = 5, bump_reward: float = -1) -> MDP:
     """Example 3.5: every move from A (0, 1) jumps to (4, 1), and from B (0, 3) to (2, 3). It never ends."""
     cells = Cells(np.ones((5, 5), bool))
@@ -113,7 +65,7 @@ def gridworld_5x5(a_reward: float = 10, b_reward: float = 5, bump_reward: float 
     return MDP(replace(draft, successor=successor.ravel(), rewards=rewards.ravel()), start=np.full(25, 1 / 25))
 
 
-@_exhibit(Total(), heads=_CHANCE, goal=(2, 10_000), least_stake=(0, 1))
+@exhibit(Total(), heads=_CHANCE, goal=(2, 10_000), least_stake=(0, 1))
 def gambler(heads: float = 0.4, goal: int = 100, least_stake: int = 0) -> MDP:
     """Example 4.3: stake part of the capital on a coin, and earn 1 on reaching `goal`. A stake of 0 only delays."""
     capital = np.arange(goal + 1)
@@ -124,7 +76,7 @@ def gambler(heads: float = 0.4, goal: int = 100, least_stake: int = 0) -> MDP:
     return MDP(draft, start=(capital == goal // 2).astype(float))
 
 
-@_exhibit(
+@exhibit(
     Discounted(0.9),
     cars=(1, 100),
     most_moved=(0, 100),
@@ -168,7 +120,7 @@ def _rental_day(cars: int, requests: float, returns: float) -> tuple[Floats, Flo
     return count - renting @ count, renting @ returning
 
 
-@_exhibit(Discounted(0.9), stays_high=_CHANCE, stays_low=_CHANCE)
+@exhibit(Discounted(0.9), stays_high=_CHANCE, stays_low=_CHANCE)
 def recycling_robot(
     stays_high: float = 0.7,
     stays_low: float = 0.4,
@@ -189,7 +141,7 @@ def recycling_robot(
     return _from_rows(rows, ["high", "low"])
 
 
-@_exhibit(Discounted(0.9), ages=(2, 10_000_000), fire=_CHANCE)
+@exhibit(Discounted(0.9), ages=(2, 10_000_000), fire=_CHANCE)
 def forest(ages: int = 3, fire: float = 0.1, wait_reward: float = 4, cut_reward: float = 2) -> MDP:
     """Wait, at the risk of a fire, or cut for 1. The oldest forest pays `wait_reward` or `cut_reward` instead."""
     age, cut = np.divmod(np.arange(2 * ages), 2)
@@ -200,7 +152,7 @@ def forest(ages: int = 3, fire: float = 0.1, wait_reward: float = 4, cut_reward:
     return MDP(replace(draft, actions=Labels(["wait", "cut"])), start=np.eye(1, ages)[0])
 
 
-@_exhibit(Discounted(0.95), levels=(2, 1_000_000), wear=_CHANCE)
+@exhibit(Discounted(0.95), levels=(2, 1_000_000), wear=_CHANCE)
 def machine_replacement(levels: int = 10, wear: float = 0.3, income: float = 10, price: float = 25) -> MDP:
     """A machine's income falls to 0 as it wears from level 0 to the last. Replacing it takes a period, and `price`."""
     rows: list[tuple[Any, ...]] = []
@@ -214,7 +166,7 @@ def machine_replacement(levels: int = 10, wear: float = 0.3, income: float = 10,
     return _from_rows(rows, range(levels))
 
 
-@_exhibit(Discounted(0.95), capacity=(1, 2000), demand=(0, 500))
+@exhibit(Discounted(0.95), capacity=(1, 2000), demand=(0, 500))
 def inventory(
     capacity: int = 20,
     demand: float = 4,
@@ -234,7 +186,7 @@ def inventory(
     return MDP(draft, start=np.eye(1, capacity + 1)[0])
 
 
-@_exhibit(Discounted(0.9), span=(1, 100_000), warming=_CHANCE, cooling=_CHANCE)
+@exhibit(Discounted(0.9), span=(1, 100_000), warming=_CHANCE, cooling=_CHANCE)
 def thermostat(
     target: int = 20, span: int = 5, warming: float = 0.8, cooling: float = 0.6, fuel_cost: float = 1.5
 ) -> MDP:

@@ -31,7 +31,7 @@ def test_arrows_and_route(mdpkit, save):
         ("#F#\nS.G\n#F#", "--slip 0.6", "exists, but staying away is optimal"),
         ("#F#\nS.G\n#F#", "--slip 0.2", "From the start: gate 80%, pit 20%."),
         ("FS...G", "--step-reward -2", "ending in a pit is optimal"),
-        ("F#\nSG", "--slip 0.2", "From the start: gate 100%."),
+        ("F#\nSG", "--slip 0.2", "slip right 1.\nSlips can change it. From the start: gate 100%."),
         ("..G", "", "no start"),
         ("...", "--start 0,2 --gate 0,0", "2 steps: left 2."),
         ("S..G", "--horizon 3", "depends on the step"),

@@ -138,6 +138,12 @@ def test_the_gambler_does_not_stake_nothing(algorithm):
     assert final.best_actions(51) == [0, 1, 49]
 
 
+@every_control
+def test_a_prize_is_taken_even_if_nothing_ever_ends(algorithm):
+    model = mk.MDP.from_table([("a", "wait", "a", 1, 0), ("a", "take", "b", 1, 1), ("b", "wait", "b", 1, 0)])
+    assert last(algorithm(model, 1)).action("a") == "take"
+
+
 def test_the_greedy_policy_of_certified_totals_ends():
     maze = mk.Maze.random(pits=0)
     for model in gallery.gambler(), maze.to_mdp(slip=0.2):
@@ -159,6 +165,12 @@ def test_starting_at_the_answer_takes_one_sweep():
     assert last(textbook.value_iteration(model, 0.9, values=best)).number == 1
     assert last(textbook.policy_iteration(model, 0.9, values=best, policy=best)).number == 1
     assert last(textbook.q_value_iteration(model, 0.9, q=textbook.q_from_v(model, best, 0.9))).number == 1
+
+
+def test_the_values_of_another_model_are_matched_by_label():
+    rows = [("a", "go", "b", 1, 1), ("b", "go", "end", 1, 2)]
+    solution = mk.solve(mk.MDP.from_table(rows), mk.Total())
+    assert textbook.bellman_residual(mk.MDP.from_table(rows[::-1]), solution, 1) == pytest.approx(0, abs=1e-9)
 
 
 @every_evaluation

@@ -71,7 +71,7 @@ def maze(
         results.deliver(solution)
     else:
         _show(solution, journey)
-    for line in _story(journey):
+    for line in _story(solution, journey):
         (terminal.note if as_data else terminal.say)(line)
     draw(solution, plot)
     if save:
@@ -130,7 +130,7 @@ def _symbols(solution: "Solution", journey: "Journey") -> Any:
     return grid
 
 
-def _story(journey: "Journey") -> Iterator[str]:
+def _story(solution: "Solution", journey: "Journey") -> Iterator[str]:
     start, goal = journey.start, f"the {journey.goal_name}"
     if journey.depends_on_step:
         yield "The policy depends on the step, so there is no one route. These are its first moves."
@@ -140,7 +140,7 @@ def _story(journey: "Journey") -> Iterator[str]:
         yield f"No route exists from {start} to {goal}."
     elif journey.route:
         steps = counted(len(journey.route) - 1, "step")
-        yield f"Route from {start} to {journey.goal_name} {journey.route[-1]}, {steps}{_legs(journey.route)}."
+        yield f"Route from {start} to {journey.goal_name} {journey.route[-1]}, {steps}{_legs(solution, journey.route)}."
         if chances := journey.chances():
             ends = [f"{name} {_percent(chance)}" for name, chance in chances.items() if chance]
             yield f"Slips can change it. From the start: {', '.join(ends)}."
@@ -153,12 +153,12 @@ def _story(journey: "Journey") -> Iterator[str]:
         yield f"There is no route from {counted(count, 'cell')}, shown as dots."
 
 
-def _legs(route: list[tuple[int, int]]) -> str:
+def _legs(solution: "Solution", route: list[tuple[int, int]]) -> str:
     from mdpkit.worlds.cells import MOVES
 
     names = {move: name for name, move in MOVES.items()}
-    moves = (names[after[0] - before[0], after[1] - before[1]] for before, after in pairwise(route))
-    legs = [f"{name} {len(list(run))}" for name, run in groupby(moves)]
+    moves = [(names[after[0] - cell[0], after[1] - cell[1]], solution.action(cell)) for cell, after in pairwise(route)]
+    legs = [f"{'' if way == aim else 'slip '}{way} {len(list(run))}" for (way, aim), run in groupby(moves)]
     rest = f", and {len(legs) - _MOST_LEGS:,} more turns" if len(legs) > _MOST_LEGS else ""
     return f": {', '.join(legs[:_MOST_LEGS])}{rest}" if legs else ""
 

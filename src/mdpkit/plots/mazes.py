@@ -98,7 +98,7 @@ class View:
         for position, (taken, rivals) in zip(self._shown, shown_actions(self.result, self._shown), strict=True):
             tail = 0.25 if numbered else 0 if len(taken) > 1 else -0.12 if rivals else -0.35
             own += [(*self.cells[position], *MOVES[action], tail) for action in taken]
-            tied += [(*self.cells[position], *MOVES[action], 0.25 if numbered else 0.18) for action in rivals]
+            tied += [(*self.cells[position], *MOVES[action], 0.25 if numbered else 0.12) for action in rivals]
         for arrows, colour, name in (own, "black", "Policy"), (tied, "white", "Tied"):
             if not arrows:
                 continue
@@ -106,11 +106,11 @@ class View:
             down, right = np.array([down, right]) / np.hypot(down, right) ** 0.5
             x, y, reach = column + tail * right, row + tail * down, 0.46 - tail
             shape: dict[str, Any] = {
-                "width": 0.035 if numbered else 0.08 if arrows is own else 0.04,
+                "width": 0.035 if numbered else 0.08 if arrows is own else 0.065,
                 "headwidth": 4.5,
                 "minshaft": 0.5,
             }
-            shape |= {"headlength": 4, "headaxislength": 4, "edgecolor": "black", "linewidth": self._points / 80}
+            shape |= {"headlength": 4, "headaxislength": 4, "edgecolor": "black", "linewidth": self._points / 110}
             units: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "xy", "scale": 1}
             self.ax.quiver(x, y, reach * right, reach * down, color=colour, zorder=4, **shape, **units)
             self._key += self.ax.plot([], [], ">", color=colour, markeredgecolor="black", label=name)

@@ -97,6 +97,7 @@ def _places(axis: Axis, labels: Labels) -> Floats:
         axis.set_major_locator(MaxNLocator("auto", integer=type(labels[0]) is int, min_n_ticks=1, steps=[1, 2, 5, 10]))
         return np.array(labels, float)
     _name_ticks(axis, labels)
+    (axis.axes.set_xlim if axis is axis.axes.xaxis else axis.axes.set_ylim)(-0.5, len(labels) - 0.5)
     return np.arange(len(labels), dtype=float)
 
 

@@ -39,13 +39,29 @@ def improved(task: Task, q: Floats, policy: Policy, *, settled: bool = True) -> 
 
 
 def ending(task: Task, q: Floats, pairs: Indices) -> Indices:
-    """Without a discount, redirect by tied actions the states from which `pairs` can never end."""
-    for share in _WIDER_TIES if task.discount == 1 else ():
-        can_end = reaching(task.problem.following(pairs).dynamics, task.problem.terminal)
-        if can_end.all():
-            break
-        task.graph.routes(can_end, _tied(task, q, share), pairs)
+    """Without a discount, redirect by tied actions the states from which `pairs` can never end.
+
+    Where no tied action leads to an end, the next best thing is a loop with no rewards that is rightly valued at 0.
+    """
+    if task.discount < 1:
+        return pairs
+    problem = task.problem
+    if (stuck := _redirect(task, q, pairs, problem.terminal)).any():
+        worthless = stuck & (np.abs(state_values(problem, q)) <= task.theta)
+        idle = task.graph.end_components(worthless[problem.owner] & (problem.reward == 0)).inside
+        resting = first_of(task, idle)
+        np.copyto(pairs, resting, where=(resting != NONE) & ~idle.take(pairs, mode="clip"))
+        _redirect(task, q, pairs, ~stuck | (resting != NONE))
     return pairs
+
+
+def _redirect(task: Task, q: Floats, pairs: Indices, ends: Flags) -> Flags:
+    """Change `pairs` where they cannot reach `ends` but tied ones can. Returns the states that still cannot."""
+    arriving = reaching(task.problem.following(pairs).dynamics, ends)
+    for share in _WIDER_TIES:
+        if not arriving.all():
+            arriving = task.graph.routes(arriving, _tied(task, q, share), pairs)
+    return ~arriving
 
 
 def first_of(task: Task, allowed: Flags) -> Indices:

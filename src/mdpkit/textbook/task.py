@@ -64,11 +64,13 @@ class Task:
 
     def values(self, given: Any) -> Floats:
         """A value for each state: 0 where none is given, and always in terminal states."""
+        if hasattr(given, "model"):  # A solution or a sweep, perhaps of a model whose states are in another order.
+            states = given.model.states
+            given = given.values if states == self.model.states else dict(zip(states, given.values, strict=True))
         if isinstance(given, Mapping):
             places = [self.model._position(state) for state in given]
             values = _numbers(list(given.values()), places, len(self.model.states), "state")
         else:
-            given = given.values if hasattr(given, "model") else given
             values = _numbers(given, slice(None), len(self.model.states), "state")
         return np.where(self.problem.terminal, 0.0, self.signed(values))
 

@@ -1,1 +1,1 @@
-"""Worlds on a grid: mazes, their files, and routes through them."""
+"""Ready-made worlds: mazes, their files and routes, and the gallery's catalogue."""

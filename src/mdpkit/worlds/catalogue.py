@@ -1,0 +1,58 @@
+"""The list of the gallery's models, with the checks of their parameters. `mdpkit.gallery` fills it."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from numbers import Integral, Real
+from typing import ParamSpec
+
+from mdpkit.errors import ModelError
+from mdpkit.model.mdp import MDP
+from mdpkit.planning.objectives import Discounted, Total
+
+Parameters = ParamSpec("Parameters")
+
+MODELS: dict[str, Callable[..., MDP]] = {}
+"""Each model's function, by name."""
+
+OBJECTIVES: dict[str, Discounted | Total] = {}
+"""The objective with which each model is usually set."""
+
+
+def load(description: str) -> MDP:
+    """The model that a text such as "forest" or "forest:ages=10,fire=0.05" describes."""
+    name, _, settings = description.replace(" ", "").partition(":")
+    if (build := MODELS.get(name.replace("-", "_"))) is None:
+        raise ModelError(f"The gallery has no model {name!r}. Choose from {', '.join(MODELS)}.")
+    known, given = inspect.signature(build).parameters, {}
+    for setting in filter(None, settings.split(",")):
+        key, _, text = setting.partition("=")
+        if (key := key.replace("-", "_")) not in known:
+            defaults = ",".join(f"{key}={parameter.default}" for key, parameter in known.items())
+            raise ModelError(f"{name} has no parameter {key!r}. Its defaults are {name}:{defaults}.")
+        try:
+            given[key] = int(text) if text.isdecimal() else float(text)
+        except ValueError:
+            raise ModelError(f"{name}: {key} is {text!r}. Give a number, as in {key}={known[key].default}.") from None
+    return build(**given)
+
+
+def exhibit(
+    objective: Discounted | Total, **limits: tuple[float, float]
+) -> Callable[[Callable[Parameters, MDP]], Callable[Parameters, MDP]]:
+    """List a model, and hold its parameters to their annotated types and to their `limits`."""
+
+    def listed(build: Callable[Parameters, MDP]) -> Callable[Parameters, MDP]:
+        @wraps(build)
+        def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> MDP:
+            for key, value in inspect.signature(build).bind(*arguments, **keywords).arguments.items():
+                whole, (low, high) = build.__annotations__[key] is int, limits.get(key, (-1e100, 1e100))
+                if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+                    wanted = f"a {'whole ' * whole}number from {low:,} to {high:,}"
+                    raise ModelError(f"{build.__name__}: {key} is {value!r}. It must be {wanted}.")
+            return build(*arguments, **keywords)
+
+        MODELS[build.__name__], OBJECTIVES[build.__name__] = checked, objective
+        return checked
+
+    return listed
