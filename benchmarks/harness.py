@@ -1,5 +1,6 @@
-"""Time contestants in processes of their own, so that each can be cut off and its memory measured."""
+"""Time contestants in processes of their own, so that each can be cut off and its memory measured (on Linux)."""
 
+import ctypes
 import multiprocessing
 import platform
 import re
@@ -10,7 +11,6 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from mdpkit.threads import thread_count
-
 
 SETTING_UP = 90
 """The seconds allowed for compiling, preparing and building."""
@@ -32,6 +32,7 @@ def _child(pipe, contestant, warm_up, given, repeats):
     prepare, build, solve = contestant
     solve(build(prepare(warm_up)))
     prepared = prepare(given)
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed after the warm-up would be reused unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = _megabytes("VmRSS")
     for _ in range(repeats):

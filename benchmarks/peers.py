@@ -27,7 +27,7 @@ def quantecon(solve, *, dense=False):
 
 
 def suits_dense_arrays(pairs):
-    return pairs.transitions.nnz > 0.04 * np.prod(pairs.transitions.shape, dtype=float)
+    return bool(pairs.transitions.nnz > 0.04 * np.prod(pairs.transitions.shape, dtype=float))
 
 
 def mdpsolver(read, **options):

@@ -40,7 +40,7 @@ def gather(table: Array, places: Indices) -> Array:
 
 @kernel
 def _gather(table: NDArray[Any], places: Indices, found: NDArray[Any]) -> None:
-    last = unsigned(len(table) - 1)
+    last = unsigned(max(len(table) - 1, 0))
     for i in range(len(places)):
         found[i] = table[min(unsigned(places[i]), last)]
 

@@ -3,11 +3,13 @@
 No kernel uses `fastmath`, so compiled and interpreted runs agree to the last bit, and compensated sums survive.
 """
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, update_wrapper
 from threading import Lock
 from time import perf_counter
+from types import CodeType, FunctionType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -29,7 +31,7 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)
-        self.function = function
+        self.function, self._name = function, function.__qualname__
         self.options = options
 
     def __call__(self, *arguments: Any) -> Any:
@@ -49,6 +51,9 @@ class Kernel:
         with _registering:
             while _unregistered:
                 numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
+        # Numba's disk cache notices a change only in the kernel's own file, so put its callees into its name.
+        digest = hashlib.sha256(repr(_ingredients(self.function)).encode()).hexdigest()
+        self.function.__qualname__ = f"{self._name}_{digest[:8]}"
         dispatcher = numba.njit(nogil=True, error_model="numpy", **self.options)(self.function)
         with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
             dispatcher.enable_caching()
@@ -58,6 +63,21 @@ class Kernel:
     def _numba_type_(self) -> Any:
         """Lets one kernel call another."""
         return self.compiled._numba_type_
+
+
+def _ingredients(used: object) -> object:
+    """The code and the constants that go into a compiled function."""
+    used = used.function if isinstance(used, Kernel) else used
+    if not isinstance(used, FunctionType) or not used.__module__.startswith("mdpkit"):
+        return used if isinstance(used, int | float | np.generic) else None
+    code = used.__code__
+    named = [used.__globals__.get(name) for name in code.co_names] + [c.cell_contents for c in used.__closure__ or ()]
+    return (
+        code.co_code,
+        code.co_names,
+        [c for c in code.co_consts if not isinstance(c, CodeType)],
+        [*map(_ingredients, named)],
+    )
 
 
 def _is_small(argument: object) -> bool:

@@ -117,7 +117,10 @@ def test_average():
         with noting(seed):
             solution = mk.solve(exact.build(model), objective)
             exact.assert_promise(model, objective, solution)
-            size = max(abs(solution.relative_values).max(), max(abs(r) for s in model for a in model[s].values() for _, _, r in a))
+            size = max(
+                abs(solution.relative_values).max(),
+                max(abs(r) for s in model for a in model[s].values() for _, _, r in a),
+            )
             for s, relative in zip(model, solution.relative_values, strict=True):
                 if model[s]:
                     assert solution.q(s)[solution.action(s)] == pytest.approx(relative, abs=1e-5 * size)

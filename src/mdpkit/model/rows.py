@@ -1,12 +1,11 @@
 """Kernels that turn rows as given into rows as stored: checked, shared, normalised and averaged."""
 
 import numpy as np
-
 from numpy.typing import NDArray
-from mdpkit.arrays import ONE, unsigned, NONE, Floats, Indices, signed
+
+from mdpkit.arrays import NONE, ONE, Floats, Indices, signed, unsigned
 from mdpkit.compiler import inlined, kernel
 from mdpkit.rounding import UNIT, add_product, divide, two_sum
-
 
 _GOLDEN = unsigned(0x9E3779B97F4A7C15)
 Bits = NDArray[np.uint64]

@@ -34,7 +34,9 @@ def solve_average(problem: Problem, tolerance: Tolerance) -> tuple[Answer, Float
 
     # Many policies may share the best gain. Stay wherever that is as good, and get there by the way that earns most.
     staying = (ends.component != NONE) & (tolerance.excess(gains.lower, answer.upper) <= 0.8)
-    staying |= (ends.component != NONE) & ~graph.routes(answer.policy != gains.policy, ends.inside, zeros.astype(np.uint32))
+    staying |= (ends.component != NONE) & ~graph.routes(
+        answer.policy != gains.policy, ends.inside, zeros.astype(np.uint32)
+    )
     passing = ~staying & ~problem.terminal
     relative, lower = np.where(staying, gains.values, 0), np.where(staying, gains.lower, 0)
     policy = np.where(staying, gains.policy, answer.policy)

@@ -8,7 +8,7 @@ import numpy as np
 from mdpkit.arrays import NONE, ONE, Floats, Indices, unsigned
 from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.chain import Chain, backup, empty_chain, expectation, follow
+from mdpkit.planning.chain import Chain, backup, empty_chain, expectation, follow, padded_expectation, padded_width
 from mdpkit.planning.problem import Problem
 from mdpkit.rounding import TINY, UNIT
 from mdpkit.threads import in_blocks
@@ -83,26 +83,59 @@ def _settle(task: _Task, state: int, held: float, best: float, chosen: int, tall
 
 
 @kernel
-def _try_all(start: int, stop: int, task: _Task, expected: Floats) -> _Tally:
-    """Back up every pair, using each row's `expected` value if those are given."""
-    dynamics, tally = task.dynamics, (np.inf, -np.inf, 0, 0.0)
+def _try_all(start: int, stop: int, task: _Task, width: int, expected: Floats) -> _Tally:
+    """Back up every pair: from rows padded to a `width`, from each row's `expected` value, or else plainly."""
+    if width == 4:
+        return _try_each(start, stop, task, 4, expected)
+    if width == 3:
+        return _try_each(start, stop, task, 3, expected)
+    if width == 2:
+        return _try_each(start, stop, task, 2, expected)
+    return _try_each(start, stop, task, 1, expected) if len(expected) else _try_each(start, stop, task, 0, expected)
+
+
+@inlined
+def _q(task: _Task, pair: int, width: int, expected: Floats) -> float:
+    dynamics = task.dynamics
+    if width > 1:
+        ahead = padded_expectation(pair, width, dynamics.successor, dynamics.probability, task.values)
+    else:
+        ahead = expected[dynamics.row[pair]] if width else row_expectation(dynamics, dynamics.row[pair], task.values)
+    return float(task.reward[pair] + task.discount * ahead)
+
+
+@inlined
+def _try_each(start: int, stop: int, task: _Task, width: int, expected: Floats) -> _Tally:
+    first_pair, tally = task.dynamics.first_pair, (np.inf, -np.inf, 0, 0.0)
     for state in range(unsigned(start), unsigned(stop)):
-        own = task.policy[state]
-        held, best, chosen = 0.0, 0.0 if own == NONE else -np.inf, unsigned(own)
-        if len(expected) and own != NONE:
-            held = task.reward[own] + task.discount * expected[dynamics.row[own]]
-            for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
-                q = task.reward[pair] + task.discount * expected[dynamics.row[pair]]
-                if q > best:
-                    best, chosen = q, unsigned(pair)
-        else:
-            for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
-                q = task.reward[pair] + task.discount * row_expectation(dynamics, dynamics.row[pair], task.values)
-                held = q if pair == own else held
-                if q > best:
-                    best, chosen = q, unsigned(pair)
+        own = unsigned(task.policy[state])
+        best, chosen = 0.0 if own == NONE else -np.inf, own
+        for pair in range(first_pair[state], first_pair[state + ONE]):
+            q = _q(task, pair, width, expected)
+            best, chosen = max(best, q), unsigned(pair) if q > best else chosen
+        held = best if chosen == own else _q(task, own, width, expected)
         tally = _settle(task, state, held, best, chosen, tally)
     return tally
+
+
+def _padded(dynamics: Dynamics, width: int) -> Dynamics:
+    """A row for each pair, padded with zeros. Only `padded_expectation` can read it."""
+    size = dynamics.n_pairs * width
+    padded = dynamics._replace(successor=np.empty(size, np.uint32), probability=np.empty(size))
+    in_blocks(_pad, dynamics.n_pairs, size, dynamics, width, padded.successor, padded.probability)
+    return padded
+
+
+@kernel
+def _pad(start: int, stop: int, dynamics: Dynamics, width: int, successor: Indices, probability: Floats) -> None:
+    for pair in range(unsigned(start), unsigned(stop)):
+        first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
+        for k in range(unsigned(width)):
+            source, slot = min(first + k, last - ONE), pair * unsigned(width) + k
+            successor[slot], probability[slot] = (
+                dynamics.successor[source],
+                dynamics.probability[source] * (first + k < last),
+            )
 
 
 @kernel
@@ -163,11 +196,15 @@ class Bellman:
     pair's `ceiling` plus `drift` is always at least its q.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, steps: int = 0) -> None:
+        """Where the number of `steps` is known to be large, short rows are first copied into a faster form."""
         self.problem, dynamics = problem, problem.dynamics
         self.precision = (dynamics.longest_row() + problem.roundings + 12) * UNIT
         self.work = dynamics.n_pairs + len(dynamics.successor) if dynamics.shares_rows else dynamics.work
         self._reward_error = 0.0 if problem.reward_error is None else problem.reward_error.max(initial=0)
+        self._width, self._rows = 0, dynamics
+        if steps >= 20 and (width := padded_width(dynamics)):
+            self._width, self._rows = width, _padded(dynamics, width)
         self._skips = not dynamics.shares_rows and dynamics.mean_row_length >= 6
         if self._skips:
             self._ceiling, self._previous, self._drift = problem.reward.copy(), np.zeros(dynamics.n_states), 0.0
@@ -186,7 +223,7 @@ class Bellman:
         """Improve `policy` in place, where that gains more than the share `loyalty` of q. Tv goes to `out`."""
         problem, dynamics = self.problem, self.problem.dynamics
         out = np.empty(len(values)) if out is None else out
-        task = _Task(dynamics, problem.reward, problem.discount, values, loyalty, policy, out)
+        task = _Task(self._rows, problem.reward, problem.discount, values, loyalty, policy, out)
         if self._skips:
             sizes = abs(self._drift) + np.abs(values).max() + np.abs(self._previous).max()
             self._drift += float(problem.discount * (values - self._previous).max() + 4 * self.precision * sizes)
@@ -195,7 +232,7 @@ class Bellman:
             tallies = in_blocks(_try_rivals, len(values), self.work, task, *known)
         else:
             expected = row_expectations(dynamics, values) if dynamics.shares_rows else np.empty(0)
-            tallies = in_blocks(_try_all, len(values), self.work, task, expected)
+            tallies = in_blocks(_try_all, len(values), self.work, task, self._width, expected)
         lows, highs, switched, size = zip(*tallies, strict=True)
         low, high, largest = float(min(lows)), float(max(highs)), float(max(size))
         error = self.precision * (largest + max(-low, high)) + self._reward_error + (TINY if largest else 0.0)

@@ -7,7 +7,7 @@ Without a discount that needs every loop that never ends to lose, which the redu
 import numpy as np
 
 from mdpkit.arrays import ONE, Floats, signed, unsigned
-from mdpkit.compiler import kernel
+from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import Step
 from mdpkit.planning.problem import Problem
@@ -23,13 +23,58 @@ def span_offsets(step: Step, discount: float) -> tuple[float, float]:
     return horizon * low - slack, horizon * high + slack
 
 
-def advantages(problem: Problem, values: Floats) -> tuple[Floats, Floats]:
-    """Bounds below and above on r + discount·Pv - v for every pair, close to the last bit of the result."""
+@inlined
+def _quick_advantage(
+    dynamics: Dynamics, pair: int, reward: float, discount: float, roundings: int, value: float, values: Floats
+) -> tuple[float, float]:
+    """r + discount·Pv - v and its error. Summing p·(v' - v) lets errors in p count only against differences of v."""
+    first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
+    rise = spread = 0.0
+    level = discount == 1 or value == 0
+    for k in range(first, last):
+        difference = values[dynamics.successor[k]] - value
+        rise += dynamics.probability[k] * difference
+        spread += dynamics.probability[k] * abs(difference)
+        level &= difference == 0
+    size = spread + (1 - discount) * abs(value) + abs(reward)
+    error = (signed(last - first) + roundings + 12) * UNIT * size + (0.0 if level else TINY)
+    return reward + discount * rise - (1 - discount) * value, error
+
+
+@inlined
+def _precise_advantage(
+    dynamics: Dynamics, pair: int, reward: float, discount: float, roundings: int, value: float, values: Floats
+) -> tuple[float, float]:
+    """The same in doubled precision, which leaves little but the rounding of the model itself."""
+    first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
+    high = low = total = total_error = spread = 0.0
+    level = discount == 1 or value == 0
+    for k in range(first, last):
+        p = dynamics.probability[k]
+        difference, lost = two_sum(values[dynamics.successor[k]], -value)
+        high, low = add_product(high, low + p * lost, p, difference)
+        total, lost = two_sum(total, p)
+        total_error, spread = total_error + lost, spread + p * abs(difference)
+        level &= difference == 0
+    rise, low = divide(high, low, total, total_error)
+    high, low = add_product(0.0, discount * low, discount, rise)
+    shortfall, lost = two_sum(discount, -1.0)
+    high, low = add_product(high, low + lost * value, shortfall, value)
+    high, lost = two_sum(high, reward)
+    advantage = high + (low + lost)
+
+    first_order = abs(reward) + roundings * (spread + abs(rise)) + 4 * abs(advantage)
+    second_order = UNIT * (signed(last - first) + 8) ** 2 * (spread + (1 - discount) * abs(value))
+    return advantage, 1.001 * UNIT * (first_order + second_order) + (0.0 if level else TINY)
+
+
+def advantages(problem: Problem, values: Floats, *, precisely: bool) -> tuple[Floats, Floats]:
+    """Bounds below and above on r + discount·Pv - v for every pair."""
     dynamics = problem.dynamics
     least, most = np.empty(dynamics.n_pairs), np.empty(dynamics.n_pairs)
     error = np.empty(0) if problem.reward_error is None else problem.reward_error
-    given = dynamics, problem.reward, error, problem.discount, problem.roundings, values
-    in_blocks(_advantages, dynamics.n_states, 5 * dynamics.work, *given, least, most)
+    given = dynamics, problem.reward, error, problem.discount, problem.roundings, values, precisely
+    in_blocks(_advantages, dynamics.n_states, dynamics.work, *given, least, most)
     return least, most
 
 
@@ -43,41 +88,23 @@ def _advantages(
     discount: float,
     roundings: int,
     values: Floats,
+    precisely: bool,
     least: Floats,
     most: Floats,
 ) -> None:
-    """Sums p·(v' - v) in doubled precision, so that errors in p count only against differences of v."""
     for state in range(unsigned(start), unsigned(stop)):
         value = values[state]
         for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
-            first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
-            high = low = total = total_error = spread = 0.0
-            level = discount == 1 or value == 0
-            for k in range(first, last):
-                p = dynamics.probability[k]
-                rise, lost = two_sum(values[dynamics.successor[k]], -value)
-                high, low = add_product(high, low + p * lost, p, rise)
-                total, lost = two_sum(total, p)
-                total_error += lost
-                spread += p * abs(rise)
-                level &= rise == 0
-            high, low = divide(high, low, total, total_error)
-            high, low = add_product(0.0, discount * low, discount, high)
-            if discount < 1:
-                shortfall, lost = two_sum(discount, -1.0)
-                high, low = add_product(high, low + lost * value, shortfall, value)
-            high, lost = two_sum(high, reward[pair])
-            advantage = high + (low + lost)
-
-            second_order = UNIT * (signed(last - first) + 8) ** 2 * (spread + (1 - discount) * abs(value))
-            first_order = roundings * (spread + abs(advantage - reward[pair] + (1 - discount) * value))
-            error = 1.001 * UNIT * (abs(reward[pair]) + first_order + 4 * abs(advantage) + second_order)
-            error += (reward_error[pair] if len(reward_error) else 0.0) + (0.0 if level else TINY)
+            if precisely:
+                advantage, error = _precise_advantage(dynamics, pair, reward[pair], discount, roundings, value, values)
+            else:
+                advantage, error = _quick_advantage(dynamics, pair, reward[pair], discount, roundings, value, values)
+            error += reward_error[pair] if len(reward_error) else 0.0
             least[pair], most[pair] = advantage - error, advantage + error
 
 
 def is_ceiling(problem: Problem, values: Floats) -> bool:
-    """Whether Tv ≤ v for certain, taking the rewards as exact."""
+    """Whether Tv ≤ v for certain. The problem's `reward_error` must already be in its rewards."""
     dynamics = problem.dynamics
     given = dynamics, problem.reward, problem.discount, problem.roundings, values
     return all(in_blocks(_is_ceiling, dynamics.n_states, dynamics.work, *given))
@@ -92,17 +119,8 @@ def _is_ceiling(
         if value != 0 and dynamics.first_pair[state] == dynamics.first_pair[state + ONE]:
             return False
         for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
-            first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
-            rise = spread = 0.0
-            level = discount == 1 or value == 0
-            for k in range(first, last):
-                difference = values[dynamics.successor[k]] - value
-                rise += dynamics.probability[k] * difference
-                spread += dynamics.probability[k] * abs(difference)
-                level &= difference == 0
-            size = spread + (1 - discount) * abs(value) + abs(reward[pair])
-            error = (signed(last - first) + roundings + 10) * UNIT * size + (0.0 if level else TINY)
-            if not reward[pair] + discount * rise - (1 - discount) * value + error <= 0:
+            advantage, error = _quick_advantage(dynamics, pair, reward[pair], discount, roundings, value, values)
+            if not advantage + error <= 0:
                 return False
     return True
 

@@ -14,8 +14,7 @@ from mdpkit.planning.methods.pace import Pace
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
-from mdpkit.rounding import TINY
-from mdpkit.threads import side_by_side
+from mdpkit.rounding import TINY, UNIT
 
 
 def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) -> Answer:
@@ -26,7 +25,7 @@ def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) ->
         margin = share * tolerance.at(search.values)
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * search.rounding()
-        answer = _bounds(search, margin, tolerance, reconsider=attempt >= 2)
+        answer = _bounds(search, margin, tolerance, precisely=attempt >= 1, reconsider=attempt >= 2)
         excess = tolerance.worst_excess(answer.lower, answer.upper)
         if best is None or excess < least_excess or (excess == np.inf and _width(answer) < _width(best)):
             best = answer
@@ -48,7 +47,7 @@ def converge(search: Search, allowed: Floats, share: float, tolerance: Tolerance
     if search.settle(allowed, share):
         return
     while True:
-        step = search.look()
+        step = search.look(loyalty=share / 2 + 8 * UNIT)
         excess, scale = search.measure(step, allowed, share)
         wanted = tolerance.atol + tolerance.rtol * step.size
         tolerance.report(max(excess, 1) * wanted, wanted)
@@ -56,34 +55,35 @@ def converge(search: Search, allowed: Floats, share: float, tolerance: Tolerance
             return
 
 
-def _bounds(search: Search, margin: Floats, tolerance: Tolerance, *, reconsider: bool) -> Answer:
+def _bounds(search: Search, margin: Floats, tolerance: Tolerance, *, precisely: bool, reconsider: bool) -> Answer:
     problem, values, policy = search.problem, search.values, search.policy.copy()
-    least, most = advantages(problem, values)
+    least, most = advantages(problem, values, precisely=precisely)
     np.add(margin, 4 * TINY, out=margin, where=margin > 0)
-
-    def ceiling() -> tuple[Floats, Indices]:
-        return _ceiling(search, replace(problem, reward=most), policy.copy(), margin, tolerance)
-
-    def floor(policy: Indices) -> Floats:
-        chain, silent = replace(problem, reward=least).following(policy), replace(tolerance, progress=None)
-        return _ceiling(search, replace(chain, reward=-chain.reward), chain.first_pairs(), margin, silent)[0]
-
     if reconsider:
-        above, policy = ceiling()
-        below = floor(policy)
-    else:
-        (above, _), below = side_by_side(ceiling, lambda: floor(policy), problem.sweep_work)
+        above, policy = _ceiling(search, replace(problem, reward=most), policy, margin, tolerance)
+    chain = replace(problem, reward=least).following(policy)
+    below, _ = _ceiling(search, replace(chain, reward=-chain.reward), chain.first_pairs(), margin, tolerance)
+    if not reconsider:
+        # Other policies seldom gather much more margin than this one, so a multiple of its own is a good guess.
+        above, _ = _ceiling(search, replace(problem, reward=most), policy.copy(), margin, tolerance, below)
     lower, upper = widened(values, below, above)
     return Answer(np.minimum(np.maximum(values, lower), upper), lower, upper, policy)
 
 
 def _ceiling(
-    parent: Search, problem: Problem, policy: Indices, margin: Floats, tolerance: Tolerance
+    parent: Search, problem: Problem, policy: Indices, margin: Floats, tolerance: Tolerance, guess: Floats | None = None
 ) -> tuple[Floats, Indices]:
     """A proven ceiling on the optimal values of `problem`, or infinity; and the policy that comes closest to it."""
     for _ in range(3):
         padded = problem.reward + gather(margin, problem.owner)
         search = parent.sibling(replace(problem, reward=padded, reward_error=None), policy)
+        if guess is not None and np.isfinite(guess.sum()):
+            for _ in range(3):
+                search.values = guess = 2 * guess
+                search.sweep_in_place()
+                if is_ceiling(problem, guess):
+                    return guess, policy
+            search.values, guess = np.zeros(len(guess)), None
         converge(search, 0.7 * margin, 0.0, tolerance)
         if is_ceiling(problem, search.values):
             return search.values, search.policy

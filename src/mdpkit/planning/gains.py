@@ -30,10 +30,10 @@ def component_gains(problem: Problem, ends: EndComponents, tolerance: Tolerance)
     node[members] = np.arange(len(members))
     inner, source = problem.merged(node, len(members), ends.inside)
 
-    relative, shortfall, least_excess, idle = np.zeros(len(members)), 1e-3, np.inf, 0
+    relative, shortfall, least_excess, idle = np.zeros(len(members)), 1e-4, np.inf, 0
     best = Answer(relative.copy(), np.full(ends.number, -np.inf), np.full(ends.number, np.inf), inner.first_pairs())
     while True:
-        least, most = advantages(inner, relative)
+        least, most = advantages(inner, relative, precisely=idle > 0)
         policy = myopic_policy(replace(inner, reward=least))
         lower = np.minimum.reduceat(least[policy], firsts)
         upper = np.maximum.reduceat(most, inner.dynamics.first_pair[firsts])
@@ -57,7 +57,7 @@ def component_gains(problem: Problem, ends: EndComponents, tolerance: Tolerance)
         )
         correction = _roughly(centred, min(0.1 * span, max(0.3 * wanted, shortfall * span)), tolerance)
         relative = relative + (correction - correction[firsts].repeat(sizes))
-        shortfall = max(shortfall / 100, 1e-13)
+        shortfall = max(shortfall / 1000, 1e-13)
 
     answer = Answer(np.zeros(len(node)), np.zeros(len(node)), np.zeros(len(node)), np.full(len(node), NONE, np.uint32))
     answer.values[members], answer.policy[members] = best.values, looked_up(source, best.policy)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from mdpkit.arrays import NONE, Flags
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, as_policy
+from mdpkit.planning.horizon import Always
 from mdpkit.planning.objectives import Horizon
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
@@ -19,6 +20,16 @@ from mdpkit.planning.solution import Solution
 def following(problem: Problem, policy: Policy) -> Problem:
     """Evaluating a policy is solving a problem with one pair in each state."""
     return problem.following(policy.pair) if policy.weight is None else problem.mixed(policy.weight)
+
+
+def chain_by_step(problem: Problem, policy_at: Callable[[int], Policy]) -> Callable[[int], Problem]:
+    if isinstance(policy_at, Always):
+        return Always(following(problem, policy_at(0)))
+    return partial(_following_at, problem, policy_at)
+
+
+def _following_at(problem: Problem, policy_at: Callable[[int], Policy], step: int) -> Problem:
+    return following(problem, policy_at(step))
 
 
 def stationary_policy(model: MDP, given: Any, acting: Flags) -> Policy:
@@ -32,11 +43,11 @@ def policy_by_step(model: MDP, given: Any, steps: int, acting: Flags) -> Callabl
     """`given` as a policy for each of `steps` steps."""
     if (count := _steps(given)) is None or not steps:
         policy = _at(model, given, 0, acting & (steps > 0))
-        return lambda _: policy
+        return Always(policy)
     if count != steps:
         raise ModelError(f"The policy has {count:,} steps, but the horizon is {steps:,}. They must be the same.")
     if isinstance(given, Solution) and given.model is model:
-        return lru_cache(2)(given._policy_at)
+        return given._policy_at
     return [
         _at(model, given if isinstance(given, Solution) else given[step], step, acting) for step in range(steps)
     ].__getitem__

@@ -3,15 +3,31 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
+from mdpkit.compiler import kernel
+from mdpkit.memory import require_memory
+from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import Bellman, q_values
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.rounding import TINY, UNIT
+from mdpkit.threads import in_blocks
+
+Thing = TypeVar("Thing")
+
+
+class Always(Generic[Thing]):
+    """The same thing at every step. Unlike a lambda, it lets a solution be pickled."""
+
+    def __init__(self, thing: Thing) -> None:
+        self._thing = thing
+
+    def __call__(self, step: int) -> Thing:
+        return self._thing
 
 
 class _Stage(NamedTuple):
@@ -32,20 +48,30 @@ class Schedule(Sequence[Answer]):
         self._stride = max(1, isqrt(steps))
         first = problem_at(0)
         self._first_pairs = first.first_pairs()
-        self._places = np.zeros((steps + 1, len(final)), np.min_scalar_type(first.dynamics.action_counts().max()))
+        place = np.min_scalar_type(first.dynamics.action_counts().max())
+        require_memory(len(final) * (steps * place.itemsize + 16.0 * self._stride), f"A policy for {steps:,} steps")
+        self._places = np.zeros((steps, len(final)), place)
         self._recent: dict[int, _Stage] = {}
-        for self._by_state in False, True:
-            self._kept, self.atol_needed, self.largest = {steps: _Stage(final, 0.0)}, 0.0, 0.0
-            for step, stage, policy in self._backwards(steps, 0):
-                np.subtract(policy, self._first_pairs, out=self._places[step], casting="unsafe")
-                if step % self._stride == 0:
-                    self._kept[step] = stage._replace(values=stage.values.copy())
-                if self._by_state or stage.error > tolerance.atol / 2.5:
-                    self.atol_needed = max(self.atol_needed, tolerance.atol_needed(*self._bounds(stage)))
-                    self.largest = max(self.largest, np.abs(stage.values).max())
-                tolerance.report(np.inf, tolerance.atol)
-            if self.atol_needed <= tolerance.atol:
-                break
+        self._recent_policy = steps, Policy(np.full_like(self._first_pairs, NONE))
+        self._solve(final, tolerance, by_state=False)
+        if self.atol_needed > tolerance.atol:
+            self._solve(final, tolerance, by_state=True)
+
+    def _solve(self, final: Floats, tolerance: Tolerance, *, by_state: bool) -> None:
+        self._by_state, self._kept, self.atol_needed, self.largest = (
+            by_state,
+            {self._steps: _Stage(final, 0.0)},
+            0.0,
+            0.0,
+        )
+        for step, stage, policy in self._backwards(self._steps, 0):
+            in_blocks(_store, len(policy), len(policy), policy, self._first_pairs, self._places[step])
+            if step % self._stride == 0:
+                self._kept[step] = stage._replace(values=stage.values.copy())
+            if by_state or stage.error > tolerance.atol / 2.5:
+                self.atol_needed = max(self.atol_needed, tolerance.atol_needed(*self._bounds(stage)))
+                self.largest = max(self.largest, np.abs(stage.values).max())
+            tolerance.report(np.inf, tolerance.atol)
 
     def __len__(self) -> int:
         return self._steps + 1
@@ -58,16 +84,17 @@ class Schedule(Sequence[Answer]):
             stages = self._backwards(min(first + self._stride, self._steps), first + 1)
             self._recent = recent = {at: _Stage(found.values.copy(), found.error) for at, found, _ in stages}
             stage = recent[step]
-        return Answer(stage.values, *self._bounds(stage), self.policy(step))
+        return Answer(stage.values, *self._bounds(stage), self.policy(step).pair)
 
     def _bounds(self, stage: _Stage) -> tuple[Floats, Floats]:
         slack = (stage.error + 2 * UNIT * np.abs(stage.values)) * (self._first_pairs != NONE)
         return stage.values - slack, stage.values + slack
 
-    def policy(self, step: int) -> Indices:
-        if step == self._steps:
-            return np.full_like(self._first_pairs, NONE)
-        policy: Indices = self._first_pairs + self._places[step]
+    def policy(self, step: int) -> Policy:
+        at, policy = self._recent_policy
+        if at != step:
+            pairs = self._first_pairs + self._places[step] if step < self._steps else np.full_like(policy.pair, NONE)
+            self._recent_policy = step, (policy := Policy(pairs))
         return policy
 
     def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, _Stage, Indices]]:
@@ -77,7 +104,7 @@ class Schedule(Sequence[Answer]):
         for step in range(start - 1, stop - 1, -1):
             problem = self._problem_at(step)
             if bellman is None or bellman.problem is not problem:
-                bellman = Bellman(problem)
+                bellman = Bellman(problem, start - stop if bellman is None else 1)
             swept = bellman.step(stage.values, policy, out=buffers[step % 2])
             if self._by_state:
                 error: Floats | float = _error_by_state(bellman, stage, swept.backed_up)
@@ -85,6 +112,12 @@ class Schedule(Sequence[Answer]):
                 error = (problem.discount * stage.error + swept.error) * (1 + 4 * UNIT)
             stage = _Stage(swept.backed_up, error)
             yield step, stage, policy
+
+
+@kernel
+def _store(start: int, stop: int, policy: Indices, first_pairs: Indices, places: Integers) -> None:
+    for state in range(unsigned(start), unsigned(stop)):
+        places[state] = policy[state] - first_pairs[state]
 
 
 def _error_by_state(bellman: Bellman, ahead: _Stage, values: Floats) -> Floats:

@@ -73,10 +73,13 @@ class Graph:
         number = np.cumsum(used, dtype=np.uint32)
         return EndComponents(np.where(member, number[group] - 1, np.uint32(NONE)), int(number[-1]), inside)
 
-    def sure_routes(self, targets: Flags) -> tuple[Indices, Flags]:
-        """How far `targets` are, from where some policy enters them with probability 1; and the pairs that keep so."""
+    def sure_routes(self, targets: Flags, distance: Indices | None = None) -> tuple[Indices, Flags]:
+        """How far `targets` are, from where some policy enters them with probability 1; and the pairs that keep so.
+
+        `distance`, by any pairs, saves a search if it is known.
+        """
         owner = self.backward.owner
-        distance = distances(self.backward, targets)
+        distance = distances(self.backward, targets) if distance is None else distance
         if (distance != NONE).all():
             return distance, self.every_pair
         allowed, n_lost = ~self._self_loops & ~gather(targets, owner), 0

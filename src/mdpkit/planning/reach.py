@@ -14,8 +14,9 @@ def solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Toleranc
     """Maximise `prize` (1 or -1) times the probability. The goal must be terminal, and all rewards 0."""
     graph, policy = Graph(problem.dynamics), problem.first_pairs()
     if prize > 0:
-        never = distances(graph.backward, goal) == NONE
-        distance, safe = graph.sure_routes(goal)
+        distance = distances(graph.backward, goal)
+        never = distance == NONE
+        distance, safe = graph.sure_routes(goal, distance)
         surely = distance != NONE
         head_for(problem.dynamics, distance, safe, policy)
     else:

@@ -17,7 +17,11 @@ from mdpkit.rounding import UNIT
 def shortest_paths(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer | None:
     """The answer by Dijkstra's algorithm; or None if the problem is of another kind, or the bounds are too wide."""
     dynamics = problem.dynamics
-    if dynamics.mean_row_length != 1 or problem.reward_error is not None or not (cheapest := -problem.reward.max(initial=-np.inf)) > 0:
+    if (
+        dynamics.mean_row_length != 1
+        or problem.reward_error is not None
+        or not (cheapest := -problem.reward.max(initial=-np.inf)) > 0
+    ):
         return None
     values, policy = np.where(goal, 0.0, -np.inf), problem.first_pairs()
     _dijkstra(dynamics, problem.reward, empty_heap(len(goal)), values, policy)

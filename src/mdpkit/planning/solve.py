@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.average import solve_average
 from mdpkit.planning.discounted import solve_discounted
-from mdpkit.planning.given import following, policy_by_step, stationary_policy
-from mdpkit.planning.horizon import Schedule
+from mdpkit.planning.given import chain_by_step, following, policy_by_step, stationary_policy
+from mdpkit.planning.horizon import Always, Schedule
 from mdpkit.planning.objectives import Average, Discounted, Horizon, Objective, Reach, Total
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.promise import Promise
@@ -55,10 +54,10 @@ def solve(
     promise, problem = Promise(model, objective, rtol, atol, progress), _problem(model, objective)
     with np.errstate(all="ignore"):
         if isinstance(objective, Horizon):
-            schedule = Schedule(lambda _: problem, objective.steps, _final(model, objective), promise.tolerance)
-            return promise.kept(schedule, lru_cache(2)(lambda step: Policy(schedule.policy(step))))
+            schedule = Schedule(Always(problem), objective.steps, _final(model, objective), promise.tolerance)
+            return promise.kept(schedule, schedule.policy)
         answer, relative = _stationary(model, objective, problem, promise.tolerance, warm_start)
-        return promise.kept([answer], lambda _: Policy(answer.policy), relative)
+        return promise.kept([answer], Always(Policy(answer.policy)), relative)
 
 
 def evaluate(
@@ -88,13 +87,12 @@ def evaluate(
     with np.errstate(all="ignore"):
         if isinstance(objective, Horizon):
             policy_at = policy_by_step(model, policy, objective.steps, acting)
-            chain_of = lru_cache(1)(lambda given: following(problem, given))
             final = _final(model, objective)
-            schedule = Schedule(lambda step: chain_of(policy_at(step)), objective.steps, final, promise.tolerance)
+            schedule = Schedule(chain_by_step(problem, policy_at), objective.steps, final, promise.tolerance)
             return promise.kept(schedule, policy_at)
         given = stationary_policy(model, policy, acting)
         answer, relative = _stationary(model, objective, following(problem, given), promise.tolerance, None)
-        return promise.kept([answer], lambda _: given, relative)
+        return promise.kept([answer], Always(given), relative)
 
 
 def _check_types(model: MDP, objective: Objective) -> None:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
+from mdpkit.planning.components import strong_components
 from mdpkit.planning.enclosure import enclose
 from mdpkit.planning.gains import component_gains
+from mdpkit.planning.graph import staying_within
 from mdpkit.planning.loops import Collapse, Graph
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
@@ -21,7 +23,9 @@ class NoTotal(Exception):
 
 def solve_total(problem: Problem, tolerance: Tolerance) -> Answer:
     """The best total of any policy, also of one that never ends."""
-    return shortest_paths(problem, problem.terminal, tolerance) or _collapsed(problem, Graph(problem.dynamics), tolerance, may_stay=True)
+    return shortest_paths(problem, problem.terminal, tolerance) or _collapsed(
+        problem, Graph(problem.dynamics), tolerance, may_stay=True
+    )
 
 
 def solve_until(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer:
@@ -43,8 +47,35 @@ def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = N
 
     The `graph` is needed only if there are such policies.
     """
-    search = Search(problem, ending=graph and graph.ending_policy(problem.terminal))
-    return search.restored(enclose(search, tolerance))
+    search = Search(problem, ending=graph.ending_policy(problem.terminal) if graph else None)
+    answer = search.restored(enclose(search, tolerance))
+    if tolerance.worst_excess(answer.lower, answer.upper) <= 1:
+        return answer
+    if graph is None:  # Among tied policies, the search may have settled on one that dawdles.
+        return solve_ending(problem, tolerance, Graph(problem.dynamics))
+    return answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
+
+
+def _plateau_ceiling(problem: Problem, answer: Answer, tolerance: Tolerance) -> Floats:
+    """An upper bound for when some tied policy can dawdle for so long that no margin per step is small enough.
+
+    Letting a policy move at will within any set of states can only help it, so merge those that are level.
+    """
+    dynamics, values = problem.dynamics, answer.values
+    order = np.argsort(values)
+    level = np.empty(len(values), np.uint32)
+    level[order] = offsets(np.diff(values[order]) > 1e-4 * tolerance.at(values[order][1:]))
+    free = (problem.reward == 0) & (problem.reward_error is None or problem.reward_error == 0)
+    component, _, count = strong_components(dynamics, allowed=free & staying_within(dynamics, level))
+    if count == len(values):
+        return answer.upper
+    merged, _ = problem.merged(component, count, ~(free & staying_within(dynamics, component)))
+    try:
+        return gather(
+            _collapsed(merged, Graph(merged.dynamics), tolerance.tightened(0.5), may_stay=False).upper, component
+        )
+    except NoTotal:
+        return answer.upper
 
 
 def _collapsed(problem: Problem, graph: Graph, tolerance: Tolerance, *, may_stay: bool) -> Answer:

@@ -51,7 +51,14 @@ def _add(row: _Row, size: int, place: int, weight: float) -> int:
 
 @kernel
 def _eliminate(
-    chain: Chain, discount: float, component: Indices, order: Indices, budget: int, row: _Row, factor: _Factor, values: Floats
+    chain: Chain,
+    discount: float,
+    component: Indices,
+    order: Indices,
+    budget: int,
+    row: _Row,
+    factor: _Factor,
+    values: Floats,
 ) -> bool:
     n, start = len(order), 0
     place_of = np.empty(n, np.uint32)

@@ -1,13 +1,10 @@
 """Evaluate a policy by solving its linear equations, with whichever solver suits them."""
 
-from copy import copy
-from typing import NamedTuple
-
 import numpy as np
 
 from mdpkit.arrays import Floats
 from mdpkit.planning.chain import Chain, sweep
-from mdpkit.planning.components import Components, strong_components
+from mdpkit.planning.components import strong_components
 from mdpkit.planning.methods import direct
 from mdpkit.planning.methods.elimination import eliminate
 from mdpkit.planning.methods.krylov import Krylov
@@ -16,42 +13,23 @@ from mdpkit.planning.problem import Problem
 KRYLOV_ITERATION = 6
 """Roughly what an iteration of BiCGSTAB costs, in Jacobi sweeps."""
 
-LOG = False
-
-
-class Evaluation(NamedTuple):
-    worked: bool
-    is_exact: bool
-    sweeps: float
-    """What it cost, in Jacobi sweeps."""
-
 
 class Evaluator:
     """Dense elimination for tiny chains; sparse elimination while little fills in; BiCGSTAB; and last, SuperLU."""
 
-    def __init__(self, n_states: int) -> None:
+    def __init__(self, problem: Problem) -> None:
+        n_states = problem.dynamics.n_states
         self._krylov = Krylov(n_states) if n_states > direct.LARGEST_DENSE else None
-        self.components: Components | None = None
-        """Those of the whole problem, which save finding each policy's own for as long as little fills in."""
-        self._allowance, self._eliminates = 8.0, True
+        # With a discount, BiCGSTAB seldom needs many iterations, unless the chain is nearly deterministic.
+        self._allowance, self._eliminates = 8.0, problem.discount == 1 or problem.dynamics.mean_row_length < 1.5
         self._failures, self._needs_superlu = 0, False
-
-    def sibling(self) -> "Evaluator":
-        """One that knows what this has learned, with memory of its own."""
-        other = copy(self)
-        other._krylov = self._krylov and self._krylov.sibling()
-        return other
 
     def eliminate(self, problem: Problem, chain: Chain, values: Floats) -> bool:
         """Make `values` exact, unless that has proved or now proves too dear."""
         if not self._eliminates or self._krylov is None:
             return False
-        exact, budget = None, self._allowance * problem.sweep_work + 1e5
-        if self.components is not None:
-            exact = eliminate(chain, problem.discount, self.components, problem.sweep_work)
-        if exact is None:
-            self.components = None
-            exact = eliminate(chain, problem.discount, strong_components(problem.dynamics, policy=chain.pair), budget)
+        components = strong_components(problem.dynamics, policy=chain.pair)
+        exact = eliminate(chain, problem.discount, components, self._allowance * problem.sweep_work + 1e5)
         self._eliminates = exact is not None and _is_tame(exact)
         if exact is not None and self._eliminates:
             values[:] = exact
@@ -59,10 +37,13 @@ class Evaluator:
 
     def correct(
         self, problem: Problem, chain: Chain, values: Floats, scale: Floats | None, reduction: float, budget: float
-    ) -> Evaluation:
-        """Shrink the residual of `values`, relative to `scale`, at the cost of about `budget` sweeps at most."""
+    ) -> tuple[bool, int]:
+        """Shrink the residual of `values`, relative to `scale`, at the cost of about `budget` sweeps at most.
+
+        Returns whether that got anywhere, and what it cost in sweeps.
+        """
         if self.eliminate(problem, chain, values):
-            return Evaluation(True, True, 2 * KRYLOV_ITERATION)
+            return True, 2 * KRYLOV_ITERATION
         residual, discount = np.empty(len(values)), problem.discount
         sweep(chain, discount, values, residual, problem.sweep_work)
         residual -= values
@@ -74,17 +55,18 @@ class Evaluator:
             self._needs_superlu = correction is not None
         else:
             limit = int(min(100 << min(self._failures, 4), budget / KRYLOV_ITERATION))
-            correction, reached, iterations = self._krylov.correction(chain, discount, residual, scale, reduction, limit)
-            if LOG: print("   krylov", iterations, reached)
+            correction, reached, iterations = self._krylov.correction(
+                chain, discount, residual, scale, reduction, limit
+            )
             if not reached < 0.5 and limit >= 100:
                 self._failures += 1
-                self._needs_superlu = self._failures == 2
+                self._needs_superlu = self._failures == (2 if len(values) < 10_000 else 4)
             if iterations > 2 * self._allowance:  # Now even a dearer elimination would pay.
                 self._allowance, self._eliminates = float(iterations), True
         if correction is None or not (reached < 1 and _is_tame(correction)):
-            return Evaluation(False, False, (iterations + 2) * KRYLOV_ITERATION)
+            return False, (iterations + 2) * KRYLOV_ITERATION
         values += correction
-        return Evaluation(reached < 0.5, False, (iterations + 2) * KRYLOV_ITERATION)
+        return reached < 0.5, (iterations + 2) * KRYLOV_ITERATION
 
 
 def _is_tame(values: Floats) -> bool:

@@ -49,5 +49,3 @@ def pop(heap: Heap, size: int) -> int:
         rise(heap, place, heap.state[size], heap.key[size])
     heap.place[top] = SETTLED
     return top
-
-

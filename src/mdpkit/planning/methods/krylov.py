@@ -24,7 +24,14 @@ class _Triangle(NamedTuple):
 
 @kernel
 def _factorise(
-    chain: Chain, discount: float, lumped: float, scale: Floats, lower: _Triangle, upper: _Triangle, diagonals: Floats, back: Indices
+    chain: Chain,
+    discount: float,
+    lumped: float,
+    scale: Floats,
+    lower: _Triangle,
+    upper: _Triangle,
+    diagonals: Floats,
+    back: Indices,
 ) -> None:
     """Split the chain into triangles, and divide their rows by the pivots.
 
@@ -135,14 +142,11 @@ def _iterate(lower: _Triangle, upper: _Triangle, excess: Floats, vectors: Floats
 class Krylov:
     """Solves (I - discount·P)x = residual for one chain after another, reusing its memory."""
 
-    def __init__(self, n_states: int, lumped: float = 0.6) -> None:
+    def __init__(self, n_states: int) -> None:
         self._vectors, self._diagonals = np.empty((7, n_states)), np.empty((4, n_states))
-        self._lumped = lumped
+        self._lumped = 0.6
         self._back = np.empty(n_states, np.uint32)
         self._lower = self._upper = self._triangle(0)
-
-    def sibling(self) -> "Krylov":
-        return Krylov(len(self._back), self._lumped)
 
     def _triangle(self, size: int) -> _Triangle:
         first = np.zeros(len(self._back) + 1, np.uint32)
@@ -159,7 +163,16 @@ class Krylov:
         if size > len(self._lower.row):
             self._lower, self._upper = self._triangle(size + size // 2), self._triangle(size + size // 2)
         lower, upper, (inverse, excess, *_) = self._lower, self._upper, self._diagonals
-        _factorise(chain, discount, self._lumped, np.empty(0) if scale is None else scale, lower, upper, self._diagonals, self._back)
+        _factorise(
+            chain,
+            discount,
+            self._lumped,
+            np.empty(0) if scale is None else scale,
+            lower,
+            upper,
+            self._diagonals,
+            self._back,
+        )
         unit, start = _begin(lower, inverse, residual if scale is None else residual / scale, self._vectors)
         rho, norm, iterations = start, start, 0
         while iterations < limit and norm > start * reduction**2:

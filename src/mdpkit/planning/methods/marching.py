@@ -97,7 +97,11 @@ def _march(
             if place == NONE:
                 place = size
                 size += 1
-            elif not offer > values[state]:
+            elif abs(offer - values[state]) <= 1e-13 * abs(offer):  # Of equal offers, take the surer to move on.
+                if fractions[pair, 1] > fractions[policy[state], 1]:
+                    policy[state] = pair
+                continue
+            elif offer < values[state]:
                 continue
             values[state], policy[state] = offer, pair
             rise(heap, place, state, offer)

@@ -24,8 +24,12 @@ class Arrangement(NamedTuple):
 def arrange(problem: Problem) -> Arrangement:
     """Order by strongly connected component, and within each from the most valuable state down."""
     dynamics = problem.dynamics
-    guess, (component, _, count) = side_by_side(lambda: march(problem), lambda: strong_components(dynamics), dynamics.work)
-    order = guess.order if count == 1 else guess.order[np.argsort(gather(component, guess.order), kind="stable")]
+    guess, components = side_by_side(lambda: march(problem), lambda: strong_components(dynamics), dynamics.work)
+    order = (
+        guess.order
+        if components.number == 1
+        else guess.order[np.argsort(gather(components.component, guess.order), kind="stable")]
+    )
     return renumber(problem, order, guess.values, guess.policy)
 
 

@@ -32,7 +32,11 @@ class Pace:
 
     def is_creeping(self) -> bool:
         """Whether better actions keep turning up at a steady rate, as when value spreads a few states each round."""
-        return self.rounds >= 5 and self._excesses[-1] > 0.8 * self._excesses[-4] and self._switches[-1] > 0.7 * self._switches[-4]
+        return (
+            self.rounds >= 5
+            and self._excesses[-1] > 0.8 * self._excesses[-4]
+            and self._switches[-1] > 0.7 * self._switches[-4]
+        )
 
     def has_come_far(self) -> bool:
         return self.rounds > 1 and self._excesses[-1] < 0.01 * self._excesses[0]

@@ -1,0 +1,187 @@
+"""Models that are large, stiff or full of ties, against closed forms and SciPy's sparse LU."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+import mdpkit as mk
+from benchmarks.families import FAMILIES, every_pair, pairs, shuffled
+from mdpkit import threads
+
+
+@cache
+def family(name, shuffle=False):
+    model = FAMILIES[name]({"forest": 0.003, "garnet": 0.01, "inventory": 0.2, "fishery": 0.1}.get(name, 0.03), seed=1)
+    return shuffled(model) if shuffle else model
+
+
+def build(model):
+    return mk.MDP.from_pairs(*model[:4])
+
+
+def rows_of(model, policy):
+    return np.flatnonzero(model.actions == policy[model.states])
+
+
+def policy_values(model, policy, discount):
+    rows = rows_of(model, policy)
+    return spsolve((sparse.identity(len(rows)) - discount * model.transitions[rows]).tocsc(), model.rewards[rows])
+
+
+def best_q(model, values, discount):
+    q = model.rewards + discount * (model.transitions @ values)
+    return np.maximum.reduceat(q, np.searchsorted(model.states, np.arange(len(values))))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_discounted_families(name, shuffle):
+    model = family(name, shuffle)
+    solution = mk.solve(build(model), mk.Discounted(model.discount), atol=2e-6, rtol=0)
+    assert (solution.upper - solution.lower).max() <= 2e-6
+    own = optimum = policy_values(model, solution.policy, model.discount)
+    for _ in range(200):  # These values rise towards the optimum, and would cross a false upper bound.
+        optimum = best_q(model, optimum, model.discount)
+    slack = 1e-12 * np.abs(own).max()
+    assert (solution.lower - slack <= own).all()
+    assert (optimum <= solution.upper + slack).all()
+
+
+@pytest.mark.parametrize("name", ["garnet", "maze", "queue", "seasons", "islands", "pendulum", "savings"])
+def test_discount_near_one_and_the_average(name):
+    """(1 - discount) times the value tends to the gain."""
+    model, discount = family(name), 1 - 1e-8
+    gain = mk.solve(build(model), mk.Average())
+    own = policy_values(model, gain.policy, discount) * (1 - discount)
+    assert own == pytest.approx(gain.values, abs=1e-4)
+    assert mk.solve(build(model), mk.Discounted(discount)).values * (1 - discount) == pytest.approx(own, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["garnet", "maze", "queue", "forest", "inventory"])
+def test_horizon_families(name):
+    model = family(name)
+    solution, values = mk.solve(build(model), mk.Horizon(30)), [np.zeros(model.transitions.shape[1])]
+    for _ in range(30):
+        values.insert(0, best_q(model, values[0], 1))
+    frame = solution.to_frame()
+    assert frame["value"].to_numpy() == pytest.approx(np.concatenate(values[:-1]), rel=1e-12, abs=1e-12)
+    rows = rows_of(model, frame.filter(step=7)["action"].to_numpy())
+    assert model.rewards[rows] + model.transitions[rows] @ values[8] == pytest.approx(values[7], rel=1e-12, abs=1e-12)
+
+
+def test_total_with_a_cost_for_each_step():
+    model = family("maze")
+    goes_on = model.transitions[np.arange(len(model.states)), model.states].A1 < 0.999
+    goes_on = goes_on.reshape(-1, 4).any(axis=1)[model.states]
+    model = model._replace(rewards=model.rewards - 0.01 * goes_on)
+    solution = mk.solve(build(model), mk.Total())
+    finite = np.isfinite(solution.values)
+    own = policy_values(model, solution.policy, 1 - 1e-13)
+    assert (own[~finite] < -1e9).all()
+    assert solution.values[finite] == pytest.approx(own[finite], abs=1e-7)
+    assert best_q(model, own, 1)[finite] == pytest.approx(own[finite], abs=1e-7)
+
+
+@pytest.mark.parametrize("objective", [mk.Discounted(0.5), mk.Discounted(0.999), mk.Total()])
+@pytest.mark.parametrize("pit", [False, True])
+@pytest.mark.parametrize("numbering", ["forwards", "backwards", "random"])
+@pytest.mark.parametrize("towards", [0, 1])
+def test_corridor_leads_to_the_prize(towards, numbering, pit, objective):
+    n = 5000
+    label = {
+        "forwards": range(n),
+        "backwards": range(n)[::-1],
+        "random": np.random.default_rng(0).permutation(n).tolist(),
+    }[numbering]
+    rows = [(label[i], towards, label[i + 1], 1, float(i == n - 2)) for i in range(pit, n - 1)]
+    rows += [(label[i], 1 - towards, label[max(i - 1, 0)], 1, -float(pit and i == 1)) for i in range(pit, n - 1)]
+    solution = mk.solve(mk.MDP.from_table(sorted(rows)), objective)
+    assert {solution.action(label[i]) for i in range(pit, n - 1)} == {towards}
+
+
+def test_corridor_with_a_cost_for_each_step():
+    rows = [(i, a, max(i + step, 0), 1, -1) for i in range(500) for a, step in (("back", -1), ("on", 1))]
+    assert set(mk.solve(mk.MDP.from_table(rows), mk.Discounted(0.5)).policy) == {"on", None}
+
+
+def drifting_corridor(n, first):
+    """Every policy leaves at the far end, but one that drifts back takes 9^n steps."""
+    chances = (0.1, 0.9) if first == "back" else (0.9, 0.1)
+    rows = [(i, a, i + 1, p, 0) for i in range(n) for a, p in enumerate(chances)]
+    rows += [(i, a, max(i - 1, 0), 1 - p, 0) for i in range(n) for a, p in enumerate(chances)]
+    return mk.MDP.from_table([*rows, (n, 0, n + 1, 0.3, 1), (n, 0, n + 2, 0.7, -2)])
+
+
+@pytest.mark.parametrize("first", ["back", "on"])
+@pytest.mark.parametrize("n", [30, 2000])
+@pytest.mark.parametrize("minimize", [False, True])
+def test_ties_with_a_policy_that_dawdles(minimize, n, first):
+    model = drifting_corridor(n, first)
+    assert mk.solve(model, mk.Total(minimize=minimize)).values[: n + 1] == pytest.approx(-1.1)
+    assert mk.solve(model, mk.Reach(n + 1, minimize=minimize)).values[: n + 1] == pytest.approx(0.3)
+
+
+def test_tiny_probabilities_keep_their_relative_precision():
+    """Gambler's ruin against the odds, down to 1e-190."""
+    n = 200
+    rows = [(i, "bet", i + step, p, 0) for i in range(1, n) for step, p in ((1, 0.1), (-1, 0.9))]
+    values = mk.solve(mk.MDP.from_table(rows), mk.Reach(n)).values
+    assert values == pytest.approx((9.0 ** np.arange(n + 1) - 1) / (9.0**n - 1), rel=1e-6, abs=0)
+
+
+def test_a_long_walk_with_waiting_allowed():
+    """Finding the end components one round at a time would take quadratic time here."""
+    n = 50_000
+    s, a = every_pair(n + 1, 2)
+    moves = (a == 1) & (s % n > 0)
+    model = pairs(np.stack([s - moves, s + moves], 1), np.full((len(s), 2), 0.5), 0 * s, s, a, 1)
+    assert mk.solve(build(model), mk.Reach(n)).values == pytest.approx(np.arange(n + 1) / n)
+
+
+@pytest.mark.parametrize("objective", [mk.Discounted(0.9), mk.Horizon(40, 0.9), mk.Total()])
+def test_one_huge_penalty_loosens_nothing(objective):
+    rows = [("a", "go", "b", 1, 1), ("a", "jump", "cliff", 1, 0), ("b", "go", "c", 1, -1), ("c", "go", "d", 1, 0)]
+    solution = mk.solve(mk.MDP.from_table([*rows, ("cliff", "fall", "d", 1, -1e12)]), objective)
+    assert (solution.upper - solution.lower <= 1e-9 + 1e-6 * np.abs(solution.values)).all()
+
+
+@pytest.mark.parametrize("objective", [mk.Discounted(0.999999), mk.Discounted(0.9), mk.Average(), mk.Horizon(5)])
+def test_impossible_tolerance_is_refused_with_true_bounds(objective):
+    model = build(family("garnet"))
+    with pytest.raises(mk.NotCertified, match="Allow atol=") as refusal:
+        mk.solve(model, objective, atol=1e-30, rtol=0)
+    solution = mk.solve(model, objective)
+    assert (refusal.value.lower <= solution.upper).all()
+    assert (refusal.value.upper >= solution.lower).all()
+    assert refusal.value.upper == pytest.approx(refusal.value.lower, rel=1e-9)
+
+
+def test_warm_start_saves_work():
+    model, rounds = family("seasons"), []
+    changed = build(model._replace(rewards=model.rewards * 1.000001))
+    earlier = mk.solve(build(model), mk.Discounted(0.995))
+    cold = mk.solve(changed, mk.Discounted(0.995), progress=lambda *_: rounds.append("cold"))
+    warm = mk.solve(changed, mk.Discounted(0.995), progress=lambda *_: rounds.append("warm"), warm_start=earlier)
+    assert warm.values == pytest.approx(cold.values, rel=2e-6)
+    assert rounds.count("warm") <= rounds.count("cold") / 2
+
+
+def solved_values(name="maze"):
+    return mk.solve(build(family(name)), mk.Discounted(0.99)).values
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_same_bits_on_any_threads_and_after_a_fork(monkeypatch):
+    alone = solved_values()
+    monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(values, alone) for values in pool.map(solved_values, ["maze"] * 4))
+    if "fork" in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context("fork").Pool(1) as workers:
+            assert np.array_equal(workers.apply_async(solved_values).get(60), alone)
