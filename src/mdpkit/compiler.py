@@ -57,12 +57,28 @@ class Kernel:
         dispatcher = numba.njit(nogil=True, error_model="numpy", **self.options)(self.function)
         with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
             dispatcher.enable_caching()
+            _load_lightly(dispatcher)
         return dispatcher
 
     @property
     def _numba_type_(self) -> Any:
         """Lets one kernel call another."""
         return self.compiled._numba_type_
+
+
+def _load_lightly(dispatcher: Any) -> None:
+    """Before reading its cache, Numba imports all that compiling needs, which takes 0.4 s. Loading needs none of it."""
+    from numba.core.runtime import rtsys
+
+    def load(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        try:
+            return cache._load_overload(signature, context)
+        except Exception:  # This is Numba's private interface, so its own way has the last word.
+            return type(cache).load_overload(cache, signature, context)
+
+    cache = dispatcher._cache
+    cache.load_overload = load
 
 
 def _ingredients(used: object) -> object:

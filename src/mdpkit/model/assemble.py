@@ -104,7 +104,9 @@ def _distinct_rows(draft: Draft) -> tuple[Indices, Indices]:
     if n_pairs >= 1000:
         row, source = np.empty(n_pairs, np.uint32), np.empty(n_pairs // 8, np.uint32)
         slots = np.full(2 << len(source).bit_length(), NONE, np.uint32)
-        if count := rows.share_rows(draft.first_outcome, draft.successor, draft.probability, slots, row, source):
+        if count := rows.share_rows(
+            draft.first_outcome, draft.successor, draft.probability.view(np.uint64), slots, row, source
+        ):
             return row, source[:count]
     row = np.arange(n_pairs, dtype=np.uint32)
     return row, row

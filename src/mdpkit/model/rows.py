@@ -25,19 +25,14 @@ def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, bits: 
 
 @kernel
 def share_rows(
-    first_outcome: Indices,
-    successor: Indices,
-    probability: Floats,
-    slots: Indices,
-    row: Indices,
-    source: Indices,
+    first_outcome: Indices, successor: Indices, bits: Bits, slots: Indices, row: Indices, source: Indices
 ) -> int:
     """Give equal rows one number in `row`, and note in `source` a pair that has each. Returns their count.
 
-    `slots` is an empty hash table whose size is a power of two. The search gives up, returning 0, once `source` is
+    `bits` are those of the probabilities. `slots` is an empty hash table whose size is a power of two. The search gives up, returning 0, once `source` is
     full or the rows hash badly.
     """
-    count, misses, mask, bits = 0, 0, len(slots) - 1, probability.view(np.uint64)
+    count, misses, mask = 0, 0, len(slots) - 1
     for pair in range(len(row)):
         start, stop = unsigned(first_outcome[pair]), unsigned(first_outcome[pair + 1])
         key = stop - start

@@ -1,5 +1,6 @@
 """The Bellman operator, Tv = max(r + discount·Pv). The certificate relies on it, so it is exact up to rounding."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,6 +66,8 @@ class _Task(NamedTuple):
     loyalty: float
     policy: Indices
     backed_up: Floats
+    own: Floats
+    """The values of the states that `dynamics` has pairs for: all, unless it is a block of a larger model."""
 
 
 _Tally = tuple[float, float, int, float]
@@ -77,7 +80,7 @@ def _settle(task: _Task, state: int, held: float, best: float, chosen: int, tall
     if best - held > task.loyalty * abs(held):
         task.policy[state], held = chosen, best
         switched += 1
-    task.backed_up[state], value = best, task.values[state]
+    task.backed_up[state], value = best, task.own[state]
     size = max(size, abs(value) if value == value else np.inf)
     return min(low, held - value), max(high, best - value), switched, size
 
@@ -189,6 +192,25 @@ class Step(NamedTuple):
     size: float
 
 
+def step_precision(longest_row: int, roundings: int = 1) -> float:
+    """The most that rounding changes a q by, as a share of the size of its terms."""
+    return (longest_row + roundings + 12) * UNIT
+
+
+def tally_block(problem: Problem, first: int, values: Floats, policy: Indices, out: Floats) -> _Tally:
+    """A step, on this thread, for a block of states from `first` on, whose successors are numbered as `values`."""
+    task = _Task(problem.dynamics, problem.reward, problem.discount, values, 0.0, policy, out, values[first:])
+    return _try_all(0, len(policy), task, 0, np.empty(0))
+
+
+def joined(tallies: Iterable[_Tally], out: Floats, precision: float, reward_error: float = 0.0) -> Step:
+    """The step whose blocks, which must cover all states, gave these tallies."""
+    lows, highs, switched, size = zip(*tallies, strict=True)
+    low, high, largest = float(min(lows)), float(max(highs)), float(max(size))
+    error = precision * (largest + max(-low, high)) + reward_error + (TINY if largest else 0.0)
+    return Step(out, low, high, float(error), sum(switched), largest)
+
+
 class Bellman:
     """Applies T to one vector after another. Where rows are long, it skips those that cannot have caught up.
 
@@ -199,7 +221,7 @@ class Bellman:
     def __init__(self, problem: Problem, steps: int = 0) -> None:
         """Where the number of `steps` is known to be large, short rows are first copied into a faster form."""
         self.problem, dynamics = problem, problem.dynamics
-        self.precision = (dynamics.longest_row() + problem.roundings + 12) * UNIT
+        self.precision = step_precision(dynamics.longest_row(), problem.roundings)
         self.work = dynamics.n_pairs + len(dynamics.successor) if dynamics.shares_rows else dynamics.work
         self._reward_error = 0.0 if problem.reward_error is None else problem.reward_error.max(initial=0)
         self._width, self._rows = 0, dynamics
@@ -223,7 +245,7 @@ class Bellman:
         """Improve `policy` in place, where that gains more than the share `loyalty` of q. Tv goes to `out`."""
         problem, dynamics = self.problem, self.problem.dynamics
         out = np.empty(len(values)) if out is None else out
-        task = _Task(self._rows, problem.reward, problem.discount, values, loyalty, policy, out)
+        task = _Task(self._rows, problem.reward, problem.discount, values, loyalty, policy, out, values)
         if self._skips:
             sizes = abs(self._drift) + np.abs(values).max() + np.abs(self._previous).max()
             self._drift += float(problem.discount * (values - self._previous).max() + 4 * self.precision * sizes)
@@ -233,7 +255,4 @@ class Bellman:
         else:
             expected = row_expectations(dynamics, values) if dynamics.shares_rows else np.empty(0)
             tallies = in_blocks(_try_all, len(values), self.work, task, self._width, expected)
-        lows, highs, switched, size = zip(*tallies, strict=True)
-        low, high, largest = float(min(lows)), float(max(highs)), float(max(size))
-        error = self.precision * (largest + max(-low, high)) + self._reward_error + (TINY if largest else 0.0)
-        return Step(out, low, high, float(error), sum(switched), largest)
+        return joined(tallies, out, self.precision, self._reward_error)

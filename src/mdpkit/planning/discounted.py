@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats
+from mdpkit.arrays import NONE, Floats, Indices
 from mdpkit.planning.bellman import Step
 from mdpkit.planning.certificate import span_offsets
 from mdpkit.planning.enclosure import enclose
@@ -36,27 +36,29 @@ def certified(problem: Problem, tolerance: Tolerance, start: Floats | None = Non
     while True:
         step = search.look()
         below, above = span_offsets(step, problem.discount)
-        wanted = _wanted_width(step, below, above, tolerance)
+        wanted = wanted_width(step, below, above, tolerance)
         tolerance.report(above - below, wanted)
+        if tolerance.keep is not None:
+            tolerance.keep(lambda: search.restored(Answer(*[search.values] * 3, search.policy)).values)
         if above - below <= wanted:
-            return search.restored(_answer(search, step, below, above))
+            return search.restored(span_answer(search.policy, step, below, above))
         span = step.high - step.low
         if span <= 2 * step.error or not search.advance(step, min((above - below) / wanted, span / step.error)):
             break
-    answer = _answer(search, step, below, above)
+    answer = span_answer(search.policy, step, below, above)
     search.values[:] = answer.values
     return search.restored(enclose(search, tolerance, answer))
 
 
-def _wanted_width(step: Step, below: float, above: float, tolerance: Tolerance) -> float:
+def wanted_width(step: Step, below: float, above: float, tolerance: Tolerance) -> float:
     """The tolerance of the state whose value is nearest to 0. It leaves room for a steered policy."""
     nearest = np.abs(step.backed_up + (below + above) / 2).min() if tolerance.rtol else 0.0
     return float(0.7 * (tolerance.atol + tolerance.rtol * max(0.0, nearest - (above - below) / 2))) or 5e-324
 
 
-def _answer(search: Search, step: Step, below: float, above: float) -> Answer:
+def span_answer(policy: Indices, step: Step, below: float, above: float) -> Answer:
     values = step.backed_up + (0.0 if below <= 0 <= above else (below + above) / 2)
     lower, upper = step.backed_up + below, step.backed_up + above
-    terminal = search.policy == NONE
+    terminal = policy == NONE
     values[terminal] = lower[terminal] = upper[terminal] = 0.0
-    return Answer(values, lower, upper, search.policy.copy())
+    return Answer(values, lower, upper, policy.copy())

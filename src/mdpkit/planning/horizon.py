@@ -11,7 +11,7 @@ from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.memory import require_memory
 from mdpkit.model.policy import Policy
-from mdpkit.planning.bellman import Bellman, q_values
+from mdpkit.planning.bellman import Bellman, Step, q_values
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.rounding import TINY, UNIT
@@ -30,9 +30,13 @@ class Always(Generic[Thing]):
         return self._thing
 
 
-class _Stage(NamedTuple):
+class Stage(NamedTuple):
     values: Floats
     error: Floats | float
+
+    def before(self, swept: Step, discount: float) -> "Stage":
+        """The stage one step earlier, given the step that was applied to this one's values."""
+        return Stage(swept.backed_up, (discount * self.error + swept.error) * (1 + 4 * UNIT))
 
 
 class Schedule(Sequence[Answer]):
@@ -44,34 +48,35 @@ class Schedule(Sequence[Answer]):
     """
 
     def __init__(self, problem_at: Callable[[int], Problem], steps: int, final: Floats, tolerance: Tolerance) -> None:
-        self._problem_at, self._steps = problem_at, steps
-        self._stride = max(1, isqrt(steps))
-        first = problem_at(0)
-        self._first_pairs = first.first_pairs()
-        place = np.min_scalar_type(first.dynamics.action_counts().max())
-        require_memory(len(final) * (steps * place.itemsize + 16.0 * self._stride), f"A policy for {steps:,} steps")
-        self._places = np.zeros((steps, len(final)), place)
-        self._recent: dict[int, _Stage] = {}
-        self._recent_policy = steps, Policy(np.full_like(self._first_pairs, NONE))
-        self._solve(final, tolerance, by_state=False)
-        if self.atol_needed > tolerance.atol:
-            self._solve(final, tolerance, by_state=True)
+        self._problem_at, first = problem_at, problem_at(0)
+        self._make_room(steps, first.first_pairs(), int(first.dynamics.action_counts().max()))
+        for by_state in False, True:
+            self._begin(final, by_state=by_state)
+            for step, stage, policy in self._backwards(steps, 0):
+                self._record(step, stage, policy, tolerance)
+            if self.atol_needed <= tolerance.atol:
+                break
 
-    def _solve(self, final: Floats, tolerance: Tolerance, *, by_state: bool) -> None:
-        self._by_state, self._kept, self.atol_needed, self.largest = (
-            by_state,
-            {self._steps: _Stage(final, 0.0)},
-            0.0,
-            0.0,
-        )
-        for step, stage, policy in self._backwards(self._steps, 0):
-            in_blocks(_store, len(policy), len(policy), policy, self._first_pairs, self._places[step])
-            if step % self._stride == 0:
-                self._kept[step] = stage._replace(values=stage.values.copy())
-            if by_state or stage.error > tolerance.atol / 2.5:
-                self.atol_needed = max(self.atol_needed, tolerance.atol_needed(*self._bounds(stage)))
-                self.largest = max(self.largest, np.abs(stage.values).max())
-            tolerance.report(np.inf, tolerance.atol)
+    def _make_room(self, steps: int, first_pairs: Indices, most_actions: int) -> None:
+        self._steps, self._stride, self._first_pairs = steps, max(1, isqrt(steps)), first_pairs
+        n, place = len(first_pairs), np.min_scalar_type(most_actions)
+        require_memory(n * (steps * place.itemsize + 16.0 * self._stride), f"A policy for {steps:,} steps")
+        self._places = np.zeros((steps, n), place)
+        self._recent: dict[int, Stage] = {}
+        self._recent_policy = steps, Policy(np.full_like(self._first_pairs, NONE))
+
+    def _begin(self, final: Floats, *, by_state: bool) -> None:
+        self._by_state, self._kept = by_state, {self._steps: Stage(final, 0.0)}
+        self.atol_needed = self.largest = 0.0
+
+    def _record(self, step: int, stage: Stage, policy: Indices, tolerance: Tolerance) -> None:
+        in_blocks(_store, len(policy), len(policy), policy, self._first_pairs, self._places[step])
+        if step % self._stride == 0:
+            self._kept[step] = stage._replace(values=stage.values.copy())
+        if self._by_state or stage.error > tolerance.atol / 2.5:
+            self.atol_needed = max(self.atol_needed, tolerance.atol_needed(*self._bounds(stage)))
+            self.largest = max(self.largest, np.abs(stage.values).max())
+        tolerance.report(np.inf, tolerance.atol)
 
     def __len__(self) -> int:
         return self._steps + 1
@@ -82,11 +87,11 @@ class Schedule(Sequence[Answer]):
         if stage is None:
             first = step - step % self._stride
             stages = self._backwards(min(first + self._stride, self._steps), first + 1)
-            self._recent = recent = {at: _Stage(found.values.copy(), found.error) for at, found, _ in stages}
+            self._recent = recent = {at: Stage(found.values.copy(), found.error) for at, found, _ in stages}
             stage = recent[step]
         return Answer(stage.values, *self._bounds(stage), self.policy(step).pair)
 
-    def _bounds(self, stage: _Stage) -> tuple[Floats, Floats]:
+    def _bounds(self, stage: Stage) -> tuple[Floats, Floats]:
         slack = (stage.error + 2 * UNIT * np.abs(stage.values)) * (self._first_pairs != NONE)
         return stage.values - slack, stage.values + slack
 
@@ -97,7 +102,7 @@ class Schedule(Sequence[Answer]):
             self._recent_policy = step, (policy := Policy(pairs))
         return policy
 
-    def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, _Stage, Indices]]:
+    def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, Stage, Indices]]:
         """The stages before the kept step `start`, down to `stop`. Each one's arrays are soon reused."""
         stage, policy, bellman = self._kept[start], self._first_pairs.copy(), None
         buffers = np.empty((2, len(policy)))
@@ -107,10 +112,9 @@ class Schedule(Sequence[Answer]):
                 bellman = Bellman(problem, start - stop if bellman is None else 1)
             swept = bellman.step(stage.values, policy, out=buffers[step % 2])
             if self._by_state:
-                error: Floats | float = _error_by_state(bellman, stage, swept.backed_up)
+                stage = Stage(swept.backed_up, _error_by_state(bellman, stage, swept.backed_up))
             else:
-                error = (problem.discount * stage.error + swept.error) * (1 + 4 * UNIT)
-            stage = _Stage(swept.backed_up, error)
+                stage = stage.before(swept, problem.discount)
             yield step, stage, policy
 
 
@@ -120,7 +124,7 @@ def _store(start: int, stop: int, policy: Indices, first_pairs: Indices, places:
         places[state] = policy[state] - first_pairs[state]
 
 
-def _error_by_state(bellman: Bellman, ahead: _Stage, values: Floats) -> Floats:
+def _error_by_state(bellman: Bellman, ahead: Stage, values: Floats) -> Floats:
     """Slower than one error for all states, but a huge value then blurs only the states that lead to it."""
     problem = bellman.problem
     rounding = bellman.precision * np.abs(problem.reward) + (

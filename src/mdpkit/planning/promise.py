@@ -32,8 +32,7 @@ class Promise:
                 raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
         self._model, self._objective = model, objective
         self._may_widen = atol is None and not isinstance(objective, Reach)
-        given = (model._rewards, model._outcome_rewards) if self._may_widen else ()
-        self._rewards = [rewards for rewards in given if rewards is not None]
+        self._rewards = model._all_rewards() if self._may_widen else []
         if atol is None:
             typical = min(filter(None, map(_typical_size, self._rewards)), default=0)
             atol = max(DEFAULT_SHARE * typical, 1e-300)

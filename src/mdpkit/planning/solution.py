@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mdpkit.arrays import NONE, Floats, read_only
 from mdpkit.errors import ModelError
+from mdpkit.model.box import Box
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -105,8 +106,9 @@ class Solution:
         q = self._sign * (rewards + self._expected(state, hoped))
         size = np.abs(rewards) + self._expected(state, hoped, lambda v: np.abs(np.nan_to_num(v, posinf=0, neginf=0)))
         possible = q + self._precision * size >= self._sign * assured[position]
-        possible[self._pair(state, step) - self.model._pairs(state).start] = True
-        return [action for action, stays in zip(self.model.actions(state), possible, strict=True) if stays]
+        actions = self.model.actions(state)
+        possible[actions.index(self.action(state, step))] = True
+        return [action for action, stays in zip(actions, possible, strict=True) if stays]
 
     def to_frame(self) -> pl.DataFrame:
         """A polars table of `state, action, value, lower, upper`; for `Horizon`, with a first column `step`."""
@@ -152,26 +154,26 @@ class Solution:
 
     def _choice(self, state: Hashable, step: int) -> Any:
         """The action, or the probabilities of the actions."""
-        weight, pairs = self._policy_at(step).weight, self.model._pairs(state)
+        weight = self._policy_at(step).weight
         if weight is None or self._pair(state, step) == NONE:
             return self.action(state, step)
-        return dict(zip(self.model.actions(state), weight[pairs], strict=True))
+        return dict(zip(self.model.actions(state), weight[self.model._pairs(state)], strict=True))
 
     def _ahead(self, step: int) -> Answer:
         return self._answer(step + 1 if isinstance(self.objective, Horizon) else 0)
 
     @cached_property
     def _precision(self) -> float:
-        return (self.model._dynamics.longest_row() + 12) * UNIT
+        return (self.model._longest_row() + 12) * UNIT
 
     def _rewards(self, state: Hashable) -> Floats:
-        pairs = self.model._pairs(state)
-        return np.zeros(len(pairs)) if isinstance(self.objective, Reach) else self.model._rewards[pairs]
+        if isinstance(self.objective, Reach):
+            return np.zeros(len(self.model._pairs(state)))
+        return self.model._rewards_in(state)
 
     def _expected(self, state: Hashable, values: Floats, measure: Callable[[Floats], Floats] = np.asarray) -> Floats:
         """The discounted mean of `values` after each action. It is not a number where inf and -inf mix."""
-        pairs = self.model._pairs(state)
-        starts, successors, probabilities = self.model._dynamics.outcomes(slice(pairs.start, pairs.stop))
+        starts, successors, probabilities = self.model._outcomes_in(state)
         with np.errstate(invalid="ignore"):
             means: Floats = np.add.reduceat(probabilities * measure(values[successors]), starts[:-1])
         return means * float(getattr(self.objective, "discount", 1))
@@ -180,5 +182,7 @@ class Solution:
 def _column(labels: Labels) -> pl.Series:
     import polars as pl
 
+    if isinstance(labels, Box):
+        return labels.printed()
     array = labels.take(np.arange(len(labels)))
     return pl.Series(array) if array.dtype != object else pl.Series([str(label) for label in labels], dtype=pl.String)

@@ -151,13 +151,13 @@ def _start_values(model: MDP, objective: Objective, earlier: Solution | None) ->
     values, labels = earlier.values, earlier.model.states
     if labels != model.states:
         values = np.array([0.0 if (at := labels.find(state)) is None else values[at] for state in model.states])
-    usable = np.isfinite(values) & (model._dynamics.action_counts() > 0)
+    usable = np.isfinite(values) & model._acting
     return np.where(usable, -values if objective.minimize else values, 0.0)
 
 
 def _final(model: MDP, objective: Horizon) -> Floats:
     """The terminal values, to be maximised."""
-    given, acting = objective.terminal_values, model._dynamics.action_counts() > 0
+    given, acting = objective.terminal_values, model._acting
     values = np.zeros(len(acting))
     places = [model._position(state) for state in given] if isinstance(given, Mapping) else slice(None)
     try:

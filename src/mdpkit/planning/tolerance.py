@@ -19,6 +19,8 @@ class Tolerance:
     rtol: float
     atol: float
     progress: Progress | None = None
+    keep: Callable[[Callable[[], Floats]], object] | None = None
+    """Now and then, a discounted search offers this a way to get its values, for a checkpoint."""
 
     def at(self, values: Floats) -> Floats:
         return self.atol + self.rtol * np.abs(values)
