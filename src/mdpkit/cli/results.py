@@ -103,7 +103,7 @@ def model_summary(model: "MDP") -> list[tuple[str, str]]:
     sizes = (len(model.states), "state"), (model.n_pairs, "state-action pair"), (model.n_transitions, "transition")
     return [
         ("Model", ", ".join(counted(*size) for size in sizes)),
-        ("Terminal", listed(model, model._dynamics.action_counts() == 0)),
+        ("Terminal", listed(model, ~model._acting)),
     ]
 
 

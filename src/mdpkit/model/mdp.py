@@ -131,7 +131,7 @@ class MDP:
 
     @property
     def terminal_states(self) -> list[Any]:
-        return [self._states[s] for s in np.flatnonzero(self._dynamics.action_counts() == 0)]
+        return [self._states[s] for s in np.flatnonzero(~self._acting)]
 
     @property
     def start(self) -> Floats | None:
@@ -181,6 +181,25 @@ class MDP:
         if self._unchosen_rewards:
             raise ModelError(self._unchosen_rewards)
         return self._expected_rewards
+
+    # All that a solution and the promise ask of a model. One with no stored table answers them in its own way.
+
+    @property
+    def _acting(self) -> Flags:
+        return self._dynamics.action_counts() > 0
+
+    def _all_rewards(self) -> list[Floats]:
+        return [rewards for rewards in (self._rewards, self._outcome_rewards) if rewards is not None]
+
+    def _longest_row(self) -> int:
+        return self._dynamics.longest_row()
+
+    def _rewards_in(self, state: Hashable) -> Floats:
+        return self._rewards[self._pairs(state)]
+
+    def _outcomes_in(self, state: Hashable) -> tuple[Indices, Indices, Floats]:
+        pairs = self._pairs(state)
+        return self._dynamics.outcomes(slice(pairs.start, pairs.stop))
 
     @cached_property
     def _first_reward(self) -> Indices:

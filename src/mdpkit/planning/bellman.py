@@ -227,7 +227,7 @@ class Bellman:
         self._width, self._rows = 0, dynamics
         if steps >= 20 and (width := padded_width(dynamics)):
             self._width, self._rows = width, _padded(dynamics, width)
-        self._skips = not dynamics.shares_rows and dynamics.mean_row_length >= 6
+        self._skips = not dynamics.shares_rows and dynamics.mean_row_length >= 6 and dynamics.work > 30_000
         if self._skips:
             self._ceiling, self._previous, self._drift = problem.reward.copy(), np.zeros(dynamics.n_states), 0.0
             self._widest = int(dynamics.action_counts().max())

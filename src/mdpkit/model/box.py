@@ -1,0 +1,73 @@
+"""States that are all the combinations of some integer variables, and so need no list."""
+
+from __future__ import annotations
+
+from ast import literal_eval
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.arrays import Integers
+from mdpkit.model.labels import Labels
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Box(Labels):
+    """The tuples of `itertools.product(*ranges)`, in its order."""
+
+    def __init__(self, ranges: Sequence[range]) -> None:
+        self.ranges = tuple(ranges)
+        self.strides = tuple(prod(map(len, ranges[at + 1 :])) for at in range(len(ranges)))
+        self._labels = range(prod(map(len, ranges)))
+
+    def __getitem__(self, position: Any) -> Any:
+        found: Any = self._labels[position]
+        if isinstance(position, slice):
+            return [self[at] for at in found]
+        return tuple(values[found // stride % len(values)] for values, stride in self._variables())
+
+    def __iter__(self) -> Iterator[Any]:
+        return product(*self.ranges)
+
+    def __eq__(self, other: object) -> bool:
+        return self.ranges == other.ranges if isinstance(other, Box) else super().__eq__(other)
+
+    def find(self, label: object) -> int | None:
+        if not isinstance(label, tuple):
+            return None
+        try:
+            parts = zip(label, self._variables(), strict=True)
+            return sum(values.index(part) * stride for part, (values, stride) in parts)
+        except ValueError:
+            return None
+
+    def find_printed(self, label: object) -> int | None:
+        try:
+            return self.find(literal_eval(label) if isinstance(label, str) else label)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return None
+
+    def has_text(self) -> bool:
+        return False
+
+    def take(self, positions: Integers) -> NDArray[Any]:
+        at = np.asarray(positions, np.int64)
+        columns = [(values.start + at // stride % len(values)).tolist() for values, stride in self._variables()]
+        return np.fromiter(zip(*columns, strict=True), object, len(at))
+
+    def printed(self) -> pl.Series:
+        """Each label as `str` gives it, without making millions of tuples."""
+        import polars as pl
+
+        parts = [pl.int_range(len(self)) // stride % len(values) + values.start for values, stride in self._variables()]
+        form = f"({', '.join(['{}'] * len(parts))}{',' * (len(parts) == 1)})"
+        return pl.select(pl.format(form, *parts)).to_series()
+
+    def _variables(self) -> Iterator[tuple[range, int]]:
+        return zip(self.ranges, self.strides, strict=True)
