@@ -40,7 +40,7 @@ class LearnerOptions:
     initial_value: Annotated[float | None, text_option("X", "What an untried action is thought to be worth.")] = None
     ucb: Annotated[float | None, text_option("C", "Explore by UCB with this constant, in place of --epsilon.")] = None
     rehearsals: Annotated[int | None, text_option("N", "For dyna-q: remembered steps to each real one.")] = None
-    optimism: Annotated[float | None, text_option("X", "For planner: how much to explore. [default: 0.06]")] = None
+    optimism: Annotated[float | None, text_option("X", "For planner: how much to explore. [default: 0.001]")] = None
     policy: Annotated[str | None, text_option("FILE", "For prediction: a table of the policy, or random.")] = None
 
     def build(self, policy: Any) -> dict[str, Any]:

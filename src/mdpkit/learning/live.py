@@ -1,6 +1,8 @@
 """A Gymnasium environment as a world. The loops run as plain Python, on lists."""
 
 from collections.abc import Callable
+from dataclasses import make_dataclass
+from functools import cache
 from itertools import product
 from math import isfinite, prod
 from random import Random
@@ -50,6 +52,9 @@ class Live(World):
     def hold(self, array: np.ndarray) -> Any:
         return array.tolist()
 
+    def record(self, fields: Any) -> Any:
+        return _with_slots(fields._fields)(*fields)
+
     def reset(self, rng: _Chance) -> int:
         seed, rng.seeded = None if rng.seeded else rng.getrandbits(32), True
         return self._find(self.env.reset(seed=seed)[0])
@@ -72,6 +77,11 @@ class Live(World):
         if position is None:
             raise ModelError(f"The observation {observation!r} is outside the space {self.env.observation_space}.")
         return position
+
+
+@cache
+def _with_slots(names: tuple[str, ...]) -> type:
+    return make_dataclass("Record", names, slots=True)
 
 
 def _members(space: Any, what: str) -> list[Any]:

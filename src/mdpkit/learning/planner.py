@@ -1,17 +1,18 @@
 """The learner for expensive samples: count what happens, solve the model that the counts suggest, and act."""
 
 from dataclasses import dataclass
-from math import log, sqrt
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Floats, offsets, owners
+from mdpkit.arrays import NONE, Floats, Indices, looked_up, offsets, owners
 from mdpkit.bandits.checks import POSITIVE, settle
 from mdpkit.compiler import inlined
 from mdpkit.learning.learners import Estimate, Learner
 from mdpkit.learning.rules import UNDECIDED, Move
-from mdpkit.learning.table import Settings, Table, explore, leaders, store
+from mdpkit.learning.schedules import Decay, Schedule, curve
+from mdpkit.learning.table import Settings, Table, explore, store
 from mdpkit.learning.tally import Tally, record
 from mdpkit.learning.world import World
 from mdpkit.model.assemble import Draft
@@ -24,20 +25,17 @@ from mdpkit.planning.solve import solve
 GROWTH = 0.04
 """A new plan is made once the samples have grown by this share, so there are only hundreds in a million steps."""
 
+_RARELY = Decay(0.1, 0, half_life=100)
+
 
 class Plan(NamedTuple):
     tally: Tally
-    optimism: float
-    """The learner's, times sqrt(ln steps), so that no pair is given up for good after bad luck."""
+    discount: float
     prize: float
-    """A value above any that is known, which the imagined outcomes earn."""
+    """A value far above any that is known, which the imagined outcomes earn."""
+    imagined: float
+    """How many each pair has. It grows with the samples, so that no pair is given up for good after bad luck."""
     expires: int
-
-
-@inlined
-def _imagined(optimism: float, tries: Any) -> Any:
-    """The weight of a pair's imagined outcome, beside a weight of 1 for each real one."""
-    return optimism * tries**0.5
 
 
 @inlined
@@ -46,12 +44,11 @@ def back_up(table: Table, plan: Plan, settings: Settings, move: Move, rng: Any) 
     state, pair, reward, after, _ = move
     tally = plan.tally
     record(tally, state, pair, reward, after)
-    weight = _imagined(plan.optimism, table.tries[pair])
-    total, entry = weight * plan.prize, tally.head[pair]
+    total, entry = plan.imagined * plan.prize, tally.head[pair]
     while entry:
-        total += tally.seen[entry] * (tally.reward[entry] + settings.discount * table.value[tally.successor[entry]])
+        total += tally.seen[entry] * (tally.reward[entry] + plan.discount * table.value[tally.successor[entry]])
         entry = tally.link[entry]
-    store(table, state, pair, total / (weight + table.tries[pair]))
+    store(table, state, pair, total / (plan.imagined + table.tries[pair]))
     return UNDECIDED
 
 
@@ -59,73 +56,109 @@ def back_up(table: Table, plan: Plan, settings: Settings, move: Move, rng: Any) 
 class Planner(Learner):
     """Learns a model, and acts on the solution of a hopeful version of it. It spends time to save samples.
 
-    Beside its n real outcomes, each pair is imagined to have won a prize `optimism` · sqrt(n ln steps) times, so plans
-    lead to whatever is promising and little known. The learned policy and values rest on the real outcomes alone.
+    Beside its real outcomes, each pair is imagined to have won a large prize `optimism` · (20 + n) times, where n is
+    the mean number of samples of a pair. So plans lead to whatever is promising and little known. The learned policy
+    and values rest on the real outcomes alone. `epsilon` is the chance of a random action.
     """
 
-    optimism: float = 0.06
+    optimism: float = 0.001
+    epsilon: Schedule = _RARELY
 
     _rules = explore, back_up
 
     def __post_init__(self) -> None:
         settle(self, optimism=POSITIVE)
+        curve("epsilon", self.epsilon)
+
+    def _settings(self, discount: float, horizon: float) -> Settings:
+        return super()._settings(min(discount, 1 - 1e-6), horizon)._replace(epsilon=curve("epsilon", self.epsilon))
 
     def _initial_value(self, sign: float) -> float:
         return 1.0
 
     def _memory(self, world: World, table: Table) -> Plan:
-        return Plan(Tally.open(world), self.optimism, 1.0, 1)
+        return Plan(Tally.open(world), 0.0, 1.0, self.optimism, 1)
 
     def _ready(self, world: World, table: Table, own: Any, settings: Settings, steps: int) -> tuple[Any, int]:
         now = int(table.clock[0])
         if now >= own.expires:
-            counts = _Counts(world, table, own.tally, settings.discount)
-            known = counts.solved(np.zeros(len(counts.tries)), 0.0)
-            known = known[np.isfinite(known)]
-            prize = max(known.max(), 0.0) + (max(np.abs(known).max(), np.abs(counts.reward).max()) or 1.0)
-            optimism = self.optimism * sqrt(log(now + 2))
-            q = counts.solved(np.where(counts.tries > 0, _imagined(optimism, counts.tries), 1.0), prize)
-            _adopt(world, table, q)
-            own = Plan(own.tally, optimism, float(prize), now + max(min(now, 8), int(GROWTH * now)))
+            counts = _Counts(world, table, own.tally)
+            known = np.concatenate([counts.solved(settings.discount)[1], counts.reward, [0.0]])
+            prize = known.max() + 10 * (np.ptp(known) or 1.0)
+            imagined = self.optimism * (20 + now / int(own.tally.sizes[1]))
+            # With too much patience, any safe loop would win the prize in the end, and nothing would be worth a trip.
+            discount = min(settings.discount, 1 - 1 / (100 + sqrt(now)))
+            _adopt(world, table, counts.solved(discount, imagined, prize)[2])
+            own = Plan(own.tally, discount, float(prize), imagined, now + max(min(now, 8), int(GROWTH * now)))
         steps = min(steps, own.expires - now)
         return own._replace(tally=own.tally.with_room(world, steps)), steps
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
-        q = _Counts(world, table, own.tally, settings.discount).solved(np.zeros(len(table.q)), 0.0)
-        pairs, values = leaders(world.layout._dynamics.first_pair, q)
-        return Estimate(Policy(pairs), *(np.where(np.isfinite(each), each, np.nan) for each in (values, q)))
+        pairs, values, q = _Counts(world, table, own.tally).steadied().solved(settings.discount)
+        dynamics = world.layout._dynamics
+        unknown = (pairs == NONE) & (dynamics.action_counts() > 0)
+        return Estimate(
+            Policy(np.where(unknown, dynamics.first_pair[:-1], pairs)), np.where(unknown, np.nan, values), q
+        )
 
 
 def _adopt(world: World, table: Table, q: Floats) -> None:
     first = world.layout._dynamics.first_pair
-    leader, value = leaders(first, q)
-    ties = np.bincount(owners(first), q == value[owners(first)], len(value)).astype(np.uint32)
-    table.q[:], table.leader[:], table.ties[:] = world.hold(q), world.hold(leader), world.hold(ties)
+    acting, owner = first[1:] > first[:-1], owners(first)
+    value, leader = np.zeros(len(acting)), np.zeros(len(acting), np.int64)
+    value[acting] = np.maximum.reduceat(q, first[:-1][acting])
+    best = np.flatnonzero(q == value[owner])[::-1]
+    leader[owner[best]] = best
+    table.q[:], table.leader[:] = world.hold(q), world.hold(leader)
     table.value[:] = table.rival[:] = world.hold(value)
+    table.ties[:] = world.hold(np.bincount(owner[best], minlength=len(value)))
 
 
 class _Counts:
     """The tally as arrays, with an entry for each outcome seen."""
 
-    def __init__(self, world: World, table: Table, tally: Tally, discount: float) -> None:
+    def __init__(self, world: World, table: Table, tally: Tally) -> None:
         used = slice(1, tally.sizes[0] + 1)
         self.pair, self.successor = (np.asarray(column[used], np.uint32) for column in (tally.pair, tally.successor))
         self.seen, self.reward, self.tries = map(np.asarray, (tally.seen[used], tally.reward[used], table.tries))
-        self.first, self.discount = world.layout._dynamics.first_pair, min(discount, 1 - 1e-6)
+        self.first = world.layout._dynamics.first_pair
 
-    def solved(self, imagined: Floats, prize: float) -> Floats:
-        """Each pair's q if `imagined` more of its outcomes had ended with the `prize`; -inf if it has no outcomes."""
-        n_states, hoped, totals = len(self.first) - 1, np.flatnonzero(imagined), self.tries + imagined
+    def steadied(self) -> "_Counts":
+        """Shrink each pair's counts towards their mean, as far as chance could explain their differences.
+
+        This is the James-Stein estimate. It fades as 1 / n, and adds no outcome that was not seen. A pair that has an
+        outcome seen only once is left alone: it has a long tail, which shrinking would inflate.
+        """
+
+        def summed(terms: Floats) -> Floats:
+            return np.bincount(self.pair, terms)[self.pair]
+
+        tries = self.tries[self.pair]
+        excess = self.seen - tries / summed(np.ones(len(tries)))
+        noise, spread = summed(self.seen * (tries - self.seen)) / np.maximum(tries - 1, 1), summed(excess**2)
+        noise[summed(1.0 * (self.seen == 1)) > 0] = 0
+        self.seen = self.seen - excess * np.minimum(noise, spread) / np.maximum(spread, 1e-300)
+        return self
+
+    def solved(self, discount: float, imagined: float = 0.0, prize: float = 0.0) -> tuple[Indices, Floats, Floats]:
+        """The best pairs, the values and q, had each pair `imagined` more outcomes that ended with the `prize`.
+
+        A pair with no outcomes is left out, and its q is NaN.
+        """
+        n_states, totals = len(self.first) - 1, self.tries + imagined
+        hoped = np.arange(len(totals) if imagined else 0)
         pair = np.append(self.pair, hoped)
         successor = np.append(self.successor, np.full(len(hoped), n_states, np.uint32))
-        chance = np.append(self.seen, imagined[hoped]) / totals[pair]
+        chance = np.append(self.seen, np.full(len(hoped), imagined)) / totals[pair]
         rewards = np.bincount(pair, chance * np.append(self.reward, np.full(len(hoped), prize)), len(totals))
 
         kept, order = totals > 0, np.argsort(pair, kind="stable")
-        first_pair = offsets(kept)[np.append(self.first, self.first[-1])]
+        first_pair, source = offsets(kept)[np.append(self.first, self.first[-1])], np.flatnonzero(kept)
         states, actions = Labels(range(n_states + 1)), Labels(range(len(totals)))
         outcomes = offsets(np.bincount(pair, minlength=len(totals))[kept]), successor[order], chance[order]
-        model = MDP(Draft(states, actions, first_pair, np.flatnonzero(kept), *outcomes, rewards[kept]))
-        values = solve(model, Discounted(self.discount)).values
-        ahead = np.bincount(pair, chance * values[successor], len(totals))
-        return np.where(kept, rewards + self.discount * ahead, -np.inf)
+        solution = solve(
+            MDP(Draft(states, actions, first_pair, source, *outcomes, rewards[kept])), Discounted(discount)
+        )
+        ahead = np.bincount(pair, chance * solution.values[successor], len(totals))
+        q = np.where(kept, rewards + discount * ahead, np.nan)
+        return looked_up(source, solution._policy_at(0).pair[:-1]), solution.values[:-1], q

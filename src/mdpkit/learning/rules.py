@@ -11,7 +11,7 @@ from mdpkit.bandits.exploration import greedy
 from mdpkit.compiler import inlined
 from mdpkit.learning.dice import Dice, roll
 from mdpkit.learning.schedules import scheduled
-from mdpkit.learning.table import Settings, Table, explore, moved, nudge, store
+from mdpkit.learning.table import Settings, Table, explore, moved, store
 from mdpkit.learning.tally import Tally, recall, record
 
 Move = tuple[int, int, float, int, bool]
@@ -59,21 +59,21 @@ class Following(NamedTuple):
 
 
 @inlined
-def _target(settings: Settings, move: Move, ahead: float, own: float) -> float:
-    """The reward, and then the value `ahead`.
+def _stepped(q: Any, updates: Any, at: int, ahead: float, move: Move, settings: Settings, clock: Any) -> float:
+    """`q[at]` after a step towards the move's reward and then the value `ahead`.
 
     Without a discount, a move that stays put for nothing would copy its state's value, and so keep any overestimate
-    of it alive for ever. Such a move is followed by its `own` q instead, which leaves the true values the same.
+    of it alive for ever. Such a move is followed by its own q instead, which leaves the best values the same.
     """
-    state, _, reward, after, _ = move
-    idle = settings.discount == LARGEST_DISCOUNT and after == state and reward == 0
-    return reward + settings.discount * (own if idle else ahead)
+    if settings.discount == LARGEST_DISCOUNT and move[0] == move[3] and move[2] == 0:
+        ahead = q[at]
+    return moved(q, updates, at, move[2] + settings.discount * ahead, settings, clock)
 
 
 @inlined
 def q_learning(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
     state, pair, _, after, _ = move
-    nudge(table, settings, state, pair, _target(settings, move, table.value[after], table.q[pair]))
+    store(table, state, pair, _stepped(table.q, table.updates, pair, table.value[after], move, settings, table.clock))
     return UNDECIDED
 
 
@@ -87,10 +87,8 @@ def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move
     if start < stop:
         best = greedy(twins.q, picker + start, picker + stop, rng.random())[0]
         ahead = twins.q[best - picker + valuer]
-    place = picker + pair
-    target = _target(settings, move, ahead, twins.q[place])
-    twins.q[place] = moved(twins.q, twins.updates, place, target, settings, table.clock)
-    store(table, state, pair, 0.5 * (twins.q[place] + twins.q[valuer + pair]))
+    twins.q[picker + pair] = _stepped(twins.q, twins.updates, picker + pair, ahead, move, settings, table.clock)
+    store(table, state, pair, 0.5 * (twins.q[picker + pair] + twins.q[valuer + pair]))
     return UNDECIDED
 
 
@@ -101,14 +99,15 @@ def sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> i
     if table.first[after] < table.first[after + 1]:
         upcoming = explore(table, own, settings, after, rng)
         ahead = table.q[upcoming]
-    nudge(table, settings, state, pair, _target(settings, move, ahead, table.q[pair]))
+    store(table, state, pair, _stepped(table.q, table.updates, pair, ahead, move, settings, table.clock))
     return upcoming
 
 
 @inlined
 def expected_sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
     state, pair, _, after, _ = move
-    nudge(table, settings, state, pair, _target(settings, move, _expected(table, settings, after), table.q[pair]))
+    ahead = _expected(table, settings, after)
+    store(table, state, pair, _stepped(table.q, table.updates, pair, ahead, move, settings, table.clock))
     return UNDECIDED
 
 
@@ -126,16 +125,17 @@ def _expected(table: Table, settings: Settings, state: int) -> float:
 @inlined
 def monte_carlo(table: Table, own: Firsts, settings: Settings, move: Move, rng: Any) -> int:
     trail, first_at = own
-    pair = move[1]
-    if first_at[pair] >= trail.length[0] or trail.pairs[first_at[pair]] != pair:
-        first_at[pair] = trail.length[0]
+    taken = move[1]
+    if first_at[taken] >= trail.length[0] or trail.pairs[first_at[taken]] != taken:
+        first_at[taken] = trail.length[0]
     due = _extend(trail, move)
     if due:
         target = _expected(table, settings, move[3])
         for at in range(due - 1, -1, -1):
             target = trail.rewards[at] + settings.discount * target
-            if first_at[trail.pairs[at]] == at:
-                nudge(table, settings, trail.states[at], trail.pairs[at], target)
+            pair = trail.pairs[at]
+            if first_at[pair] == at:
+                store(table, trail.states[at], pair, moved(table.q, table.updates, pair, target, settings, table.clock))
     return UNDECIDED
 
 

@@ -88,8 +88,9 @@ class Run:
                 self._review = max(1000, 2 * self.steps)
             steps = min(until, self._review) - self.steps
             self.own, steps = self.learner._ready(self.world, self.table, self.own, self.settings, steps)
+            table, settings = self.world.record(self.table), self.world.record(self.settings)
             terms = steps, self.max_steps, self.sign
-            ending = loop(self.world.parts, self.table, self.own, self.settings, self.episode, self.rng, terms)
+            ending = loop(self.world.parts, table, self.own, settings, self.episode, self.rng, terms)
             self.episode = Episode(*(each.item() if isinstance(each, np.generic) else each for each in ending))
 
     def abandon_episode(self) -> None:

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, owners
 from mdpkit.bandits.exploration import epsilon_greedy, rank, ucb
 from mdpkit.compiler import inlined
 from mdpkit.learning.schedules import Curve, scheduled
@@ -65,16 +64,11 @@ def store(table: Table, state: int, pair: int, q: float) -> None:
             table.value[state], table.ties[state] = q, 1
             return
     elif q < table.value[state] and table.ties[state] == 1:
-        table.rival[state] = max(q, table.rival[state])
+        if q > table.rival[state]:
+            table.rival[state] = q
         return
     leader, table.ties[state], table.rival[state] = rank(table.q, table.first[state], table.first[state + 1])
     table.leader[state], table.value[state] = leader, table.q[leader]
-
-
-@inlined
-def nudge(table: Table, settings: Settings, state: int, pair: int, target: float) -> None:
-    """Move a pair's q one step towards `target`."""
-    store(table, state, pair, moved(table.q, table.updates, pair, target, settings, table.clock))
 
 
 @inlined
@@ -90,21 +84,14 @@ def moved(estimates: Any, updates: Any, at: int, target: float, settings: Settin
 @inlined
 def explore(table: Table, own: Any, settings: Settings, state: int, rng: Any) -> int:
     """Choose a pair as a bandit would, with the state's actions as its arms."""
-    start, stop, visits, draw = table.first[state], table.first[state + 1], table.visits[state], rng.random()
+    visits, draw = table.visits[state], rng.random()
     if settings.ucb:
+        start, stop = table.first[state], table.first[state + 1]
         return ucb(table.q, table.tries, start, stop, settings.ucb, visits + 1.0, table.scratch, draw)[0]
     epsilon = scheduled(settings.epsilon, visits, table.clock)
     leader: int = table.leader[state]
     if draw >= epsilon and table.ties[state] == 1:
         return leader
-    return epsilon_greedy(table.q, start, stop, leader, table.ties[state], epsilon, draw)[0]
-
-
-def leaders(first: Indices, q: Floats) -> tuple[Indices, Floats]:
-    """Each state's first best pair and its q; or NONE and 0 in a terminal state."""
-    acting, owner = first[1:] > first[:-1], owners(first)
-    value, leader = np.zeros(len(acting)), np.full(len(acting), NONE, np.uint32)
-    value[acting] = np.maximum.reduceat(q, first[:-1][acting])
-    best = np.flatnonzero(q == value[owner])[::-1]
-    leader[owner[best]] = best
-    return leader, value
+    return epsilon_greedy(
+        table.q, table.first[state], table.first[state + 1], leader, table.ties[state], epsilon, draw
+    )[0]

@@ -42,6 +42,10 @@ class World(ABC):
         """An array, in the form that the loop reads fastest."""
         return array
 
+    def record(self, fields: Any) -> Any:
+        """A named tuple, in the form whose attributes the loop reads fastest."""
+        return fields
+
 
 class Machinery(NamedTuple):
     starts: Indices

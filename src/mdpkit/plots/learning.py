@@ -51,8 +51,8 @@ def learning_curves(
                 raise ValueError(f"The runs of {name!r} have different checkpoints, so they have no median.")
             table = np.array([each[measure].to_numpy() for each in frames])
             shown = ~np.isnan(table).all(axis=0)
-            bounds = np.nanquantile(table[:, shown], [0.1, 0.5, 0.9], axis=0, method="nearest").reshape(3, -1)
-            low, middle, high = np.where(np.isinf(bounds), np.nan, bounds)
+            with np.errstate(invalid="ignore"):  # What is infinite is not drawn.
+                low, middle, high = np.nanquantile(table[:, shown], [0.1, 0.5, 0.9], axis=0).reshape(3, -1)
             lines.append(style.line(axes, steps[shown], middle, series=series, marker="o" if len(steps) < 5 else ""))
             axes.fill_between(steps[shown], low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
         if measure == "gap":
@@ -70,7 +70,7 @@ def learning_curves(
 def returns(simulation: Simulation) -> Figure:
     """The share of episodes with each return, with the mean and three quantiles marked."""
     finite = simulation.returns[np.isfinite(simulation.returns)]
-    figure, (axes,) = style.panels()
+    figure, (axes,) = style.panels(size=(7.6, 3.8))
     left_out = len(simulation.returns) - len(finite)
     title = f"{len(simulation.returns):,} episodes" + (f", of which {left_out:,} are infinite" if left_out else "")
     phrase = str(simulation.objective).replace("reward", "cost", simulation._layout.costs)

@@ -1,0 +1,168 @@
+"""How well and how fast the learners learn, beside Q-learning written by hand.
+
+Run `python -m benchmarks.learning [defaults] [textbook] [samples] [speed] [live]`. Only the last two are timed.
+"""
+
+import random
+import sys
+from bisect import bisect
+from functools import partial
+from itertools import accumulate
+from timeit import repeat
+
+import gymnasium as gym
+import numpy as np
+
+import mdpkit as mk
+from mdpkit.learning import compare
+
+ENVIRONMENTS = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"]
+AIM = mk.Discounted(0.99)
+
+
+def model_of(name):
+    return mk.MDP.from_gymnasium(gym.make(name))
+
+
+def winding_maze():
+    """One corridor of 463 cells, with a pit beside it near the start."""
+    rows = [["." * 30, "#" * 29 + ".", "." * 30, "." + "#" * 29][row % 4] for row in range(29)] + ["#" * 30]
+    rows[0], rows[1], rows[28] = "S" + rows[0][1:], "#####F" + rows[1][6:], rows[28][:-1] + "G"
+    return mk.Maze.parse("\n".join(rows))
+
+
+def river_swim():
+    """Strehl and Littman's river: drifting left earns 5 a step, and swimming up to the far bank about 3,000."""
+    rows = [(state, "left", max(state - 1, 0), 1, 5 * (state == 0)) for state in range(6)]
+    rows += [(0, "right", 0, 0.7, 0), (0, "right", 1, 0.3, 0), (5, "right", 5, 0.3, 10_000), (5, "right", 4, 0.7, 0)]
+    rows += [(s, "right", s + move, p, 0) for s in range(1, 5) for move, p in ((0, 0.6), (1, 0.3), (-1, 0.1))]
+    return mk.MDP.from_table(rows)
+
+
+def runs_of(model, learner, objective=AIM, **options):
+    return compare(model, {"": learner}, objective, **options)[""]
+
+
+def defaults():
+    models = {name: model_of(name) for name in ENVIRONMENTS}
+    models |= {f"30x30 maze {seed}": mk.Maze.random(30, 30, seed=seed).to_mdp() for seed in (10, 11)}
+    models |= {"30x30 maze, no loops": mk.Maze.random(30, 30, seed=12, loops=0, pits=0.01).to_mdp()}
+    models |= {"30x30 maze, winding": winding_maze().to_mdp()}
+    print(f"{'QLearning(), 2 million steps':30}{'within 2%':>12}{'worst gap':>12}")
+    for name, model in models.items():
+        runs = runs_of(model, mk.QLearning(), steps=2_000_000, checkpoints=1)
+        gaps = np.array([each.gap / abs(each.optimum) for each in runs])
+        print(f"{name:30}{f'{(gaps <= 0.02).sum()} of 10':>12}{gaps.max():12.2%}")
+
+
+def textbook():
+    print(f"{'CliffWalking, ε = 0.1':24}{'steps to the goal':>20}{'reward while learning':>24}")
+    for kind in mk.QLearning, mk.Sarsa:
+        learner = kind(epsilon=0.1, step_size=0.1)
+        runs = runs_of(model_of("CliffWalking-v1"), learner, mk.Total(), steps=100_000, checkpoints=[50_000])
+        rewards, lengths = [each.history()["episode_reward"][-1] for each in runs], [-r.exact_value for r in runs]
+        print(f"{kind.__name__:24}{f'{min(lengths):.0f} to {max(lengths):.0f}':>20}{np.mean(rewards):24.1f}")
+
+    rows = [("A", "right", "end", 1, 0), ("A", "left", "B", 1, 0)]
+    rows += [("B", bet, "end", 0.5, luck - 0.1) for bet in range(10) for luck in (-1, 1)]
+    print(f"\n{'Two states, 500 steps':24}{'q(A, left), truly -0.1':>24}{'went left':>12}")
+    for kind in mk.QLearning, mk.DoubleQLearning:
+        learner = kind(epsilon=0.1, step_size=0.1, initial_value=0)
+        runs = runs_of(mk.MDP.from_table(rows), learner, mk.Total(), steps=500, seeds=1000, start="A", checkpoints=1)
+        left = np.mean([each.tries("A")["left"] / sum(each.tries("A").values()) for each in runs])
+        print(f"{kind.__name__:24}{np.mean([each.q('A')['left'] for each in runs]):24.3f}{left:12.1%}")
+
+
+def steps_needed(runs):
+    """The medians of the first checkpoint within 2% of the optimum, and of the first from which all are."""
+    needed = []
+    for each in runs:
+        history = each.history()
+        steps, near = history["step"].to_numpy(), history["gap"].to_numpy() <= 0.02 * abs(each.optimum)
+        stays = np.logical_and.accumulate(near[::-1])[::-1]
+        needed.append([np.where(good, steps, np.inf).min() for good in (near, stays)])
+    return np.median(needed, axis=0)
+
+
+def samples():
+    marks = np.geomspace(10, 2_000_000, 107).round().astype(int).tolist()  # Each is 12% more than the last.
+    print(f"{'Steps to come within 2%':36}{'Q-learning':>12}{'Planner':>10}{'ratio':>8}")
+    for name, model in ("RiverSwim", river_swim()), ("FrozenLake8x8-v1", model_of("FrozenLake8x8-v1")):
+        plain, planned = (
+            steps_needed(runs_of(model, learner, steps=steps, start=0, checkpoints=marks))
+            for learner, steps in ((mk.QLearning(), 2_000_000), (mk.Planner(), 200_000))
+        )
+        for when, theirs, ours in zip(("first", "for good"), plain, planned, strict=True):
+            print(f"{f'{name}, {when}':36}{theirs:12,.0f}{ours:10,.0f}{theirs / ours:8.0f}")
+
+
+def seconds(function, repeats=3):
+    function()
+    return min(repeat(function, number=1, repeat=repeats))
+
+
+def q_learning_by_hand(table, *, steps, discount, epsilon=0.1, step_size=0.1, seed=0):
+    """What a careful user would write: from state 0, on lists alone. `table` is a Gymnasium `env.unwrapped.P`."""
+    draw = random.Random(seed).random
+    n_actions = len(table[0])
+    edges = [[list(accumulate(o[0] for o in row[a]))[:-1] for a in row] for row in table.values()]
+    q = [[draw() * 1e-12 for _ in range(n_actions)] for _ in table]
+    state = 0
+    for _ in range(steps):
+        row = q[state]
+        action = int(draw() * n_actions) if draw() < epsilon else row.index(max(row))
+        _, after, reward, over = table[state][action][bisect(edges[state][action], draw())]
+        row[action] += step_size * (reward + (0 if over else discount * max(q[after])) - row[action])
+        state = 0 if over else after
+    return q
+
+
+def speed():
+    def rate(model, learner, steps=2_000_000, seeds=1):
+        return steps * seeds / 1e6 / seconds(partial(runs_of, model, learner, steps=steps, seeds=seeds, start=0))
+
+    print(
+        f"{'Million steps a second':24}{'by hand':>8}{'alike':>8}{'ratio':>8}{'default':>8}{'ratio':>8}{'4 seeds':>8}"
+    )
+    for name in ENVIRONMENTS:
+        table, model = gym.make(name).unwrapped.P, model_of(name)
+        theirs = 0.2 / seconds(partial(q_learning_by_hand, table, steps=200_000, discount=0.99))
+        alike, usual = rate(model, mk.QLearning(epsilon=0.1, step_size=0.1)), rate(model, mk.QLearning())
+        figures = theirs, alike, alike / theirs, usual, usual / theirs, rate(model, mk.QLearning(), seeds=4)
+        print(f"{name:24}", *(f"{figure:7.1f}" for figure in figures))
+
+    print("\nMillion steps a second on FrozenLake8x8-v1")
+    model = model_of("FrozenLake8x8-v1")
+    for learner in mk.DoubleQLearning(), mk.Sarsa(), mk.ExpectedSarsa(), mk.MonteCarlo(), mk.DynaQ(), mk.Planner():
+        print(f"{type(learner).__name__:24}{rate(model, learner, 1_000_000):8.1f}")
+    play = partial(mk.simulate, model, mk.solve(model, AIM), AIM, episodes=20_000)
+    print(f"{'simulate':24}{play().lengths.sum() / 1e6 / seconds(play):8.1f}")
+
+
+def live(steps=20_000):
+    def replay(env, actions):
+        env.reset(seed=0)
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    class Recorder(gym.Wrapper):
+        def step(self, action):
+            actions.append(action)
+            return self.env.step(action)
+
+    print(f"{'µs a step':24}{'stepping':>10}{'learning':>10}{'added':>8}")
+    for name in [*ENVIRONMENTS, "Blackjack-v1"]:
+        env, actions = gym.make(name), []
+        mk.learn(Recorder(env), mk.QLearning(), AIM, steps=steps)
+        tasks = partial(replay, env, actions), partial(mk.learn, env, mk.QLearning(), AIM, steps=steps)
+        bare, full = np.min([[repeat(task, number=1, repeat=1)[0] for task in tasks] for _ in range(4)], axis=0)
+        print(f"{name:24}{bare / steps * 1e6:10.1f}{full / steps * 1e6:10.1f}{full / bare - 1:8.0%}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (defaults, textbook, samples, speed, live)}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
+        print()

@@ -1,0 +1,68 @@
+import io
+import json
+
+import polars as pl
+import pytest
+
+
+def test_a_learned_policy_can_be_evaluated_and_simulated(mdpkit, save, tmp_path):
+    maze, aim = save("S..\n.F.\n..G\n", "small.maze"), ("--discount", 0.5)
+    policy, history, plot, log = (tmp_path / name for name in ("policy.csv", "history.csv", "gap.png", "log.csv"))
+    learners = "--learner", "q-learning", "--learner", "sarsa", "--epsilon", "linear:1,0.1,5000"
+    files = "-o", policy, "--history", history, "--plot", plot
+    ending = mdpkit("learn", maze, *aim, *learners, "--steps", 20_000, "--seeds", 2, *files)
+    assert (ending.status, ending.out) == (0, "")
+    assert "The optimum is 0.125 " in ending.err
+    assert plot.read_bytes().startswith(b"\x89PNG")
+    last = pl.read_csv(history).filter(step=20_000)
+    assert last.select("learner", "seed").rows() == [("q-learning", 0), ("q-learning", 1), ("sarsa", 0), ("sarsa", 1)]
+    assert last["gap"][0] == 0
+    assert json.loads(mdpkit("evaluate", maze, policy, *aim, "--format", "json").out)["start_value"] == 0.125
+
+    ending = mdpkit("simulate", maze, policy, *aim, "--episodes", 5, "--log", log, "--plot", tmp_path / "returns.svg")
+    assert dict(pl.read_csv(io.StringIO(ending.out)).rows())["mean"] == 0.125
+    assert pl.read_csv(log)["step"].to_list() == [0, 1, 2, 3] * 5
+
+
+def test_simulate_plays_the_best_policy_by_default(mdpkit, cases, tmp_path):
+    options = "--start", "table", "--episodes", 50_000, "--returns", tmp_path / "returns.csv", "--format", "json"
+    ending = mdpkit("simulate", cases / "two_rewards.csv", "--total", *options)
+    figures = {row["statistic"]: row["value"] for row in json.loads(ending.out)["rows"]}
+    assert (figures["mean"], figures["deviation"]) == pytest.approx((4, 68**0.5), rel=0.04)
+    assert pl.read_csv(tmp_path / "returns.csv")["return"].mean() == pytest.approx(figures["mean"])
+
+
+def test_prediction(mdpkit, cases):
+    options = "--policy", "random", "--anywhere", "--format", "json"
+    result = json.loads(mdpkit("learn", cases / "two_rewards.csv", "--total", *options).out)
+    assert result["rows"][0]["value"] == pytest.approx(2.5 / 0.75, abs=0.1)
+
+
+def test_an_environment_without_a_table(mdpkit, tmp_path):
+    policy = tmp_path / "policy.csv"
+    ending = mdpkit("learn", "gym:Blackjack-v1", "--total", "--steps", 500, "-o", policy, "--plot", tmp_path / "a.png")
+    assert (ending.status, "gap is unknown" in ending.err) == (0, True)
+    assert "greatest,1.0" in mdpkit("simulate", "gym:Blackjack-v1", policy, "--total", "--episodes", 50).out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learn gallery:gambler", "Choose one objective"),
+        ("learn example:machine --total", "--start STATE"),
+        ("learn gallery:gambler --total --learner deep", "no learner 'deep'"),
+        ("learn gallery:gambler --total --epsilon decay:1", "--epsilon is 'decay:1'"),
+        ("learn gallery:gambler --total --rehearsals 3", "no meaning for q-learning"),
+        ("learn gallery:gambler --total --learner td-prediction", "--policy goes with"),
+        ("learn gallery:gambler --total --live", "--live is for gym:"),
+        ("learn gallery:gambler --total -o a.csv --history a.csv", "same name"),
+        ("learn gym:CartPole-v1 --total", "are a Box"),
+        ("simulate gym:Blackjack-v1 --total", "no model to solve"),
+        ("simulate gallery:gambler --total --episodes 0", "episodes is 0"),
+        ("simulate gallery:gambler --total --plot a.txt", "kind of picture"),
+    ],
+)
+def test_bad_input(mdpkit, line, message):
+    ending = mdpkit(*line.split())
+    assert (ending.status, ending.out) == (2, "")
+    assert message in ending.err
