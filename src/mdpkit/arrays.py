@@ -27,7 +27,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -65,8 +65,16 @@ def _invert(permutation: Indices, places: Indices) -> None:
 def offsets(lengths: Integers | Flags) -> Indices:
     """Where each of several runs starts when they are laid end to end, and then where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.uint32)
-    np.cumsum(lengths, dtype=np.uint32, out=starts[1:])
+    np.add.accumulate(lengths, dtype=np.uint32, out=starts[1:])
     return starts
+
+
+@kernel
+def longest_run(starts: Indices) -> int:
+    longest = 0
+    for run in range(len(starts) - 1):
+        longest = max(longest, signed(starts[run + 1]) - signed(starts[run]))
+    return longest
 
 
 def owners(starts: Indices) -> Indices:

@@ -13,7 +13,7 @@ Other = TypeVar("Other")
 
 _PREFIX = "mdpkit-kernel"
 
-SMALLEST_BLOCK = 60_000
+SMALLEST_BLOCK = 90_000
 """Waking a thread takes about as long as this many multiplications."""
 
 
@@ -54,8 +54,7 @@ def in_blocks(kernel: Callable[..., Result], count: int, work: float, *arguments
 
     `work` is roughly the number of multiplications in all, and decides how many threads are worth waking.
     """
-    blocks = min(_available(), count, int(work // SMALLEST_BLOCK)) if work >= 2 * SMALLEST_BLOCK else 1
-    if blocks <= 1:
+    if work < 2 * SMALLEST_BLOCK or (blocks := min(_available(), count, int(work // SMALLEST_BLOCK))) <= 1:
         return [kernel(0, count, *arguments)]
     edges = [count * block // blocks for block in range(blocks + 1)]
     others = [_pool().submit(kernel, edges[b], edges[b + 1], *arguments) for b in range(1, blocks)]

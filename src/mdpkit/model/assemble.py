@@ -17,7 +17,7 @@ LARGEST_REWARD = 1e250
 """Leaves room for values, and for the exact products of the certificate, below the largest float."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Draft:
     """A model as a builder lays it out, not yet checked: pairs sorted by state, and a row for each pair.
 
@@ -63,7 +63,7 @@ def assemble(draft: Draft) -> Stored:
 
 def _expected_rewards(draft: Draft) -> tuple[Floats, Floats | None]:
     given = draft.rewards
-    if given.size and not (given.min() >= -LARGEST_REWARD and given.max() <= LARGEST_REWARD):
+    if not rows.all_within(given, LARGEST_REWARD):
         _refuse(draft)
     if not draft.rewards_by_outcome:
         return given, None

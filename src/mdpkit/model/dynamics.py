@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mdpkit.arrays import Floats, Indices, offsets, ranges
+from mdpkit.arrays import Floats, Indices, longest_run, offsets, ranges
 
 
 class Dynamics(NamedTuple):
@@ -36,19 +36,19 @@ class Dynamics(NamedTuple):
     @property
     def shares_rows(self) -> bool:
         """Whether it is much cheaper to visit each row than each pair."""
-        return 2 * self.n_rows <= self.n_pairs
+        return 2 * (len(self.first_outcome) - 1) <= len(self.row)
 
     @property
     def mean_row_length(self) -> float:
-        return len(self.successor) / max(self.n_rows, 1)
+        return len(self.successor) / (len(self.first_outcome) - 1 or 1)
 
     @property
     def work(self) -> float:
         """Roughly, the multiplications that a visit to every pair's outcomes costs."""
-        return self.n_pairs * (self.mean_row_length + 2)
+        return len(self.row) * (self.mean_row_length + 2)
 
     def longest_row(self) -> int:
-        return int((self.first_outcome[1:] - self.first_outcome[:-1]).max(initial=0))
+        return int(longest_run(self.first_outcome))
 
     def action_counts(self) -> Indices:
         return self.first_pair[1:] - self.first_pair[:-1]

@@ -1,6 +1,5 @@
 """Drafts from NumPy arrays and SciPy matrices."""
 
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -61,23 +60,26 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
     if layout not in _TO_STATE_ACTION_NEXT:
         raise ModelError(f"The layout {layout!r} is unknown. Choose from {list(_TO_STATE_ACTION_NEXT)}.")
     matrix, n_states, n_actions = _pair_matrix(transitions, layout, "transitions")
-    state, action = np.divmod(np.arange(n_states * n_actions), n_actions)
+    by_outcome = None
     if _is_sparse_list(rewards) or (rewards := _numbers(rewards, "rewards")).ndim == 3:
         by_outcome, *shape = _pair_matrix(rewards, layout, "rewards")
         if shape != [n_states, n_actions]:
             raise ModelError(f"rewards has {shape[0]} states and {shape[1]} actions, unlike transitions.")
-        draft = draft_from_pairs(matrix, np.zeros(len(state)), state, action)
-        rewards = np.asarray(by_outcome[owners(draft.first_outcome), draft.successor], float).ravel()
-        return replace(draft, rewards=rewards, rewards_by_outcome=True)
-    if rewards.shape == (n_states,):
-        return draft_from_pairs(matrix, rewards[state], state, action)
-    if rewards.shape != (n_states, n_actions):
+    elif rewards.shape == (n_states,):
+        rewards = rewards.repeat(n_actions)
+    elif rewards.shape != (n_states, n_actions):
         shapes = f"({n_states},), ({n_states}, {n_actions}) or that of transitions"
         raise ModelError(f"rewards has shape {rewards.shape}. It must be {shapes}.")
-    present = rewards.ravel() != -np.inf
-    if present.all():
-        return draft_from_pairs(matrix, rewards.ravel(), state, action)
-    return draft_from_pairs(matrix[present], rewards.ravel()[present], state[present], action[present])
+    elif np.count_nonzero(rewards == -np.inf):
+        present = rewards != -np.inf
+        return draft_from_pairs(matrix[present.ravel()], rewards[present], *present.nonzero())
+
+    rows, pairs = _rows(matrix), np.arange(n_states * n_actions + 1, dtype=np.uint32)
+    if by_outcome is not None:
+        rewards = np.asarray(by_outcome[owners(rows.first_outcome), rows.successor], float)
+    labels = Labels(range(n_states)), Labels(range(n_actions))
+    indices = pairs[::n_actions].copy(), pairs[:-1] % n_actions
+    return Draft(*labels, *indices, *rows[:3], rewards.flatten(), by_outcome is not None, rows.borrowed)
 
 
 def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:
@@ -96,7 +98,7 @@ def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:
     if array.ndim == 3:
         by_pair = array.transpose(_TO_STATE_ACTION_NEXT[layout])
         n_states, n_actions, n_next = by_pair.shape
-        if n_states == n_next:
+        if n_states == n_next and array.size:
             return by_pair.reshape(n_states * n_actions, n_next), n_states, n_actions
     raise ModelError(f"{name} has shape {array.shape}, which does not fit the layout {layout!r}.")
 
@@ -152,7 +154,8 @@ def _rows(matrix: Any) -> _Rows:
     counts = np.empty(len(matrix), np.uint32)
     in_blocks(_count_nonzero, len(matrix), matrix.size, matrix, counts)
     first_outcome = offsets(counts)
-    rows = _Rows(first_outcome, np.empty(first_outcome[-1], np.uint32), np.empty(first_outcome[-1]))
+    size = int(first_outcome[-1])
+    rows = _Rows(first_outcome, np.empty(size, np.uint32), np.empty(size))
     in_blocks(_copy_nonzero, len(matrix), matrix.size, matrix, *rows[:3])
     return rows
 

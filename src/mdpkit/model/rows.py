@@ -29,8 +29,8 @@ def share_rows(
 ) -> int:
     """Give equal rows one number in `row`, and note in `source` a pair that has each. Returns their count.
 
-    `bits` are those of the probabilities. `slots` is an empty hash table whose size is a power of two. The search gives up, returning 0, once `source` is
-    full or the rows hash badly.
+    `bits` are those of the probabilities, and `slots` is an empty hash table whose size is a power of two. The search
+    gives up, returning 0, once `source` is full or the rows hash badly.
     """
     count, misses, mask = 0, 0, len(slots) - 1
     for pair in range(len(row)):
@@ -52,6 +52,14 @@ def share_rows(
             count += 1
         row[pair] = slots[slot]
     return count
+
+
+@kernel
+def all_within(amounts: Floats, largest: float) -> bool:
+    within = True
+    for i in range(len(amounts)):
+        within &= abs(amounts[i]) <= largest
+    return within
 
 
 @inlined

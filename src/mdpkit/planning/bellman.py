@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, ONE, Floats, Indices, unsigned
+from mdpkit.arrays import NONE, ONE, Floats, Indices, longest_run, unsigned
 from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.chain import Chain, backup, empty_chain, expectation, follow, padded_expectation, padded_width
@@ -227,10 +227,10 @@ class Bellman:
         self._width, self._rows = 0, dynamics
         if steps >= 20 and (width := padded_width(dynamics)):
             self._width, self._rows = width, _padded(dynamics, width)
-        self._skips = not dynamics.shares_rows and dynamics.mean_row_length >= 6 and dynamics.work > 30_000
+        self._skips = self.work > 30_000 and not dynamics.shares_rows and dynamics.mean_row_length >= 6
         if self._skips:
             self._ceiling, self._previous, self._drift = problem.reward.copy(), np.zeros(dynamics.n_states), 0.0
-            self._widest = int(dynamics.action_counts().max())
+            self._widest = int(longest_run(dynamics.first_pair))
 
     @cached_property
     def _chain(self) -> Chain:

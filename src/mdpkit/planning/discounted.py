@@ -3,6 +3,7 @@
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.compiler import kernel
 from mdpkit.planning.bellman import Step
 from mdpkit.planning.certificate import span_offsets
 from mdpkit.planning.enclosure import enclose
@@ -52,13 +53,28 @@ def certified(problem: Problem, tolerance: Tolerance, start: Floats | None = Non
 
 def wanted_width(step: Step, below: float, above: float, tolerance: Tolerance) -> float:
     """The tolerance of the state whose value is nearest to 0. It leaves room for a steered policy."""
-    nearest = np.abs(step.backed_up + (below + above) / 2).min() if tolerance.rtol else 0.0
+    needs_rtol = tolerance.rtol and above - below > 0.7 * tolerance.atol
+    nearest = np.abs(step.backed_up + (below + above) / 2).min() if needs_rtol else 0.0
     return float(0.7 * (tolerance.atol + tolerance.rtol * max(0.0, nearest - (above - below) / 2))) or 5e-324
 
 
 def span_answer(policy: Indices, step: Step, below: float, above: float) -> Answer:
-    values = step.backed_up + (0.0 if below <= 0 <= above else (below + above) / 2)
-    lower, upper = step.backed_up + below, step.backed_up + above
-    terminal = policy == NONE
-    values[terminal] = lower[terminal] = upper[terminal] = 0.0
+    values, lower, upper = np.empty(len(policy)), np.empty(len(policy)), np.empty(len(policy))
+    _shift(step.backed_up, policy, below, above, values, lower, upper)
     return Answer(values, lower, upper, policy.copy())
+
+
+@kernel
+def _shift(
+    backed_up: Floats, policy: Indices, below: float, above: float, values: Floats, lower: Floats, upper: Floats
+) -> None:
+    middle = 0.0 if below <= 0 <= above else (below + above) / 2
+    for state in range(len(policy)):
+        if policy[state] == NONE:
+            values[state] = lower[state] = upper[state] = 0.0
+        else:
+            values[state], lower[state], upper[state] = (
+                backed_up[state] + middle,
+                backed_up[state] + below,
+                backed_up[state] + above,
+            )

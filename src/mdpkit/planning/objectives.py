@@ -17,7 +17,7 @@ class Objective:
 
 
 def _check_discount(discount: Any) -> None:
-    if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+    if not isinstance(discount, float | Real) or not 0 <= float(discount) <= 1:
         hint = " For an interest rate r, it is 1 / (1 + r)." if isinstance(discount, Real) else ""
         raise ModelError(f"The discount is {discount!r}. It must be a number from 0 to 1.{hint}")
 

@@ -28,7 +28,7 @@ class Promise:
         self, model: MDP, objective: Objective, rtol: float, atol: float | None, progress: Progress | None
     ) -> None:
         for name, number in ("rtol", rtol), ("atol", 0 if atol is None else atol):
-            if not (isinstance(number, Real) and 0 <= number < np.inf):
+            if not (isinstance(number, float | int | Real) and 0 <= number < np.inf):
                 raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
         self._model, self._objective = model, objective
         self._may_widen = atol is None and not isinstance(objective, Reach)
@@ -70,6 +70,10 @@ def _typical_size(rewards: Floats) -> float:
         sample = rewards[(_SPREAD * len(rewards)).astype(int)]
         if np.count_nonzero(sample) > len(sample) // 4:
             return float(np.quantile(np.abs(sample[sample != 0]), 0.4, method="lower"))
-    sizes = np.abs(rewards[rewards != 0])
-    middle = (len(sizes) - 1) // 2
-    return float(np.partition(sizes, middle)[middle]) if len(sizes) else 0.0
+        rewards = rewards[rewards != 0]
+    sizes = np.abs(rewards)
+    middle = len(sizes) - 1 - np.count_nonzero(sizes) // 2
+    if middle < 0:
+        return 0.0
+    sizes.partition(middle)
+    return float(sizes[middle])

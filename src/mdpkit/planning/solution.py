@@ -146,7 +146,7 @@ class Solution:
         """The answer at `step`, in the user's sign."""
         if (answer := self._recent.get(step)) is None:
             answer = self._answers[step].negated() if self.objective.minimize else self._answers[step]
-            self._recent = dict([*list(self._recent.items())[-2:], (step, answer)])
+            self._recent = {**self._recent, step: answer} if len(self._recent) < 3 else {step: answer}
         return answer
 
     def _pair(self, state: Hashable, step: int) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,10 @@ from mdpkit.planning.solution import Solution
 from mdpkit.planning.tolerance import Progress, Tolerance
 from mdpkit.planning.total import NoTotal, solve_total, solve_until
 
+if TYPE_CHECKING:
+    from mdpkit.files import PathLike
+    from mdpkit.large.checkpoint import Checkpoint
+
 
 def solve(
     model: MDP,
@@ -32,6 +36,7 @@ def solve(
     atol: float | None = None,
     warm_start: Solution | None = None,
     progress: Progress | None = None,
+    checkpoint: "Checkpoint | PathLike | None" = None,
 ) -> Solution:
     """Find the best policy, with proof of how close the values are.
 
@@ -40,7 +45,8 @@ def solve(
     `atol` is 1e-9 of a typical reward, and widens only where rounding allows no better.
 
     `warm_start`, a solution of a similar model, speeds up a discounted solve; states are matched by label.
-    `progress(width, wanted)` is called as the bounds close.
+    `progress(width, wanted)` is called as the bounds close. `checkpoint` is a file to save progress to, and to
+    resume from.
 
     >>> import mdpkit as mk
     >>> model = mk.MDP.from_table([("well", "work", "well", 1, 2), ("well", "retire", "retired", 1, 15)])
@@ -51,8 +57,15 @@ def solve(
     _check_types(model, objective)
     if model.costs and not objective.minimize and not isinstance(objective, Reach):
         raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
-    promise, problem = Promise(model, objective, rtol, atol, progress), _problem(model, objective)
+    promise = Promise(model, objective, rtol, atol, progress)
     with np.errstate(all="ignore"):
+        if checkpoint is not None or not model.stored:
+            from mdpkit.large.solve import solve_large
+
+            start = _start_values(model, objective, warm_start if isinstance(objective, Discounted) else None)
+            given = _final(model, objective) if isinstance(objective, Horizon) else start
+            return solve_large(model, objective, promise, given, checkpoint)
+        problem = _problem(model, objective)
         if isinstance(objective, Horizon):
             schedule = Schedule(Always(problem), objective.steps, _final(model, objective), promise.tolerance)
             return promise.kept(schedule, schedule.policy)

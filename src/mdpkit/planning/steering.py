@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Indices, gather
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather
+from mdpkit.compiler import kernel
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.graph import distances, head_for, predecessors
 from mdpkit.planning.problem import Answer, Problem
@@ -15,13 +16,11 @@ def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
     Never arriving means earning the present reward for ever. From such states, the actions that the bounds do not
     rule out are searched backwards from the states that are proven to be better off.
     """
-    if problem.discount == 0 or problem.dynamics.n_pairs == 0:
-        return None
-    idle = gather(problem.reward, answer.policy) / (1 - problem.discount)
-    lost = (answer.lower <= idle) & (idle <= answer.upper) & (answer.policy != NONE)
-    if not lost.any():
+    lost = np.empty(len(answer.policy), bool)
+    if problem.discount == 0 or not _find_lost(problem.reward, problem.discount, answer, lost):
         return None
 
+    idle = gather(problem.reward, answer.policy) / (1 - problem.discount)
     local, pairs = problem.restricted(gather(lost, problem.owner))
     owner = local.owner
     hope = q_values(local, answer.upper)
@@ -36,3 +35,12 @@ def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
     policy = answer.policy.copy()
     policy[states] = pairs[steered[states]]
     return None if np.array_equal(policy, answer.policy) else policy
+
+
+@kernel
+def _find_lost(reward: Floats, discount: float, answer: Answer, lost: Flags) -> bool:
+    found = False
+    for state, pair in enumerate(answer.policy):
+        lost[state] = pair != NONE and answer.lower[state] <= reward[pair] / (1 - discount) <= answer.upper[state]
+        found |= lost[state]
+    return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from functools import cached_property
 from math import log
 
 import numpy as np
@@ -46,11 +47,19 @@ class Search:
         self._unarranged: Problem | None = problem
         self._is_acyclic: bool | None = None
         self._uses_jacobi = problem.discount < 1 and not self._is_tiny
-        self._evaluator = Evaluator(problem)
-        policy = ending if ending is not None else myopic_policy(problem)
-        self._start(problem, np.zeros(n) if values is None else values, policy)
+        values = np.zeros(n) if values is None else values
+        if problem.discount < 1 and self._is_tiny:
+            policy = np.empty(n, np.uint32)
+            direct.policy_iteration(problem.dynamics, problem.reward, problem.discount, values, policy)
+        else:
+            policy = myopic_policy(problem) if ending is None else ending
+        self._start(problem, values, policy)
         if problem.discount == 1 and not self._is_tiny:
             self._order_by_depth()
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.problem)
 
     def _start(self, problem: Problem, values: Floats, policy: Indices) -> None:
         self.problem, self.values, self.policy, self.pace = problem, values, policy, Pace()
@@ -131,8 +140,7 @@ class Search:
             self._evaluate(step, reduction, scale, 0.6 * cost / problem.sweep_work)
         # As with renting or buying, pay for the new numbering once going without has cost nearly as much.
         is_struggling = self._work - before > 0.6 * cost or (self._work > 0.6 * cost and self.pace.is_creeping())
-        is_overdue = self.pace.rounds >= 10 if self._is_tiny else self._work > 4 * cost
-        if cost < np.inf and (is_overdue or (is_struggling and excess > 100)):
+        if self._work > 4 * cost or (is_struggling and excess > 100):
             self._arrange()
         return True
 
