@@ -56,14 +56,20 @@ def start_distribution(states: Labels, chances: Mapping[Any, float]) -> Floats:
     return start / float(total)
 
 
-def draft_from_function(
-    actions: Actions, outcomes: Outcomes, start: Any, max_states: int, progress: Callable[[int], object] | None
-) -> tuple[Draft, Floats]:
+def start_chances(start: Any) -> Mapping[Any, float]:
+    """From a state, a list of states, or `{state: probability}`."""
     if not isinstance(start, Mapping):
         several = dict.fromkeys([start] if isinstance(start, Hashable) else start)
         start = dict.fromkeys(several, 1 / max(len(several), 1))
     if not start:
         raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")
+    return dict(start)
+
+
+def draft_from_function(
+    actions: Actions, outcomes: Outcomes, start: Any, max_states: int, progress: Callable[[int], object] | None
+) -> tuple[Draft, Floats]:
+    start = start_chances(start)
     found, rows = list(start), list[tuple[Any, ...]]()
     seen = set(found)
     for count, state in enumerate(found):  # The list grows as it is walked.

@@ -105,6 +105,25 @@ class MDP:
         draft, distribution = explore.draft_from_function(actions, outcomes, start, max_states, progress)
         return cls(draft, start=distribution)
 
+    @staticmethod
+    def from_rule(
+        actions: explore.Actions,
+        outcomes: explore.Outcomes,
+        *,
+        ranges: range | Mapping[str, range],
+        start: Any = None,
+        store: bool | None = None,
+    ) -> MDP:
+        """Build from functions like those of `from_function`, which Numba compiles. Actions are integers.
+
+        With `ranges={"stock": range(10), "age": range(3)}` the states are all the tuples `(stock, age)`; with one
+        plain range, its integers. Unless `store` says otherwise, the table is stored if it takes at most a quarter of
+        the memory. If it is not, `solve` generates the rows as it sweeps.
+        """
+        from mdpkit.large.building import model_from_rule
+
+        return model_from_rule(actions, outcomes, ranges, start, store)
+
     @classmethod
     def from_pairs(cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> MDP:
         """Build from a sparse or dense matrix with a row for each state-action pair and a column for each state.
@@ -147,6 +166,11 @@ class MDP:
     def costs(self) -> bool:
         """Whether the rewards were given as costs, so that they must be minimised."""
         return self._costs
+
+    @property
+    def stored(self) -> bool:
+        """Whether the whole table of transitions is in memory, which all but `solve` needs."""
+        return True
 
     @property
     def n_pairs(self) -> int:
@@ -217,11 +241,14 @@ class MDP:
         return range(*self._dynamics.first_pair[position : position + 2])
 
     def _pair(self, state: Hashable, action: Hashable) -> int:
+        return self._pairs(state)[self._place(state, action)]
+
+    def _place(self, state: Hashable, action: Hashable) -> int:
         actions = self.actions(state)
         if action not in actions:
             remedy = f"Its actions are {Labels(actions)!r}." if actions else "It is terminal."
             raise ModelError(f"State {state!r} has no action {action!r}. {remedy}")
-        return self._pairs(state)[actions.index(action)]
+        return actions.index(action)
 
     def _members(self, which: object) -> Flags:
         """The states meant by the name of a set, one state, or a collection of states."""

@@ -1,0 +1,113 @@
+"""Blocks of rows, and the sources that hand them out: a rule that generates them, or a table that holds them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
+from mdpkit.compiler import kernel
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.bellman import row_expectation
+from mdpkit.threads import SMALLEST_BLOCK, in_blocks
+
+Result = TypeVar("Result")
+
+CHUNK = 200_000
+"""Transitions to handle at a time: enough to hide the cost of Python, and few enough to stay in the cache."""
+
+
+class Block(NamedTuple):
+    """The rows of some consecutive `states`. Pairs count from 0, and successors are numbered as in the whole model."""
+
+    states: range
+    dynamics: Dynamics
+    reward: Floats
+    action: Integers
+
+
+class Choices(NamedTuple):
+    """A policy: each state's action, and its place among the state's actions (NONE if there are none)."""
+
+    place: Indices
+    action: Integers
+
+    def of(self, part: slice) -> "Choices":
+        return Choices(self.place[part], self.action[part])
+
+
+class Source(Protocol):
+    def blocks(self, states: range) -> Iterator[Block]:
+        """Checked and normalised rows that cover `states`. Each block is valid until this thread asks for another."""
+
+    def follow(
+        self, states: range, choices: Choices, sign: float, discount: float, values: Floats, out: Floats
+    ) -> None:
+        """Fill `out` with sign·r + discount·Pv under `choices`. No bound relies on the result."""
+
+
+class Table:
+    """A source that holds its rows."""
+
+    def __init__(self, whole: Block) -> None:
+        self._whole = whole
+
+    def blocks(self, states: range) -> Iterator[Block]:
+        _, dynamics, reward, action = self._whole
+        first_pair = self._first_pair(states)
+        pairs = slice(first_pair[0], first_pair[-1])
+        dynamics = dynamics._replace(first_pair=first_pair - first_pair[0], row=dynamics.row[pairs])
+        yield Block(states, dynamics, reward[pairs], action[pairs].astype(np.int64))
+
+    def follow(
+        self, states: range, choices: Choices, sign: float, discount: float, values: Floats, out: Floats
+    ) -> None:
+        dynamics = self._whole.dynamics._replace(first_pair=self._first_pair(states))
+        _follow(dynamics, self._whole.reward, choices.place, sign, discount, values, out)
+
+    def _first_pair(self, states: range) -> Indices:
+        return self._whole.dynamics.first_pair[states.start - self._whole.states.start :][: len(states) + 1]
+
+
+@kernel
+def _follow(
+    dynamics: Dynamics, reward: Floats, place: Indices, sign: float, discount: float, values: Floats, out: Floats
+) -> None:
+    for state in range(unsigned(len(out))):
+        out[state] = 0.0
+        if place[state] != NONE:
+            pair = dynamics.first_pair[state] + place[state]
+            out[state] = sign * reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], values)
+
+
+def within(states: range, own: range) -> slice:
+    """Where `states` lie in an array that covers `own`."""
+    return slice(states.start - own.start, states.stop - own.start)
+
+
+def cut(states: range, marks: Integers, work_before: Any, parts: int) -> list[range]:
+    """Split `states` into at most `parts` ranges of like work, given the work that lies before some marked states."""
+    first, last = np.interp([states.start, states.stop], marks, work_before)
+    inner = np.interp(np.linspace(first, last, parts + 1)[1:-1], work_before, marks).round().astype(int)
+    return [range(*ends) for ends in pairwise(sorted({states.start, *inner.tolist(), states.stop}))]
+
+
+def on_threads(work: Callable[[range], Result], chunks: list[range]) -> list[Result]:
+    """`work` on each chunk, in order. A thread takes the next one when it is free; after an error, none does."""
+    waiting, results = deque(enumerate(chunks)), dict[int, Result]()
+
+    def take_turns(*_: int) -> None:
+        try:
+            while True:
+                try:
+                    at, chunk = waiting.popleft()
+                except IndexError:
+                    return
+                results[at] = work(chunk)
+        finally:
+            waiting.clear()
+
+    in_blocks(take_turns, len(chunks), len(chunks) * SMALLEST_BLOCK)
+    return [results[at] for at in range(len(chunks))]

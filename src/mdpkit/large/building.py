@@ -1,0 +1,109 @@
+"""`MDP.from_rule`: share out the states, check every row, and store the table if it fits."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Integers
+from mdpkit.errors import ModelError
+from mdpkit.large.blocks import CHUNK, Block, Table, cut, on_threads, within
+from mdpkit.large.model import BlockwiseMDP, Share, shared_among, surveyed
+from mdpkit.large.rule import Ranges, Rule
+from mdpkit.large.survey import Survey, combined, survey_block
+from mdpkit.large.team import current_team
+from mdpkit.memory import require_memory, total_memory
+from mdpkit.model.assemble import Draft
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.explore import Actions, Outcomes, start_chances, start_distribution
+from mdpkit.model.labels import Labels
+from mdpkit.model.mdp import MDP
+
+STORED_SHARE = 0.25
+"""Of the memory. Building and solving take more than the table itself."""
+
+
+def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start: Any, store: bool | None) -> MDP:
+    rule, team = Rule(actions, outcomes, ranges), current_team.get()
+    states = rule.states
+    require_memory(48 * len(states), f"A solution for {len(states):,} states")
+    distribution = None if start is None else start_distribution(states, start_chances(start))
+    marks, work_before = _estimated_work(rule)
+    shares = shared_among(team, len(states), marks, work_before)
+    chunks = cut(shares[team.rank], marks, work_before, int(work_before[-1] / team.size / CHUNK) + 1)
+
+    def inspect(chunk: range) -> Iterator[tuple[Block, Survey]]:
+        for draft in rule.drafts(chunk):
+            block = rule.checked(draft)
+            changes = draft.reward[1:] != draft.reward[:-1]
+            changes[draft.dynamics.first_outcome[1:-1] - 1] = False
+            yield block, survey_block(block, states, outcome_rewards_vary=bool(changes.any()))
+
+    share = surveyed(rule, inspect, team, shares, chunks)
+    labels = Labels(share.whole.actions.tolist())
+    by_outcome = team.size == 1 and share.whole.outcome_rewards_vary
+    if not _will_store(share, store, by_outcome):
+        return BlockwiseMDP(share, states, labels, start=distribution)
+    if team.size > 1:
+        table = Table(_table(share, rule.blocks, by_outcome=False))
+        return BlockwiseMDP(replace(share, source=table), states, labels, start=distribution)
+
+    def drafts(chunk: range) -> Iterator[Block]:
+        for draft in rule.drafts(chunk):
+            reward = draft.reward if by_outcome else draft.reward[draft.dynamics.first_outcome[:-1]]
+            yield draft._replace(reward=reward, action=np.searchsorted(share.whole.actions, draft.action))
+
+    _, rows, rewards, codes = _table(share, drafts, by_outcome=by_outcome)
+    return MDP(Draft(states, labels, rows.first_pair, codes, *rows[2:], rewards, by_outcome), start=distribution)
+
+
+def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:
+    """The edges of some stretches of states, and the work before each, judged by one state from every stretch."""
+    marks = np.unique(np.linspace(0, len(rule.states), 1025).astype(int))
+    lengths = np.diff(marks)
+    tried = marks[:-1] + (np.arange(len(lengths)) * 0.6180339887498949 % 1 * lengths).astype(int)
+    samples = (next(rule.drafts(range(state, state + 1))) for state in tried.tolist())
+    work = [1 + len(sample.action) + len(sample.reward) for sample in samples]
+    return marks, np.append(0.0, np.cumsum(lengths * np.array(work, float)))
+
+
+def _will_store(share: Share, store: bool | None, by_outcome: bool) -> bool:
+    own = combined(share.surveys)
+    size = (28 if by_outcome else 12) * own.transitions + 24 * own.pairs + 4 * len(share.own)
+    if store is None:
+        fits = own.transitions < NONE and size * share.team.neighbours <= STORED_SHARE * total_memory()
+        return all(share.team.from_all(fits))
+    if store:
+        require_memory(size * share.team.neighbours, "The table that store=True asks for")
+        if own.transitions >= NONE:
+            raise ModelError(f"A table holds at most {NONE - 1:,} transitions, not {own.transitions:,}. Omit store.")
+    return store
+
+
+def _table(share: Share, blocks: Callable[[range], Iterator[Block]], *, by_outcome: bool) -> Block:
+    """The own blocks laid end to end. The surveys say where each chunk goes, so threads can fill it in any order."""
+    sizes = np.array([(0, 0), *((survey.pairs, survey.transitions) for survey in share.surveys)]).cumsum(axis=0)
+    places = dict(zip([*(chunk.start for chunk in share.chunks), share.own.stop], sizes.tolist(), strict=True))
+    pairs, outcomes = places[share.own.stop]
+    first_pair, first_outcome = np.zeros(len(share.own) + 1, np.uint32), np.zeros(pairs + 1, np.uint32)
+    successor, probability = np.empty(outcomes, np.uint32), np.empty(outcomes)
+    reward, action = np.empty(outcomes if by_outcome else pairs), np.empty(pairs, np.int64)
+
+    def fill(chunk: range) -> None:
+        (pair, k), (last_pair, last_k) = places[chunk.start], places[chunk.stop]
+        for block in blocks(chunk):
+            rows = block.dynamics
+            own_pairs, own_outcomes = slice(pair, pair := pair + rows.n_pairs), slice(k, k := k + len(rows.successor))
+            if pair > last_pair or k > last_k:
+                break
+            first_pair[1:][within(block.states, share.own)] = rows.first_pair[1:] + own_pairs.start
+            first_outcome[1:][own_pairs], action[own_pairs] = rows.first_outcome[1:] + own_outcomes.start, block.action
+            successor[own_outcomes], probability[own_outcomes] = rows.successor, rows.probability
+            reward[own_outcomes if by_outcome else own_pairs] = block.reward
+        if (pair, k) != (last_pair, last_k):
+            raise ModelError("The rule gave other outcomes the second time. It must not draw random numbers.")
+
+    on_threads(fill, share.chunks)
+    dynamics = Dynamics(first_pair, np.arange(pairs, dtype=np.uint32), first_outcome, successor, probability)
+    return Block(share.own, dynamics, reward, action)

@@ -1,0 +1,191 @@
+"""A source that generates its rows from the user's compiled functions."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from math import prod
+from typing import Any, NamedTuple, NoReturn
+
+import numba
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
+from mdpkit.errors import ModelError
+from mdpkit.large.blocks import CHUNK, Block, Choices
+from mdpkit.large.translation import translated
+from mdpkit.model.assemble import LARGEST_REWARD
+from mdpkit.model.box import Box
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.labels import Labels
+from mdpkit.model.rows import average_rows, normalise_rows, sum_is_near_one
+
+MOST_OUTCOMES = 64 * CHUNK
+"""Of one state. A rule that yields more is taken to be endless."""
+
+Ranges = range | Mapping[str, range]
+
+_scratch = threading.local()
+
+
+class _Room(NamedTuple):
+    first_pair: Indices
+    action: Integers
+    first_outcome: Indices
+    successor: Indices
+    probability: Floats
+    reward: Floats
+
+
+class Rule:
+    def __init__(self, actions: Callable[..., Any], outcomes: Callable[..., Any], ranges: Ranges) -> None:
+        self._ranges = _checked(ranges)
+        self._is_single = isinstance(ranges, range)
+        box = Box(list(self._ranges.values()))
+        self.states = Labels(ranges) if isinstance(ranges, range) else box
+        self._actions, self._outcomes = translated(actions, outcomes, None if self._is_single else len(box.ranges))
+        self._generate, self._follow = _kernels(self._actions, self._outcomes, *_coding(box, self._is_single))
+
+    def drafts(self, states: range) -> Iterator[Block]:
+        """Like `blocks`, but as the rule gives them: unchecked, and with a reward for each outcome."""
+        size, current = 2 * CHUNK, np.empty(1, np.int64)
+        while states:
+            room = _room(size)
+            try:
+                done = self._generate(states.start, min(len(states), size), room, current)
+            except Exception as error:
+                self._refuse(int(current[0]), f"the rule raised {error!r}.")
+            if done:
+                pairs = int(room.first_pair[done])
+                first_outcome, end = room.first_outcome[: pairs + 1], room.first_outcome[pairs]
+                outcomes = first_outcome, room.successor[:end], room.probability[:end]
+                dynamics = Dynamics(room.first_pair[: done + 1], np.arange(pairs, dtype=np.uint32), *outcomes)
+                yield Block(states[:done], dynamics, room.reward[:end], room.action[:pairs])
+            elif (size := 2 * size) > MOST_OUTCOMES:
+                many = f"has over {MOST_OUTCOMES:,} outcomes. See that the rule's loops end."
+                raise ModelError(f"State {self.states[states.start]!r} {many}")
+            states = states[done:]
+
+    def blocks(self, states: range) -> Iterator[Block]:
+        return map(self.checked, self.drafts(states))
+
+    def checked(self, draft: Block) -> Block:
+        """Normalise the rows where they lie, and average the rewards, just as for a stored model."""
+        first_pair, _, first_outcome, successor, probability = draft.dynamics
+        pairs, given = len(draft.action), draft.reward
+        reward = np.empty(pairs)
+        average_rows(0, pairs, first_outcome, probability, given, reward)
+        rows = first_outcome, successor, probability, len(self.states), False
+        faulty, _ = normalise_rows(0, pairs, *rows, successor, probability)
+        if pairs and faulty == NONE and not -LARGEST_REWARD <= given.min() <= given.max() <= LARGEST_REWARD:
+            faulty = int(np.searchsorted(first_outcome, (np.abs(given) <= LARGEST_REWARD).argmin(), "right")) - 1
+        if faulty != NONE:
+            state = draft.states[int(np.searchsorted(first_pair, faulty, "right")) - 1]
+            self._refuse(state, "the outcomes are not sound. A rule must give the same ones every time.")
+        return draft._replace(reward=reward)
+
+    def follow(
+        self, states: range, choices: Choices, sign: float, discount: float, values: Floats, out: Floats
+    ) -> None:
+        self._follow(states.start, *choices, sign, discount, values, out)
+
+    def _refuse(self, position: int, otherwise: str) -> NoReturn:
+        """Go through a faulty state again as plain Python, to find what is wrong."""
+        state = self.states[position]
+        where, cause = f"state {state!r}", None
+        try:
+            for action in self._actions.py_func(state):
+                where = f"state {state!r}, action {action}"
+                if cause := self._fault([o for o in self._outcomes.py_func(state, action) if o[0] != 0]):
+                    break
+        except Exception as error:
+            raise ModelError(f"{where}: the rule raised {type(error).__name__}: {error}") from error
+        raise ModelError(f"{where}: {cause}" if cause else f"state {state!r}: {otherwise}")
+
+    def _fault(self, outcomes: list[tuple[Any, Any, Any]]) -> str | None:
+        for probability, successor, reward in outcomes:
+            parts = tuple(map(int, [successor] if self._is_single else successor))
+            shown = parts[0] if self._is_single else parts
+            for part, (name, allowed) in zip(parts, self._ranges.items(), strict=True):
+                if part not in allowed:
+                    outside = f"{name} is {part}, outside {allowed}"
+                    return f"the next state {shown} leaves the ranges: {outside}. Cap it, or widen the range."
+            if not 0 <= probability < np.inf:
+                return f"the probability of moving to {shown} is {probability}. It must be from 0 to 1."
+            if not abs(reward) <= LARGEST_REWARD:
+                return f"the reward is {reward}. It must be finite; to forbid an action, leave it out."
+        if not sum_is_near_one(total := sum(float(outcome[0]) for outcome in outcomes), len(outcomes)):
+            return f"the probabilities sum to {total:.12g}, not 1. Correct them, or add the missing outcome."
+        return None
+
+
+def _checked(ranges: Any) -> dict[str, range]:
+    named = {"the state": ranges} if isinstance(ranges, range) else ranges
+    if not (isinstance(named, Mapping) and named):
+        raise ModelError(f"ranges is {ranges!r}. Give a range, or one for each variable: {{'stock': range(10)}}.")
+    for name, allowed in named.items():
+        if not (isinstance(allowed, range) and allowed and allowed.step == 1):
+            raise ModelError(f"The range of {name} is {allowed!r}. It must be a range with a step of 1, and not empty.")
+    if (count := prod(allowed.stop - allowed.start for allowed in named.values())) >= NONE:
+        raise ModelError(f"The ranges make {count:,} states; at most {NONE - 1:,} fit.")
+    return dict(named)
+
+
+def _room(size: int) -> _Room:
+    """This thread's arrays for a block, which are kept because fresh memory is slow."""
+    room: _Room | None = getattr(_scratch, "room", None)
+    if room is None or len(room.action) != size:
+        first_pair, first_outcome = np.zeros((2, size + 1), np.uint32)
+        outcomes = np.empty(size, np.uint32), np.empty(size), np.empty(size)
+        room = _scratch.room = _Room(first_pair, np.empty(size, np.int64), first_outcome, *outcomes)
+    return room
+
+
+def _coding(box: Box, is_single: bool) -> tuple[Any, Any]:
+    """From a position to its state, and back (or NONE). They are written out, so that all numbers are constants."""
+    labels, inside, terms = [], [], []
+    for at, (allowed, stride) in enumerate(zip(box.ranges, box.strides, strict=True)):
+        part = "signed(state)" if is_single else f"signed(state[{at}])"
+        labels.append(f"signed(unsigned(position) // unsigned({stride}) % unsigned({len(allowed)})) + {allowed.start}")
+        inside.append(f"(unsigned({part} - {allowed.start}) < unsigned({len(allowed)}))")
+        terms.append(f"({part} - {allowed.start}) * {stride}")
+    decode = f"lambda position: ({', '.join(labels)}{'' if is_single else ','})"
+    encode = f"lambda state: {' + '.join(terms)} if {' & '.join(inside)} else {NONE}"
+    names = {"signed": np.int64, "unsigned": np.uint64}
+    return numba.njit(eval(decode, names)), numba.njit(eval(encode, names))
+
+
+def _kernels(actions: Any, outcomes: Any, decode: Any, encode: Any) -> tuple[Any, Any]:
+    def generate(first: int, count: int, room: _Room, current: Integers) -> int:
+        """Returns how many states there was room for."""
+        first_pair, action, first_outcome, successor, probability, reward = room
+        pair = k = 0
+        for done in range(count):
+            current[0] = first + done
+            state = decode(first + done)
+            for listed in actions(state):
+                for p, next_state, r in outcomes(state, np.int64(listed)):
+                    if k == len(successor):
+                        return done
+                    at = unsigned(k)
+                    successor[at], probability[at], reward[at] = encode(next_state), p, r
+                    k += p != 0
+                if pair == len(action):
+                    return done
+                action[pair], first_outcome[pair + 1] = listed, k
+                pair += 1
+            first_pair[done + 1] = pair
+        return count
+
+    def follow(
+        first: int, place: Indices, action: Integers, sign: float, discount: float, values: Floats, out: Floats
+    ) -> None:
+        last = unsigned(len(values) - 1)
+        for at in range(len(out)):
+            total = weight = 0.0
+            if place[at] != NONE:
+                for p, next_state, r in outcomes(decode(first + at), action[at]):
+                    if p != 0:
+                        total += p * (sign * r + discount * values[min(unsigned(encode(next_state)), last)])
+                        weight += p
+            out[at] = total / weight if weight else 0.0
+
+    return numba.njit(nogil=True)(generate), numba.njit(nogil=True)(follow)
