@@ -9,6 +9,7 @@ from .examples import example as example
 from .formats.policy_table import read_policy as read_policy
 from .formats.read import read as read
 from .formats.write import write as write
+from .large.checkpoint import Checkpoint as Checkpoint
 from .learning.entrance import learn as learn
 from .learning.learned import Learned as Learned
 from .learning.learners import DoubleQLearning as DoubleQLearning

@@ -1,0 +1,100 @@
+"""What `mdpkit.solve` does when the table is not stored, or when there is a checkpoint."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdpkit.arrays import Floats
+from mdpkit.errors import ModelError, NotCertified
+from mdpkit.files import PathLike
+from mdpkit.large.blocks import Block
+from mdpkit.large.checkpoint import Checkpoint, Keeper
+from mdpkit.large.iteration import PATIENCE, Iteration
+from mdpkit.large.model import BlockwiseMDP, Share, table_share
+from mdpkit.large.schedule import BlockwiseSchedule
+from mdpkit.large.steering import certified_and_steered
+from mdpkit.large.sweeper import Sweeper
+from mdpkit.large.team import ALONE, Dismissed
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
+from mdpkit.planning.discounted import solve_discounted
+from mdpkit.planning.horizon import Always
+from mdpkit.planning.objectives import Average, Discounted, Horizon, Objective
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.promise import Promise
+from mdpkit.planning.solution import Solution
+
+
+def solve_large(
+    model: MDP, objective: Objective, promise: Promise, given: Floats | None, checkpoint: Checkpoint | PathLike | None
+) -> Solution:
+    """`given` holds the terminal values for `Horizon`, and else perhaps values to start from; all to be maximised."""
+    discount, is_horizon = float(getattr(objective, "discount", 1)), isinstance(objective, Horizon)
+    if not (is_horizon or isinstance(objective, Average) or discount < 1):
+        lack = "With a checkpoint" if model.stored else "Without the whole table in one process"
+        raise ModelError(
+            f"{lack}, the objective must be a discount below 1, a horizon or the average: not {objective}."
+        )
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint(checkpoint)
+    share = model._share if isinstance(model, BlockwiseMDP) else _share_of(model)
+    task, tolerance = f"the {'least' if objective.minimize else 'greatest'} {objective}", promise.tolerance
+
+    if isinstance(objective, Horizon):
+        if share.team.size > 1:
+            raise ModelError("On several ranks, the objective must be --discount or --average. Run --horizon on one.")
+        assert given is not None
+        task += f" to rtol={tolerance.rtol:g} and atol={tolerance.atol:g}, with{'' if model.stored else 'out'} a table"
+        keeper = Keeper(checkpoint, share, task, given)
+        sweeper = Sweeper(share, discount, objective.minimize)
+        schedule = BlockwiseSchedule(sweeper, objective.steps, given, tolerance, keeper)
+        return promise.kept(schedule, schedule.policy)
+
+    keeper = Keeper(checkpoint, share, task)
+    start = keeper.kept_values()
+    if start is None and given is not None:
+        start = given[share.own.start : share.own.stop]
+    if start is not None:
+        start = np.where(share.acting & np.isfinite(start), start, 0.0)
+    if model.stored and isinstance(objective, Discounted):
+        problem = Problem(model._dynamics, 0.0 - model._rewards if objective.minimize else model._rewards, discount)
+        answer = solve_discounted(problem, replace(tolerance, keep=keeper.keep_values), start)
+        keeper.keep_values(lambda: answer.values, last=True)
+        return promise.kept([answer], Always(Policy(answer.policy)))
+    return _stationary(Sweeper(share, discount, objective.minimize), objective, promise, keeper, start)
+
+
+def _share_of(model: MDP) -> Share:
+    everything = range(len(model.states))
+    rows = Block(everything, model._dynamics, model._rewards, model._action)
+    return replace(table_share(rows, model.states, ALONE, [everything]), first_pair=model._dynamics.first_pair[:-1])
+
+
+def _stationary(
+    sweeper: Sweeper, objective: Objective, promise: Promise, keeper: Keeper, start: Floats | None
+) -> Solution:
+    share, tolerance, is_average = sweeper.share, promise.tolerance, isinstance(objective, Average)
+    if start is not None:
+        sweeper.own[:] = start
+    iteration = Iteration(sweeper, lambda: keeper.keep_values(lambda: sweeper.own))
+    own = iteration.certified(tolerance) if is_average else certified_and_steered(sweeper, iteration, tolerance)
+    keeper.keep_values(lambda: sweeper.own, last=True)
+    answer = Answer(*(share.team.gathered(array, share.shares) for array in own))
+    relative = share.team.gathered(sweeper.own, share.shares) if is_average else None
+    share.team.disband()
+    if share.team.rank:
+        raise Dismissed
+    if iteration.has_stalled and tolerance.worst_excess(answer.lower, answer.upper) > 1:
+        raise _stalled(answer.negated() if objective.minimize else answer, is_average)
+    return promise.kept([answer], Always(Policy(answer.policy)), relative)
+
+
+def _stalled(answer: Answer, is_average: bool) -> NotCertified:
+    cause = "The gain may differ between states, or the" if is_average else "The"
+    return NotCertified(
+        f"The bounds are still {(answer.upper - answer.lower).max():.2g} wide, and {PATIENCE:,} sweeps hardly close "
+        f"them. {cause} process mixes too slowly for sweeps. The methods for a stored table (store=True, in one "
+        f"process{', with no checkpoint' * is_average}) handle that.",
+        answer.lower,
+        answer.upper,
+    )

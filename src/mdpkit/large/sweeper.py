@@ -1,0 +1,81 @@
+"""Sweeps over a model's blocks: the same on one thread, on several, and on several ranks."""
+
+import numpy as np
+
+from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.large.blocks import Block, Choices, on_threads, within
+from mdpkit.large.model import Share
+from mdpkit.planning.bellman import Step, joined, step_precision, tally_block
+from mdpkit.planning.problem import Problem
+
+
+class Sweeper:
+    """Holds values for all states, but touches only its own and those that they lead to.
+
+    The system gives memory only to the pages that are touched, so the rest cost nothing.
+    """
+
+    def __init__(self, share: Share, discount: float, minimize: bool) -> None:
+        self.share, self.discount, self._sign = share, discount, -1.0 if minimize else 1.0
+        self.values, self.swept = np.zeros(share.shares[-1].stop), np.empty(len(share.own))
+        self.own = self.values[share.own.start : share.own.stop]
+        self.choices = Choices(np.full(len(share.own), NONE, np.uint32), np.zeros(len(share.own), np.int64))
+        self.earned = np.zeros(len(share.own))
+        """The reward of each choice."""
+        self.exchange = share.team.exchanger(share.needed, share.shares)
+
+    def problem(self, block: Block) -> Problem:
+        return Problem(block.dynamics, block.reward if self._sign > 0 else 0.0 - block.reward, self.discount)
+
+    def step(self, *, improve: bool = True) -> Step:
+        """Put the own part of Tv in `swept`, and improve the choices; or else apply just the present choices."""
+        share = self.share
+        self.exchange(self.values)
+
+        def step_chunk(chunk: range) -> list[tuple[float, float, int, float]]:
+            tallies = []
+            for block in share.source.blocks(chunk):
+                part, problem = within(block.states, share.own), self.problem(block)
+                before = self.pairs(block)
+                if not improve:
+                    problem = problem.following(before)
+                policy = np.where(before == NONE, problem.first_pairs(), before) if improve else problem.first_pairs()
+                tallies.append(tally_block(problem, block.states.start, self.values, policy, self.swept[part]))
+                if improve:
+                    self.choose(block, policy)
+            return tallies
+
+        tallies = [tally for found in on_threads(step_chunk, share.chunks) for tally in found]
+        precision = step_precision(share.whole.longest_row)
+        own = joined(tallies, self.swept, precision)
+        return joined(share.team.from_all((own.low, own.high, own.switched, own.size)), self.swept, precision)
+
+    def follow(self) -> None:
+        """Put r + discount·Pv under the present choices in `swept`, the quick way that proves nothing."""
+        self.exchange(self.values)
+
+        def follow_chunk(chunk: range) -> None:
+            part = within(chunk, self.share.own)
+            given = self.choices.of(part), self._sign, self.discount, self.values
+            self.share.source.follow(chunk, *given, self.swept[part])
+
+        on_threads(follow_chunk, self.share.chunks)
+
+    def choose(self, block: Block, policy: Indices) -> None:
+        """Adopt the block's pairs in `policy`, wherever it has one."""
+        part, chosen = within(block.states, self.share.own), policy != NONE
+        place, action = self.choices.of(part)
+        np.subtract(policy, block.dynamics.first_pair[:-1], out=place, where=chosen)
+        pairs = policy[chosen]
+        action[chosen], self.earned[part][chosen] = block.action[pairs], self._sign * block.reward[pairs]
+
+    def pairs(self, block: Block) -> Indices:
+        """The choices, as pairs of `block`."""
+        place = self.choices.place[within(block.states, self.share.own)]
+        known = place < block.dynamics.action_counts()
+        return np.where(known, block.dynamics.first_pair[:-1] + place, np.uint32(NONE))
+
+    def extremes(self, own: Floats) -> tuple[float, float]:
+        """The least and the greatest of all the members' arrays."""
+        lows, highs = zip(*self.share.team.from_all((float(own.min()), float(own.max()))), strict=True)
+        return min(lows), max(highs)
