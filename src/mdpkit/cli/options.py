@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from mdpkit.cli import terminal
+from mdpkit.cli.large import model_from_script
 from mdpkit.errors import ModelError
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class MazeOptions:
 
 
 _SOURCES = (
-    "A CSV, Excel, Parquet, DRN, .tra or maze file; - for standard input; example:machine; gallery:gambler; "
+    "A CSV, Excel, Parquet, DRN, .tra, maze or Python file; - for standard input; example:machine; gallery:gambler; "
     "or gym:FrozenLake-v1."
 )
 _COLUMNS = "Headings, as in state=From,next_state=To; or, with no header, all the columns: state,action,next_state,..."
@@ -105,6 +106,9 @@ class ModelOptions(MazeOptions):
 
         kind, colon, name = self.source.partition(":")
         with terminal.Status(f"Reading {self.source}"):
+            if self.source.endswith(".py"):
+                self.refuse_options()
+                return model_from_script(self.source)
             if (colon and kind == "maze") or holds_maze(Source(self.source, self.encoding)):
                 from mdpkit.worlds.maze import Maze
 
@@ -126,6 +130,21 @@ class ModelOptions(MazeOptions):
 
                 return self._read(str(example(name)), need_rewards)
             return self._read(self.source, need_rewards)
+
+    def load_shared(self, *, need_rewards: bool) -> "MDP":
+        """As `load`, except that each of several ranks gets only its own states."""
+        from mdpkit.large.team import current_team
+
+        if (team := current_team.get()).size == 1:
+            return self.load(need_rewards=need_rewards)
+        if self.source.endswith(".parquet"):
+            from mdpkit.large.shards import read_shard
+
+            self._refuse([field.name for field in fields(self) if field.name != "source"], "a file read whole")
+            return read_shard(self.source, team)
+        if not self.source.endswith(".py") or (model := self.load()).stored:
+            raise ModelError("Several ranks need a .parquet file, or a .py file that uses MDP.from_rule.")
+        return model
 
     def files(self) -> list[str | None]:
         """All the files that loading may read."""

@@ -1,25 +1,29 @@
 """`mdpkit solve` and `mdpkit evaluate`."""
 
 import math
+import os
 from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from mdpkit.cli import terminal
+from mdpkit.cli.large import on_ranks
 from mdpkit.cli.options import Atol, ModelOptions, ObjectiveOptions, Rtol, grouped, parse_columns, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
 from mdpkit.cli.results import OutputOptions, summarise
 from mdpkit.errors import ModelError
 
 if TYPE_CHECKING:
+    from mdpkit.large.checkpoint import Checkpoint
     from mdpkit.planning.solution import Solution
 
 _POLICY = "A table of state, action and perhaps probability or step, such as the output of solve."
 
 
 @grouped
+@on_ranks
 def solve(
     source: ModelOptions,
     aim: ObjectiveOptions,
@@ -27,6 +31,8 @@ def solve(
     plot: Plot = None,
     rtol: Rtol = 1e-6,
     atol: Atol = None,
+    checkpoint: Annotated[str | None, text_option("FILE", "Save progress here, and resume from it.")] = None,
+    checkpoint_every: Annotated[float, Option(metavar="SECONDS", help="The time between checkpoints.")] = 60,
 ) -> None:
     """Find the best policy, with proven bounds on its values.
 
@@ -35,13 +41,14 @@ def solve(
     from mdpkit.planning.solve import solve
 
     aim.check()
-    results.check(*source.files())
-    check_picture(plot, *source.files())
+    results.check(checkpoint, *source.files())
+    check_picture(plot, checkpoint, *source.files())
+    saving = _checkpoint(checkpoint, checkpoint_every)
     started = perf_counter()
-    model = source.load(need_rewards=not aim.reach)
+    model = source.load_shared(need_rewards=not aim.reach)
     objective = aim.build(model)
     _report(
-        lambda progress: solve(model, objective, rtol=rtol, atol=atol, progress=progress),
+        lambda progress: solve(model, objective, rtol=rtol, atol=atol, progress=progress, checkpoint=saving),
         "least" if aim.minimize else "greatest",
         started,
         results,
@@ -91,6 +98,17 @@ def evaluate(
         results,
         plot,
     )
+
+
+def _checkpoint(path: str | None, every: float) -> "Checkpoint | None":
+    if path is None:
+        return None
+    from mdpkit.large.checkpoint import Checkpoint
+    from mdpkit.large.team import current_team
+
+    if os.path.isfile(path) and current_team.get().rank == 0:
+        terminal.note(f"Resuming from {path}.")
+    return Checkpoint(path, every=every)
 
 
 def _report(

@@ -23,7 +23,7 @@ def run(command: Callable[[], object]) -> int:
 
     def work() -> None:
         try:
-            ending.append(_status(command))
+            ending.append(status_of(command))
         except BaseException as bug:
             ending.append(bug)
 
@@ -39,7 +39,7 @@ def run(command: Callable[[], object]) -> int:
     return ending[0]
 
 
-def _status(command: Callable[[], object]) -> int:
+def status_of(command: Callable[[], object]) -> int:
     try:
         try:
             command()

@@ -1,7 +1,7 @@
 """Parquet, the format that keeps everything. Its layout is a promise: see docs/formats.md."""
 
 import json
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -30,7 +30,7 @@ def write_parquet(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) 
         start=start,
         sets={name: members.tolist() for name, members in model._sets.items()},
     )
-    frame = transition_frame(model, _column(states), _column(actions))
+    frame = transition_frame(model, label_column(states), label_column(actions))
     write_buffered(file, frame.write_parquet, metadata={KEY: description})
 
 
@@ -48,21 +48,26 @@ def read_stored(source: Source) -> MDP | None:
             raise ValueError(f"the column {min(missing)!r} is missing")
         with parquet_errors(source):
             codes = (
-                _codes(frame["state"], states),
-                _codes(frame["action"], actions),
-                _codes(frame["next_state"], states),
+                label_codes(frame["state"], states),
+                label_codes(frame["action"], actions),
+                label_codes(frame["next_state"], states),
             )
             numbers = frame["probability"].cast(pl.Float64).to_numpy(), frame[payoff].cast(pl.Float64).to_numpy()
         transitions = Transitions(states, actions, *codes, *numbers, lambda row: f"{source.name}, row {row}")
-        sets = {name: metadata.positions(members, len(states)) for name, members in extra["sets"].items()}
-        start = None
-        if extra["start"] is not None:
-            possible = (states[at] for at in metadata.positions(extra["start"]["states"], len(states)))
-            start = start_distribution(states, dict(zip(possible, extra["start"]["probabilities"], strict=True)))
-    return MDP(transitions.draft(), start=start, sets=sets, costs=payoff == "cost")
+        known = start_and_sets(extra, states)
+    return MDP(transitions.draft(), costs=payoff == "cost", **known)
 
 
-def _column(labels: Labels) -> pl.Series:
+def start_and_sets(extra: dict[str, Any], states: Labels) -> dict[str, Any]:
+    sets = {name: metadata.positions(members, len(states)) for name, members in extra["sets"].items()}
+    start = None
+    if extra["start"] is not None:
+        possible = (states[at] for at in metadata.positions(extra["start"]["states"], len(states)))
+        start = start_distribution(states, dict(zip(possible, extra["start"]["probabilities"], strict=True)))
+    return {"start": start, "sets": sets}
+
+
+def label_column(labels: Labels) -> pl.Series:
     """Integers or text if all labels are, and otherwise each label's JSON, which unlike its text never varies."""
     if all(type(label) is int and abs(label) < 2**63 for label in labels):
         return pl.Series(list(labels), dtype=pl.Int64)
@@ -71,7 +76,9 @@ def _column(labels: Labels) -> pl.Series:
     return pl.Series([json.dumps(metadata.encode_label(label)) for label in labels], dtype=pl.String)
 
 
-def _codes(column: pl.Series, labels: Labels) -> Indices:
+def label_codes(column: pl.Series, labels: Labels) -> Indices:
     if column.has_nulls():
         raise ValueError(f"the column {column.name!r} has a blank")
-    return column.replace_strict(_column(labels), pl.int_range(len(labels), dtype=pl.UInt32, eager=True)).to_numpy()
+    return column.replace_strict(
+        label_column(labels), pl.int_range(len(labels), dtype=pl.UInt32, eager=True)
+    ).to_numpy()

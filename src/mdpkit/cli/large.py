@@ -1,0 +1,82 @@
+"""For large models: a Python file as the model, and running under mpiexec."""
+
+import os
+import runpy
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from typer import Exit
+
+from mdpkit.cli import process
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
+
+_RANK_COUNTS = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"
+
+
+def model_from_script(path: str) -> "MDP":
+    """The `model` that a Python file defines. What the file prints must not get among the results."""
+    from mdpkit.model.mdp import MDP
+
+    os.stat(path)
+    sys.path.insert(0, str(Path(path).resolve().parent))  # As `python FILE` does.
+    try:
+        with redirect_stdout(sys.stderr):
+            model = runpy.run_path(path, run_name="model_file").get("model")
+    except (ModelError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [
+            f", line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
+        ]
+        raise ModelError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
+    if not isinstance(model, MDP):
+        raise ModelError(f"{path} must define `model`, as in: model = mdpkit.MDP.from_rule(...)")
+    return model
+
+
+def on_ranks(command: Callable[..., None]) -> Callable[..., None]:
+    """Under mpiexec, run `command` on all ranks as one team. If it fails on any, end them all."""
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        if all(os.environ.get(name, "1") == "1" for name in _RANK_COUNTS):
+            return command(**given)
+        from mdpkit.large.team import Dismissed, current_team
+
+        try:
+            from mdpkit.large.ranks import Ranks
+        except (ImportError, RuntimeError) as error:
+            raise ModelError(f"Several ranks need MPI ({error}). Install it with: pip install mpi4py") from None
+        team = Ranks()
+        current_team.set(team)
+
+        def work() -> None:
+            try:
+                command(**given)
+            except Dismissed:
+                pass
+            except Exception:
+                time.sleep(0.5 if team.rank else 0)  # Mostly all have the same error, and the first rank's will do.
+                raise
+
+        status = 1
+        try:
+            status = process.status_of(work)
+        except BaseException:
+            traceback.print_exc()
+        if status:
+            sys.stderr.flush()
+            time.sleep(0.1)  # Lets mpiexec pass the message on before it stops listening.
+            team.abort(status)
+        raise Exit(status)
+
+    return call

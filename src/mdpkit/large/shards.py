@@ -1,0 +1,98 @@
+"""Each rank's own rows of a Parquet table."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdpkit.arrays import Indices
+from mdpkit.errors import ModelError
+from mdpkit.formats import metadata, parquet
+from mdpkit.formats.source import Source
+from mdpkit.formats.table import parquet_errors
+from mdpkit.large.blocks import Block
+from mdpkit.large.model import BlockwiseMDP, shared_among, table_share
+from mdpkit.large.team import Team
+from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.labels import Labels
+from mdpkit.model.transitions import Transitions
+
+_LABELS = "state", "action", "next_state"
+
+
+def read_shard(path: str, team: Team) -> BlockwiseMDP:
+    source = Source(path)
+    with parquet_errors(source):
+        table, description = pl.scan_parquet(path, glob=False), pl.read_parquet_metadata(path).get(parquet.KEY)
+        schema = table.collect_schema()
+        payoff = "cost" if "cost" in schema else "reward"
+        is_plain = set(schema) == {*_LABELS, "probability", payoff}
+        if not (is_plain and (description or all(schema[name].is_integer() for name in _LABELS))):
+            raise ModelError(
+                f"Ranks read a table with just the columns state, action, next_state (integers), probability and "
+                f"reward or cost, or one that mdpkit wrote. Make one with: mdpkit convert {path} model.parquet"
+            )
+        if description is None:
+            table = table.cast(dict.fromkeys(_LABELS, pl.Int64))
+            states, actions = _distinct(table, "state", "next_state"), _distinct(table, "action")
+            return _own_part(table, states, actions, payoff, team)
+        with metadata.opened(description, source.name) as extra:
+            states, actions = metadata.decode_labels(extra["states"]), metadata.decode_labels(extra["actions"])
+            return _own_part(table, states, actions, payoff, team, **parquet.start_and_sets(extra, states))
+
+
+def _distinct(table: pl.LazyFrame, *names: str) -> Labels:
+    found = pl.concat([table.select(label=name).unique() for name in names]).unique().sort("label")
+    labels = found.collect(engine="streaming").to_series()
+    if labels.has_nulls() or labels.is_empty():
+        raise ModelError(f"The column {' or '.join(names)} is empty or has a blank. Ranks need all its cells filled.")
+    is_run = labels[-1] - labels[0] == len(labels) - 1
+    return Labels(range(labels[0], labels[-1] + 1) if is_run else labels.to_list())
+
+
+def _own_part(
+    table: pl.LazyFrame, states: Labels, actions: Labels, payoff: str, team: Team, **known: Any
+) -> BlockwiseMDP:
+    rows = table.select(pl.len()).collect().item()
+    sample = table.select("state").gather_every(rows // 4096 + 1).collect(engine="streaming").to_series()
+    marks, counts = np.unique(_positions(sample, states), return_counts=True)
+    shares = shared_among(team, len(states), np.append(marks, len(states)), np.append(0, counts.cumsum()))
+    own = shares[team.rank]
+    if _is_run(states):
+        is_own = pl.col("state").is_between(states[own.start], states[own.stop - 1])
+    else:
+        is_own = pl.col("state").is_in(parquet.label_column(states)[own.start : own.stop].implode())
+    frame = table.filter(is_own).collect(engine="streaming")
+    if sum(team.from_all(frame.height)) != rows:
+        raise ValueError("some rows have no known state")
+    state, action, successor = (_positions(frame[name], actions if name == "action" else states) for name in _LABELS)
+    probability, reward = (frame[name].cast(pl.Float64).to_numpy() for name in ("probability", payoff))
+    draft = Transitions(states, actions, state, action, successor, probability, reward).draft()
+    share = table_share(_stored(draft, own), states, team, shares)
+    return BlockwiseMDP(
+        share, states, Labels(actions.take(share.whole.actions).tolist()), costs=payoff == "cost", **known
+    )
+
+
+def _is_run(labels: Labels) -> bool:
+    return isinstance(labels._labels, range)
+
+
+def _positions(column: pl.Series, labels: Labels) -> Indices:
+    """For a run of integers, without listing all the labels."""
+    if not _is_run(labels) or column.has_nulls():
+        return parquet.label_codes(column, labels)
+    if not column.is_between(labels[0], labels[-1]).all():
+        raise ValueError(f"the column {column.name!r} has an unknown label")
+    return np.asarray((column - labels[0]).cast(pl.UInt32))
+
+
+def _stored(draft: Draft, own: range) -> Block:
+    """A rank may be left with only terminal states, which would not pass for a model."""
+    none = np.empty(0, np.uint32)
+    dynamics, reward = Dynamics(draft.first_pair, none, np.zeros(1, np.uint32), none, np.empty(0)), np.empty(0)
+    if len(draft.action):
+        dynamics, reward, _ = assemble(draft)
+    first_pair = dynamics.first_pair[own.start : own.stop + 1].copy()
+    return Block(own, dynamics._replace(first_pair=first_pair), reward, draft.action)
