@@ -15,6 +15,8 @@ PATIENCE = 12
 class Pace:
     evaluated: bool = True
     """Whether the last evaluation got anywhere."""
+    slow_rounds: int = 0
+    """How many times running Jacobi sweeps were slow on a policy that hardly changed."""
     _idle: int = 0
     _roughest: float = 0.1
     _least_excess: float = np.inf
@@ -30,13 +32,15 @@ class Pace:
     def has_stalled(self) -> bool:
         return self._idle >= PATIENCE
 
-    def is_creeping(self) -> bool:
-        """Whether better actions keep turning up at a steady rate, as when value spreads a few states each round."""
-        return (
-            self.rounds >= 5
-            and self._excesses[-1] > 0.8 * self._excesses[-4]
-            and self._switches[-1] > 0.7 * self._switches[-4]
-        )
+    def hope(self) -> float:
+        """How long to go on like this, as a multiple of the cost of something stronger.
+
+        Not long if better actions keep turning up at a steady rate, as when value spreads a few states each round.
+        """
+        if self.rounds < 5 or self._switches[-1] <= 0.7 * self._switches[-4]:
+            return 4
+        shrinkage = self._excesses[-1] / self._excesses[-4]
+        return 0.6 if shrinkage > 0.8 else 1.5 if shrinkage > 0.5 else 4
 
     def has_come_far(self) -> bool:
         return self.rounds > 1 and self._excesses[-1] < 0.01 * self._excesses[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from copy import copy
-from functools import cached_property
 from math import log
 
 import numpy as np
@@ -47,6 +46,7 @@ class Search:
         self._unarranged: Problem | None = problem
         self._is_acyclic: bool | None = None
         self._uses_jacobi = problem.discount < 1 and not self._is_tiny
+        self._evaluator = Evaluator(problem)
         values = np.zeros(n) if values is None else values
         if problem.discount < 1 and self._is_tiny:
             policy = np.empty(n, np.uint32)
@@ -56,10 +56,6 @@ class Search:
         self._start(problem, values, policy)
         if problem.discount == 1 and not self._is_tiny:
             self._order_by_depth()
-
-    @cached_property
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self.problem)
 
     def _start(self, problem: Problem, values: Floats, policy: Indices) -> None:
         self.problem, self.values, self.policy, self.pace = problem, values, policy, Pace()
@@ -136,11 +132,12 @@ class Search:
         cost = ARRANGING * problem.dynamics.work if self._unarranged and scale is None else np.inf
         if self._uses_jacobi and scale is None:
             self._sweep(step, reduction, excess)
+            is_struggling = False
         else:
             self._evaluate(step, reduction, scale, 0.6 * cost / problem.sweep_work)
-        # As with renting or buying, pay for the new numbering once going without has cost nearly as much.
-        is_struggling = self._work - before > 0.6 * cost or (self._work > 0.6 * cost and self.pace.is_creeping())
-        if self._work > 4 * cost or (is_struggling and excess > 100):
+            is_struggling = self._work - before > 0.6 * cost
+        # As with renting or buying, pay for the new numbering once going without has cost about as much.
+        if excess > 100 and (is_struggling or (step.switched and self._work > self.pace.hope() * cost)):
             self._arrange()
         return True
 
@@ -150,10 +147,11 @@ class Search:
         is_slow = jacobi.shrink(reduction * span, min(SLOW_RATE, log(excess + 1) / 200))
         self.values, self._spare = jacobi.values, jacobi.spare
         self._work += len(jacobi.spans) * problem.sweep_work
+        # While the policy still changes much, short bursts of sweeps do as well, unless improving it is dear.
+        is_settled = self.pace.rounds > 1 and step.switched < 0.01 * len(self.values)
+        self.pace.slow_rounds = self.pace.slow_rounds + 1 if is_slow and is_settled else 0
         if is_slow and not self._solve_if_acyclic():
-            # While the policy still changes much, short bursts of sweeps do as well, unless improving it is dear.
-            is_settled = self.pace.rounds > 1 and step.switched < 0.01 * len(self.values)
-            self._uses_jacobi = not is_settled and problem.dynamics.work < 12 * problem.sweep_work
+            self._uses_jacobi = self.pace.slow_rounds < 3 and problem.dynamics.work < 12 * problem.sweep_work
 
     def _evaluate(self, step: Step, reduction: float, scale: Floats | None, budget: float) -> None:
         chain = self._bellman.chain(self.policy)
