@@ -1,16 +1,20 @@
 """The perishable inventory of De Moor, Gijsbrechts and Boute (2022), as mdpax has it, written as a rule.
 
-Stock lasts `life` periods and the oldest is sold first. The state is the stock of each age, newest first.
+Stock lasts six periods and the oldest is sold first. The state is the stock of each age, newest first.
 """
 
 import numpy as np
-from numba.cpython.unsafe.tuple import tuple_setitem
 from scipy.special import gammainc
 
 import mdpkit as mk
 
 
-def perishable(life, most, max_demand, store=None):
+def sell(stock, demand):
+    sold = min(stock, demand)
+    return stock - sold, demand - sold
+
+
+def perishable(most, max_demand, store=None):
     chance = np.diff(gammainc(4, np.arange(0.5, max_demand)), prepend=0, append=1)
 
     def actions(stock):
@@ -18,12 +22,13 @@ def perishable(life, most, max_demand, store=None):
 
     def outcomes(stock, order):
         for demand in range(max_demand + 1):
-            unmet = max(demand - stock[life - 1], 0)
-            cost = 3 * order + 7 * max(stock[life - 1] - demand, 0)
-            after = tuple_setitem(stock, 0, order)
-            for age in range(life - 2, -1, -1):
-                left, unmet = max(stock[age] - unmet, 0), max(unmet - stock[age], 0)
-                after, cost = tuple_setitem(after, age + 1, left), cost + left
-            yield chance[demand], after, -(cost + 5.0 * unmet)
+            wasted, unmet = sell(stock[5], demand)
+            e, unmet = sell(stock[4], unmet)
+            d, unmet = sell(stock[3], unmet)
+            c, unmet = sell(stock[2], unmet)
+            b, unmet = sell(stock[1], unmet)
+            a, unmet = sell(stock[0], unmet)
+            cost = 3 * order + 5 * unmet + 7 * wasted + a + b + c + d + e
+            yield chance[demand], (order, a, b, c, d, e), -cost
 
-    return mk.MDP.from_rule(actions, outcomes, ranges={f"age {a}": range(most + 1) for a in range(life)}, store=store)
+    return mk.MDP.from_rule(actions, outcomes, ranges={f"age {a}": range(most + 1) for a in range(6)}, store=store)

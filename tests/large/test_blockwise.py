@@ -1,0 +1,82 @@
+"""The driver for blocks, fed from tables so that hard models need no compiling."""
+
+import numpy as np
+import pytest
+
+import mdpkit as mk
+from mdpkit.large.blocks import Block
+from mdpkit.large.model import BlockwiseMDP, table_share
+from mdpkit.large.team import ALONE
+
+
+@pytest.fixture
+def blockwise(monkeypatch):
+    def blockwise(model, chunk=40):
+        monkeypatch.setattr("mdpkit.large.model.CHUNK", chunk)
+        states = range(len(model.states))
+        share = table_share(
+            Block(states, model._dynamics, model._rewards, model._action), model.states, ALONE, [states]
+        )
+        return BlockwiseMDP(share, model.states, model._action_labels)
+
+    return blockwise
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_models_keep_the_promise(blockwise, seed):
+    rng, n = np.random.default_rng(seed), 9
+    moves = rng.dirichlet(np.full(n, 0.3), (n, 3))
+    rewards = rng.normal(size=(n, 3)) * 10.0 ** rng.integers(-6, 7)
+    acting, minimize = np.arange(n) >= seed % 3, bool(seed % 2)
+    model = mk.MDP.from_arrays(moves, np.where(acting[:, None], rewards, -np.inf), layout="state,action,next")
+    solution = mk.solve(blockwise(model), mk.Discounted(0.9, minimize=minimize))
+
+    best, own = np.zeros((2, n))
+    policy = [action or 0 for action in solution.policy]
+    for _ in range(400):
+        best = (np.min if minimize else np.max)(rewards + 0.9 * moves @ best, axis=1) * acting
+        own = (rewards + 0.9 * moves @ own)[np.arange(n), policy] * acting
+    noise = 1e-14 * np.abs(best).max()
+    for values in best, own:
+        assert ((solution.lower - noise <= values) & (values <= solution.upper + noise)).all()
+    assert (solution.upper - solution.lower <= 1e-6 * np.abs(best) + 1e-9 * np.median(np.abs(rewards[acting]))).all()
+    assert [action is None for action in solution.policy] == list(~acting)
+
+
+@pytest.mark.parametrize(
+    ("rows", "gain"),
+    [
+        ([(s, 0, (s + 1) % 3, 1, s) for s in range(3)], 1),
+        ([(0, "stay", 0, 1, 1), (0, "move", 1, 1, -500), (1, "stay", 1, 1, 2)], 2),
+        ([(0, "go", 0, 0.5, 3), (0, "go", 1, 0.5, 3)], 0),
+    ],
+    ids=["periodic", "dear move", "ending"],
+)
+def test_single_gains(blockwise, rows, gain):
+    solution = mk.solve(blockwise(mk.MDP.from_table(rows)), mk.Average())
+    assert ((solution.lower <= gain) & (gain <= solution.upper)).all()
+    assert solution.values == pytest.approx(gain, abs=1e-5)
+
+
+def test_several_gains_are_soon_refused(blockwise):
+    model, reports = blockwise(mk.MDP.from_table([(0, 0, 0, 1, 1), (1, 0, 1, 1, 2)])), []
+    with pytest.raises(mk.NotCertified, match="gain may differ between states") as caught:
+        mk.solve(model, mk.Average(minimize=True), progress=lambda *report: reports.append(report))
+    assert caught.value.lower == pytest.approx([1, 1])
+    assert caught.value.upper == pytest.approx([2, 2])
+    assert len(reports) < 30
+
+
+def test_hopelessly_slow_sweeps_end(blockwise, monkeypatch):
+    monkeypatch.setattr("mdpkit.large.iteration.PATIENCE", 200)
+    cycle = mk.MDP.from_table([(s, 0, (s + 1) % 60, 1, s**2) for s in range(60)])
+    with pytest.raises(mk.NotCertified, match="mixes too slowly"):
+        mk.solve(blockwise(cycle, 10**4), mk.Discounted(1 - 1e-9))
+
+
+@pytest.mark.parametrize("toll", [0, -1])
+def test_the_policy_heads_for_a_prize_that_is_too_far_to_measure(blockwise, toll):
+    moves = {"left": -1, "right": 1}
+    rows = [(s, name, max(s + move, 0), 1, toll) for s in range(200) for name, move in moves.items()]
+    solution = mk.solve(blockwise(mk.MDP.from_table([*rows, (200, "left", 201, 1, 5)]), 500), mk.Discounted(0.5))
+    assert set(solution.policy[:200]) == {"right"}
