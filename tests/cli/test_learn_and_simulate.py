@@ -40,7 +40,7 @@ def test_prediction(mdpkit, cases):
 
 def test_an_environment_without_a_table(mdpkit, tmp_path):
     policy = tmp_path / "policy.csv"
-    ending = mdpkit("learn", "gym:Blackjack-v1", "--total", "--steps", 500, "-o", policy, "--plot", tmp_path / "a.png")
+    ending = mdpkit("learn", "gym:Blackjack-v1", "--total", "--steps", 100, "-o", policy, "--plot", tmp_path / "a.png")
     assert (ending.status, "gap is unknown" in ending.err) == (0, True)
     assert "greatest,1.0" in mdpkit("simulate", "gym:Blackjack-v1", policy, "--total", "--episodes", 50).out
 

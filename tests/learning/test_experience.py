@@ -64,6 +64,7 @@ def test_a_simulated_log_gives_back_its_model(cases):
         ([("a", "go", "b")], {}, "Row 0"),
         ([("a", "go", "b", 1)], {}, "Row 0"),
         ([("a", "go", 1, "a", "maybe")], {}, "Row 0"),
+        ([("a", "run", 1, "a"), ("a", "Run", 1, "a")], {}, "row 1: 'Run' and 'run'"),
         ([("a", "go", 1, "b")], {"loose_ends": "drop"}, "Every row"),
         ([("a", "go", 1, "b")], {"terminal": "c"}, "not in the log"),
         ([("a", "go", 1, "b"), ("b", "go", 1, "a")], {"terminal": "b"}, "row 1: 'b' is listed as terminal"),

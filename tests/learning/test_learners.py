@@ -147,6 +147,11 @@ def test_the_planner_swims_up_the_river_in_a_tenth_of_the_steps():
     assert (10 * planned <= plain).all()
 
 
+def test_the_planner_crosses_the_large_lake():
+    runs = runs_of(model_of("FrozenLake8x8-v1"), mk.Planner(), steps=60_000, seeds=3, checkpoints=1)
+    assert np.median([each.gap / each.optimum for each in runs]) <= 0.02
+
+
 def test_seeds_in_parallel_are_the_runs_of_those_seeds():
     model, aim = model_of("FrozenLake-v1"), mk.Discounted(0.9)
     runs = runs_of(model, mk.QLearning(), aim, steps=100_000, seeds=[5, 6, 7], checkpoints=1)

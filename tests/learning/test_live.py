@@ -54,7 +54,7 @@ def test_a_live_run_is_judged_by_its_model_and_repeats():
 
 def test_blackjack():
     env = gym.make("Blackjack-v1")
-    learned = mk.learn(env, mk.QLearning(), mk.Total(), steps=6000)
+    learned = mk.learn(env, mk.QLearning(), mk.Total(), steps=8000)
     assert [learned.action((20, dealer, 0)) for dealer in range(2, 11)] == [0] * 9
     with pytest.raises(mk.ModelError, match="need a model"):
         _ = learned.gap

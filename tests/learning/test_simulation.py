@@ -86,6 +86,12 @@ def test_endless_policies():
         assert mk.simulate(model, going, mk.Total(), episodes=2, start="a").truncated.all()
 
 
+def test_a_state_that_only_stays_put_ends_the_episode():
+    model = mk.MDP.from_table([("s", "go", "done", 1, 5), ("done", "stay", "done", 1, 0)])
+    played = mk.simulate(model, "random", mk.Total(), start="s")
+    assert (played.mean, played.lengths.max(), played.truncated.any()) == (5, 1, False)
+
+
 def test_missing_the_goal_is_worth_the_worst_infinity():
     model = mk.MDP.from_table([("s", "go", "goal", 0.5, 1), ("s", "go", "lost", 0.5, 1)])
     played = mk.simulate(model, "random", mk.Total(until="goal"), start="s")

@@ -16,7 +16,7 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.fields import FIELDS, payoff_of
 from mdpkit.formats.header import Columns, Field, fold
 from mdpkit.formats.table import read_table
-from mdpkit.model.labels import Labels
+from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
 from mdpkit.model.transitions import Transitions, end_episodes, from_rows
 
@@ -58,6 +58,8 @@ def estimate(
     listed = isinstance(log, list) and not (log and isinstance(log[0], Mapping))
     steps, done, costs = (*_from_tuples(log), False) if listed else _from_table(log, columns, reading)
 
+    _refuse_slips(steps, steps.actions, steps.action)
+    _refuse_slips(steps, steps.states, steps.state, steps.successor)
     declared = _declared(steps.states, terminal)
     done = done | declared[steps.successor]
     ends, steps = steps.among(steps.successor[done]), end_episodes(steps, done)
@@ -81,6 +83,16 @@ def estimate(
 
 def _is_frame(log: Any) -> bool:
     return hasattr(log, "__arrow_c_stream__") or hasattr(log, "iloc")
+
+
+def _refuse_slips(steps: Transitions, labels: Labels, *columns: Integers) -> None:
+    """A slip of case or spacing would invent an action or a state. Short labels, such as a and A, may mean it."""
+    first: dict[str, str] = {}
+    for code, label in enumerate(labels if labels.has_text() else ()):
+        if isinstance(label, str) and len(shape := outline(label)) > 2 and first.setdefault(shape, label) != label:
+            row = np.argmax((np.array(columns) == code).any(axis=0))
+            cause = f"{label!r} and {first[shape]!r} would be two labels"
+            raise ModelError(f"{_place(steps, row)}: {cause}. Write them alike, or rename one.")
 
 
 def _declared(states: Labels, terminal: Any) -> Flags:

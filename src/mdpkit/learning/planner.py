@@ -131,7 +131,7 @@ class _Counts:
         """
 
         def summed(terms: Floats) -> Floats:
-            return np.bincount(self.pair, terms)[self.pair]
+            return np.asarray(np.bincount(self.pair, terms)[self.pair], float)
 
         tries = self.tries[self.pair]
         excess = self.seen - tries / summed(np.ones(len(tries)))
@@ -161,4 +161,4 @@ class _Counts:
         )
         ahead = np.bincount(pair, chance * solution.values[successor], len(totals))
         q = np.where(kept, rewards + discount * ahead, np.nan)
-        return looked_up(source, solution._policy_at(0).pair[:-1]), solution.values[:-1], q
+        return looked_up(source.astype(np.uint32), solution._policy_at(0).pair[:-1]), solution.values[:-1], q

@@ -94,9 +94,8 @@ class Run:
             self.episode = Episode(*(each.item() if isinstance(each, np.generic) else each for each in ending))
 
     def abandon_episode(self) -> None:
-        if self.episode.length:
-            self.learner._interrupt(self.own)
-            self.episode = self.episode._replace(length=0)
+        self.learner._interrupt(self.own)
+        self.episode = self.episode._replace(length=0)
 
     def estimate(self) -> Estimate:
         return self.learner._estimate(self.world, self.table, self.own, self.settings)

@@ -135,6 +135,8 @@ def simulate(
         raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
     stops = stops | (layout._dynamics.action_counts() == 0)
     if layout is source:
+        if not isinstance(objective, Horizon):
+            stops |= _spent(source, isinstance(objective, Reach))
         world = Simulator(source, start_of(source, start), stops, rewarded=not isinstance(objective, Reach))
     limit = _limit(objective, max_steps)
     book = playbook(world, policy.policy if isinstance(policy, Learned) else policy, objective, stops, limit)
@@ -162,6 +164,15 @@ def simulate(
         cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
         warnings.warn(f"{cause}, so their returns are incomplete. Set max_steps (--max-steps).", stacklevel=2)
     return Simulation(layout, objective, returns, lengths, truncated, replay)
+
+
+def _spent(model: MDP, ignoring_rewards: bool) -> Flags:
+    """The states whose every action stays put and earns nothing, which is how many files write an ending."""
+    dynamics, owner = model._dynamics, owners(model._dynamics.first_pair)
+    idle = (dynamics.outcome_counts() == 1) & (dynamics.successor[dynamics.first_outcome[dynamics.row]] == owner)
+    if not ignoring_rewards:
+        idle &= model._rewards == 0
+    return np.equal(np.bincount(owner, ~idle, dynamics.n_states), 0)
 
 
 def _limit(objective: Objective, max_steps: int | None) -> int:

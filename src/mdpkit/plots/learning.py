@@ -43,7 +43,7 @@ def learning_curves(
     first = next(iter(runs.values()))[0]
     figure, row = style.panels(len(measures), size=(max(6.4, 4.4 * len(measures)), 3.8))
     for measure, axes in zip(measures, row, strict=True):
-        axes.set(xlabel="Steps", xscale="log", title=_TITLES[measure])
+        axes.set(xlabel="Steps", title=_TITLES[measure])
         lines = []
         for series, (name, frames) in enumerate(histories.items()):
             steps = frames[0]["step"].to_numpy()
@@ -55,6 +55,8 @@ def learning_curves(
                 low, middle, high = np.nanquantile(table[:, shown], [0.1, 0.5, 0.9], axis=0).reshape(3, -1)
             lines.append(style.line(axes, steps[shown], middle, series=series, marker="o" if len(steps) < 5 else ""))
             axes.fill_between(steps[shown], low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        if steps[-1] > 20 * steps[0]:
+            axes.set_xscale("log")
         if measure == "gap":
             axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])
             if isinstance(first.learner, Prediction):
