@@ -10,8 +10,7 @@ import mdpkit as mk
 
 
 def sell(stock, demand):
-    sold = min(stock, demand)
-    return stock - sold, demand - sold
+    return max(stock - demand, 0), max(demand - stock, 0)
 
 
 def perishable(most, max_demand, store=None):

@@ -24,9 +24,9 @@ def blockwise(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_models_keep_the_promise(blockwise, seed):
-    rng, n = np.random.default_rng(seed), 9
-    moves = rng.dirichlet(np.full(n, 0.3), (n, 3))
-    rewards = rng.normal(size=(n, 3)) * 10.0 ** rng.integers(-6, 7)
+    rng, n, actions = np.random.default_rng(seed), 9, 3 if seed < 6 else 14
+    moves = rng.dirichlet(np.full(n, 0.3), (n, actions))
+    rewards = rng.normal(size=(n, actions)) * 10.0 ** rng.integers(-6, 7)
     acting, minimize = np.arange(n) >= seed % 3, bool(seed % 2)
     model = mk.MDP.from_arrays(moves, np.where(acting[:, None], rewards, -np.inf), layout="state,action,next")
     solution = mk.solve(blockwise(model), mk.Discounted(0.9, minimize=minimize))

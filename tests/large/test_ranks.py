@@ -34,12 +34,12 @@ if {store}:
 DYING = """
 import itertools, os, signal
 from mdpkit.large import ranks, sweeper
-follow, sweeps = sweeper.Sweeper.follow, itertools.count()
-def dying(self):
+guess, sweeps = sweeper.Sweeper.guess, itertools.count()
+def dying(self, **options):
     if ranks.MPI.COMM_WORLD.rank == 1 and next(sweeps) == 20:
         os.kill(os.getpid(), signal.SIGKILL)
-    follow(self)
-sweeper.Sweeper.follow = dying
+    return guess(self, **options)
+sweeper.Sweeper.guess = dying
 """
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
+from mdpkit.arrays import Floats, Indices, Integers, signed
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import row_expectation
@@ -28,24 +28,28 @@ class Block(NamedTuple):
     action: Integers
 
 
-class Choices(NamedTuple):
-    """A policy: each state's action, and its place among the state's actions (NONE if there are none)."""
+class Sweep(NamedTuple):
+    """For some states, fill `out` with sign·r + discount·Pv under their choices, after improving those.
 
+    A choice is an `action`, and its `place` among the state's actions: NONE if there are none, or before the first.
+    The rivals that are tried lie within `reach` places of the best so far.
+    """
+
+    reach: int
+    sign: float
+    discount: float
+    values: Floats
     place: Indices
     action: Integers
-
-    def of(self, part: slice) -> "Choices":
-        return Choices(self.place[part], self.action[part])
+    out: Floats
 
 
 class Source(Protocol):
     def blocks(self, states: range) -> Iterator[Block]:
         """Checked and normalised rows that cover `states`. Each block is valid until this thread asks for another."""
 
-    def follow(
-        self, states: range, choices: Choices, sign: float, discount: float, values: Floats, out: Floats
-    ) -> None:
-        """Fill `out` with sign·r + discount·Pv under `choices`. No bound relies on the result."""
+    def sweep(self, states: range, sweep: Sweep) -> int:
+        """The quick way, which no bound relies on. Returns the number of choices that changed."""
 
 
 class Table:
@@ -61,25 +65,27 @@ class Table:
         dynamics = dynamics._replace(first_pair=first_pair - first_pair[0], row=dynamics.row[pairs])
         yield Block(states, dynamics, reward[pairs], action[pairs].astype(np.int64))
 
-    def follow(
-        self, states: range, choices: Choices, sign: float, discount: float, values: Floats, out: Floats
-    ) -> None:
-        dynamics = self._whole.dynamics._replace(first_pair=self._first_pair(states))
-        _follow(dynamics, self._whole.reward, choices.place, sign, discount, values, out)
+    def sweep(self, states: range, sweep: Sweep) -> int:
+        _, dynamics, reward, action = self._whole
+        return _sweep(dynamics._replace(first_pair=self._first_pair(states)), reward, action, sweep)
 
     def _first_pair(self, states: range) -> Indices:
         return self._whole.dynamics.first_pair[states.start - self._whole.states.start :][: len(states) + 1]
 
 
 @kernel
-def _follow(
-    dynamics: Dynamics, reward: Floats, place: Indices, sign: float, discount: float, values: Floats, out: Floats
-) -> None:
-    for state in range(unsigned(len(out))):
-        out[state] = 0.0
-        if place[state] != NONE:
-            pair = dynamics.first_pair[state] + place[state]
-            out[state] = sign * reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], values)
+def _sweep(dynamics: Dynamics, reward: Floats, action: Integers, sweep: Sweep) -> int:
+    switched = 0
+    for state in range(len(sweep.out)):
+        first, last = signed(dynamics.first_pair[state]), signed(dynamics.first_pair[state + 1])
+        best, own = -np.inf if last > first else 0.0, first + signed(sweep.place[state])
+        for pair in range(max(first, own - sweep.reach), min(own + sweep.reach + 1, last)):
+            q = sweep.sign * reward[pair] + sweep.discount * row_expectation(dynamics, dynamics.row[pair], sweep.values)
+            if q > best or (q == best and pair == own):
+                best, sweep.place[state], sweep.action[state] = q, pair - first, action[pair]
+        sweep.out[state] = best
+        switched += int(first + signed(sweep.place[state]) != own)
+    return switched
 
 
 def within(states: range, own: range) -> slice:

@@ -19,6 +19,8 @@ from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.explore import Actions, Outcomes, start_chances, start_distribution
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+from mdpkit.model.rows import average_rows
+from mdpkit.threads import in_blocks
 
 STORED_SHARE = 0.25
 """Of the memory. Building and solving take more than the table itself."""
@@ -27,7 +29,7 @@ STORED_SHARE = 0.25
 def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start: Any, store: bool | None) -> MDP:
     rule, team = Rule(actions, outcomes, ranges), current_team.get()
     states = rule.states
-    require_memory(48 * len(states), f"A solution for {len(states):,} states")
+    require_memory(48 * len(states) * (team.rank == 0), f"A solution for {len(states):,} states")
     distribution = None if start is None else start_distribution(states, start_chances(start))
     marks, work_before = _estimated_work(rule)
     shares = shared_among(team, len(states), marks, work_before)
@@ -55,7 +57,12 @@ def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start:
             yield draft._replace(reward=reward, action=np.searchsorted(share.whole.actions, draft.action))
 
     _, rows, rewards, codes = _table(share, drafts, by_outcome=by_outcome)
-    return MDP(Draft(states, labels, rows.first_pair, codes, *rows[2:], rewards, by_outcome), start=distribution)
+    means = np.empty(len(codes)) if by_outcome else rewards
+    if by_outcome:  # Left to the draft, they would be copied in search of impossible outcomes. There are none.
+        in_blocks(average_rows, len(means), len(rewards), rows.first_outcome, rows.probability, rewards, means)
+    model = MDP(Draft(states, labels, rows.first_pair, codes, *rows[2:], means), start=distribution)
+    model._outcome_rewards = rewards if by_outcome else None
+    return model
 
 
 def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:
@@ -70,7 +77,7 @@ def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:
 
 def _will_store(share: Share, store: bool | None, by_outcome: bool) -> bool:
     own = combined(share.surveys)
-    size = (28 if by_outcome else 12) * own.transitions + 24 * own.pairs + 4 * len(share.own)
+    size = (20 if by_outcome else 12) * own.transitions + 24 * own.pairs + 4 * len(share.own)
     if store is None:
         fits = own.transitions < NONE and size * share.team.neighbours <= STORED_SHARE * total_memory()
         return all(share.team.from_all(fits))

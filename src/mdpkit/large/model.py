@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers
+from mdpkit.arrays import Flags, Floats, Indices, Integers
 from mdpkit.errors import ModelError
-from mdpkit.large.blocks import CHUNK, Block, Choices, Source, Table, cut, on_threads, within
+from mdpkit.large.blocks import CHUNK, Block, Source, Table, cut, on_threads, within
 from mdpkit.large.survey import Survey, combined, mark_successors, survey_block
 from mdpkit.large.team import Team
 from mdpkit.model.labels import Labels
@@ -38,14 +38,6 @@ class Share:
     @property
     def own(self) -> range:
         return self.shares[self.team.rank]
-
-    def policy(self, choices: Choices) -> Indices:
-        """The choices as a solution holds them: pairs of a stored model, and else the positions of action labels."""
-        if self.first_pair is not None:
-            return np.where(self.acting, self.first_pair + choices.place, np.uint32(NONE))
-        codes = np.searchsorted(self.whole.actions, choices.action).astype(np.uint32)
-        codes[choices.place == NONE] = NONE
-        return codes
 
 
 def surveyed(source: Source, inspect: Inspect, team: Team, shares: list[range], chunks: list[range]) -> Share:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
 from mdpkit.errors import ModelError
-from mdpkit.large.blocks import CHUNK, Block, Choices
+from mdpkit.large.blocks import CHUNK, Block, Sweep
 from mdpkit.large.translation import translated
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.box import Box
@@ -42,11 +42,11 @@ class Rule:
         box = Box(list(self._ranges.values()))
         self.states = Labels(ranges) if isinstance(ranges, range) else box
         self._actions, self._outcomes = translated(actions, outcomes, None if self._is_single else len(box.ranges))
-        self._generate, self._follow = _kernels(self._actions, self._outcomes, *_coding(box, self._is_single))
+        self._generate, self._sweep = _kernels(self._actions, self._outcomes, *_coding(box, self._is_single))
 
     def drafts(self, states: range) -> Iterator[Block]:
         """Like `blocks`, but as the rule gives them: unchecked, and with a reward for each outcome."""
-        size, current = 2 * CHUNK, np.empty(1, np.int64)
+        size, current = 2 * CHUNK, np.array([states.start])
         while states:
             room = _room(size)
             try:
@@ -82,10 +82,8 @@ class Rule:
             self._refuse(state, "the outcomes are not sound. A rule must give the same ones every time.")
         return draft._replace(reward=reward)
 
-    def follow(
-        self, states: range, choices: Choices, sign: float, discount: float, values: Floats, out: Floats
-    ) -> None:
-        self._follow(states.start, *choices, sign, discount, values, out)
+    def sweep(self, states: range, sweep: Sweep) -> int:
+        return int(self._sweep(states.start, sweep))
 
     def _refuse(self, position: int, otherwise: str) -> NoReturn:
         """Go through a faulty state again as plain Python, to find what is wrong."""
@@ -175,17 +173,32 @@ def _kernels(actions: Any, outcomes: Any, decode: Any, encode: Any) -> tuple[Any
             first_pair[done + 1] = pair
         return count
 
-    def follow(
-        first: int, place: Indices, action: Integers, sign: float, discount: float, values: Floats, out: Floats
-    ) -> None:
-        last = unsigned(len(values) - 1)
-        for at in range(len(out)):
-            total = weight = 0.0
-            if place[at] != NONE:
-                for p, next_state, r in outcomes(decode(first + at), action[at]):
-                    if p != 0:
-                        total += p * (sign * r + discount * values[min(unsigned(encode(next_state)), last)])
-                        weight += p
-            out[at] = total / weight if weight else 0.0
+    def q(state: Any, action: int, sign: float, discount: float, values: Floats) -> float:
+        total = weight = 0.0
+        for p, next_state, r in outcomes(state, action):
+            if p != 0:
+                total += p * (
+                    sign * r + discount * values[min(unsigned(encode(next_state)), unsigned(len(values) - 1))]
+                )
+                weight += p
+        return total / weight
 
-    return numba.njit(nogil=True)(generate), numba.njit(nogil=True)(follow)
+    compiled_q = numba.njit(error_model="numpy")(q)
+
+    def sweep(first: int, given: Sweep) -> int:
+        reach, sign, discount, values, place, action, out = given
+        switched = 0
+        for at in range(len(out)):
+            state, own = decode(first + at), place[at]
+            best = 0.0 if own == NONE else compiled_q(state, action[at], sign, discount, values)
+            if reach:
+                for other, listed in enumerate(actions(state)):
+                    if other != own and abs(other - np.int64(place[at])) <= reach:
+                        value = compiled_q(state, np.int64(listed), sign, discount, values)
+                        if value > best or place[at] == NONE:
+                            best, place[at], action[at] = value, other, listed
+            out[at] = best
+            switched += place[at] != own
+        return switched
+
+    return numba.njit(nogil=True)(generate), numba.njit(nogil=True)(sweep)

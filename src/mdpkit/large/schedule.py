@@ -33,7 +33,7 @@ class BlockwiseSchedule(Schedule):
         for step in range(start - 1, stop - 1, -1):
             sweeper.own[:] = stage.values
             stage = stage.before(sweeper.step(), sweeper.discount)
-            yield step, stage, sweeper.share.policy(sweeper.choices)
+            yield step, stage, sweeper.policy()
 
     def _snapshot(self, step: int, stage: Stage) -> dict[str, Any]:
         stages = self._kept | {step: stage}

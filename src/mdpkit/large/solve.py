@@ -9,7 +9,7 @@ from mdpkit.errors import ModelError, NotCertified
 from mdpkit.files import PathLike
 from mdpkit.large.blocks import Block
 from mdpkit.large.checkpoint import Checkpoint, Keeper
-from mdpkit.large.iteration import PATIENCE, Iteration
+from mdpkit.large.iteration import Iteration
 from mdpkit.large.model import BlockwiseMDP, Share, table_share
 from mdpkit.large.schedule import BlockwiseSchedule
 from mdpkit.large.steering import certified_and_steered
@@ -85,14 +85,14 @@ def _stationary(
     if share.team.rank:
         raise Dismissed
     if iteration.has_stalled and tolerance.worst_excess(answer.lower, answer.upper) > 1:
-        raise _stalled(answer.negated() if objective.minimize else answer, is_average)
+        raise _stalled(answer.negated() if objective.minimize else answer, iteration.patience, is_average)
     return promise.kept([answer], Always(Policy(answer.policy)), relative)
 
 
-def _stalled(answer: Answer, is_average: bool) -> NotCertified:
+def _stalled(answer: Answer, sweeps: int, is_average: bool) -> NotCertified:
     cause = "The gain may differ between states, or the" if is_average else "The"
     return NotCertified(
-        f"The bounds are still {(answer.upper - answer.lower).max():.2g} wide, and {PATIENCE:,} sweeps hardly close "
+        f"The bounds are still {(answer.upper - answer.lower).max():.2g} wide, and {sweeps:,} sweeps hardly close "
         f"them. {cause} process mixes too slowly for sweeps. The methods for a stored table (store=True, in one "
         f"process{', with no checkpoint' * is_average}) handle that.",
         answer.lower,

@@ -74,7 +74,7 @@ def _problem_of(sweeper: Sweeper, lost: Flags) -> tuple[Problem, Indices]:
             kept, _ = sweeper.problem(block).restricted(lost[part][owners(block.dynamics.first_pair)])
             starts, *outcomes = kept.dynamics.outcomes()
             states = block.states.start + np.flatnonzero(lost[part])
-            by_state = states, kept.dynamics.action_counts()[lost[part]], sweeper.choices.place[part][lost[part]]
+            by_state = states, kept.dynamics.action_counts()[lost[part]], sweeper.place[part][lost[part]]
             pieces.append((*by_state, kept.reward, np.diff(starts), *outcomes))
         return pieces
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices
-from mdpkit.large.blocks import Block, Choices, on_threads, within
+from mdpkit.compiler import kernel
+from mdpkit.large.blocks import Block, Sweep, on_threads, within
 from mdpkit.large.model import Share
 from mdpkit.planning.bellman import Step, joined, step_precision, tally_block
 from mdpkit.planning.problem import Problem
@@ -19,9 +20,9 @@ class Sweeper:
         self.share, self.discount, self._sign = share, discount, -1.0 if minimize else 1.0
         self.values, self.swept = np.zeros(share.shares[-1].stop), np.empty(len(share.own))
         self.own = self.values[share.own.start : share.own.stop]
-        self.choices = Choices(np.full(len(share.own), NONE, np.uint32), np.zeros(len(share.own), np.int64))
+        self.place, self.action = np.full(len(share.own), NONE, np.uint32), np.zeros(len(share.own), np.int64)
         self.earned = np.zeros(len(share.own))
-        """The reward of each choice."""
+        """The reward of each choice, as of the last `step`."""
         self.exchange = share.team.exchanger(share.needed, share.shares)
 
     def problem(self, block: Block) -> Problem:
@@ -45,37 +46,53 @@ class Sweeper:
                     self.choose(block, policy)
             return tallies
 
-        tallies = [tally for found in on_threads(step_chunk, share.chunks) for tally in found]
-        precision = step_precision(share.whole.longest_row)
-        own = joined(tallies, self.swept, precision)
-        return joined(share.team.from_all((own.low, own.high, own.switched, own.size)), self.swept, precision)
+        return self._joined([tally for found in on_threads(step_chunk, share.chunks) for tally in found])
 
-    def follow(self) -> None:
-        """Put r + discount·Pv under the present choices in `swept`, the quick way that proves nothing."""
+    def guess(self, *, reach: int) -> Step:
+        """Much as `step`, but quick, unchecked, and only with the actions in `reach`. It proves nothing."""
         self.exchange(self.values)
 
-        def follow_chunk(chunk: range) -> None:
+        def sweep_chunk(chunk: range) -> tuple[float, float, int, float]:
             part = within(chunk, self.share.own)
-            given = self.choices.of(part), self._sign, self.discount, self.values
-            self.share.source.follow(chunk, *given, self.swept[part])
+            given = self.values, self.place[part], self.action[part], self.swept[part]
+            switched = self.share.source.sweep(chunk, Sweep(reach, self._sign, self.discount, *given))
+            return _tally(self.own[part], self.swept[part], switched)
 
-        on_threads(follow_chunk, self.share.chunks)
+        return self._joined(on_threads(sweep_chunk, self.share.chunks))
+
+    def _joined(self, tallies: list[tuple[float, float, int, float]]) -> Step:
+        precision = step_precision(self.share.whole.longest_row)
+        own = joined(tallies, self.swept, precision)
+        return joined(self.share.team.from_all((own.low, own.high, own.switched, own.size)), self.swept, precision)
+
+    def policy(self) -> Indices:
+        """The choices as a solution holds them: pairs of a stored model, and else the positions of action labels."""
+        share = self.share
+        if share.first_pair is None:
+            found = np.searchsorted(share.whole.actions, self.action).astype(np.uint32)
+        else:
+            found = share.first_pair + self.place
+        return np.where(share.acting, found, np.uint32(NONE))
 
     def choose(self, block: Block, policy: Indices) -> None:
         """Adopt the block's pairs in `policy`, wherever it has one."""
         part, chosen = within(block.states, self.share.own), policy != NONE
-        place, action = self.choices.of(part)
+        place, action = self.place[part], self.action[part]
         np.subtract(policy, block.dynamics.first_pair[:-1], out=place, where=chosen)
         pairs = policy[chosen]
         action[chosen], self.earned[part][chosen] = block.action[pairs], self._sign * block.reward[pairs]
 
     def pairs(self, block: Block) -> Indices:
         """The choices, as pairs of `block`."""
-        place = self.choices.place[within(block.states, self.share.own)]
+        place = self.place[within(block.states, self.share.own)]
         known = place < block.dynamics.action_counts()
         return np.where(known, block.dynamics.first_pair[:-1] + place, np.uint32(NONE))
 
-    def extremes(self, own: Floats) -> tuple[float, float]:
-        """The least and the greatest of all the members' arrays."""
-        lows, highs = zip(*self.share.team.from_all((float(own.min()), float(own.max()))), strict=True)
-        return min(lows), max(highs)
+
+@kernel
+def _tally(values: Floats, swept: Floats, switched: int) -> tuple[float, float, int, float]:
+    low, high, size = np.inf, -np.inf, 0.0
+    for state in range(len(values)):
+        change = swept[state] - values[state]
+        low, high, size = min(low, change), max(high, change), max(size, abs(values[state]))
+    return low, high, switched, size

@@ -11,11 +11,12 @@ import numpy as np
 from numba import types
 
 from mdpkit.errors import ModelError
+from mdpkit.large.inlining import Inlining
 
 _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "scipy"}
 _ADVICE = (
-    "A rule may use numbers, tuples, NumPy arrays, and functions that do the same; for any other Python, "
-    "use MDP.from_function."
+    "A rule may use numbers, tuples, ranges (range(0) for no actions), NumPy arrays, and functions that do the same. "
+    "For any other Python, use MDP.from_function."
 )
 
 
@@ -50,7 +51,7 @@ def _compiled(function: Any, name: str, *arguments: Any) -> tuple[Any, Any]:
         signature = compiled.get_call_template(arguments, {})[0].cases[0]
     except Exception as error:  # Numba raises many kinds, some of which are not its own.
         raise ModelError(f"{name} does not compile{_explained(str(error), function)} {_ADVICE}") from error
-    listed = signature.return_type
+    listed = types.unliteral(signature.return_type)
     return compiled, listed.iterator_type.yield_type if isinstance(listed, types.IterableType) else listed
 
 
@@ -65,7 +66,7 @@ def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
     names = {key: value for key, value in function.__globals__.items() if key in ("__name__", "__builtins__")}
     cells = tuple(CellType() for _ in function.__closure__ or ())
     copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
-    done[function] = numba.njit(boundscheck=True)(copy)
+    done[function] = numba.njit(boundscheck=True, pipeline_class=Inlining)(copy)
     names |= {key: frozen(function.__globals__[key]) for key in {*_names(copy.__code__)} & function.__globals__.keys()}
     for cell, given in zip(cells, function.__closure__ or (), strict=True):
         cell.cell_contents = frozen(given.cell_contents)
