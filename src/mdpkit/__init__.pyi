@@ -37,3 +37,5 @@ from .planning.solution import Solution as Solution
 from .planning.solve import evaluate as evaluate
 from .planning.solve import solve as solve
 from .worlds.maze import Maze as Maze
+
+__version__: str

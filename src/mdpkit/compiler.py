@@ -4,9 +4,10 @@ No kernel uses `fastmath`, so compiled and interpreted runs agree to the last bi
 """
 
 import hashlib
+import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, update_wrapper
+from functools import cache, cached_property, update_wrapper
 from threading import Lock
 from time import perf_counter
 from types import CodeType, FunctionType
@@ -18,6 +19,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 LARGEST_INTERPRETED_ARRAY = 1000
+
+_ONCE = "Compiling code that this installation has not needed before. It takes some seconds, and is kept for next time."
+_EVERY_TIME = "Compiling code, with nowhere to keep it. To wait only once, set NUMBA_CACHE_DIR to a writable folder."
 
 _unregistered: list[Callable[..., Any]] = []
 _registering = Lock()
@@ -49,12 +53,14 @@ class Kernel:
         import numba.extending
 
         with _registering:
+            _report_compiling()
             while _unregistered:
                 numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
         # Numba's disk cache notices a change only in the kernel's own file, so put its callees into its name.
         digest = hashlib.sha256(repr(_ingredients(self.function)).encode()).hexdigest()
         self.function.__qualname__ = f"{self._name}_{digest[:8]}"
         dispatcher = numba.njit(nogil=True, error_model="numpy", **self.options)(self.function)
+        dispatcher.is_kernel = True
         with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
             dispatcher.enable_caching()
             _load_lightly(dispatcher)
@@ -66,6 +72,23 @@ class Kernel:
         return self.compiled._numba_type_
 
 
+@cache
+def _report_compiling() -> None:
+    """From now on, tell the logger "mdpkit" why there is a wait whenever a kernel is compiled, and not just loaded."""
+    from numba.core import event
+
+    class Reporter(event.Listener):  # type: ignore[misc]
+        def on_start(self, compiling: Any) -> None:
+            dispatcher = compiling.data["dispatcher"]
+            if getattr(dispatcher, "is_kernel", False):
+                logging.getLogger("mdpkit").info(_ONCE if dispatcher.stats.cache_path else _EVERY_TIME)
+
+        def on_end(self, compiling: Any) -> None:
+            pass
+
+    event.register("numba:compile", Reporter())
+
+
 def _load_lightly(dispatcher: Any) -> None:
     """Before reading its cache, Numba imports all that compiling needs, which takes 0.4 s. Loading needs none of it."""
     from numba.core.runtime import rtsys
@@ -73,12 +96,12 @@ def _load_lightly(dispatcher: Any) -> None:
     def load(signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
         try:
-            return cache._load_overload(signature, context)
+            return store._load_overload(signature, context)
         except Exception:  # This is Numba's private interface, so its own way has the last word.
-            return type(cache).load_overload(cache, signature, context)
+            return type(store).load_overload(store, signature, context)
 
-    cache = dispatcher._cache
-    cache.load_overload = load
+    store = dispatcher._cache
+    store.load_overload = load
 
 
 def _ingredients(used: object) -> object:

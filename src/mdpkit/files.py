@@ -53,11 +53,19 @@ def require_writable(path: PathLike) -> None:
         raise ModelError(f"{os.fspath(path)} cannot be written: permission is denied.")
 
 
-def refuse_to_overwrite(output: PathLike | None, *inputs: PathLike | None) -> None:
-    """Raise if `output` is one of `inputs`, under any name. The input "-" is whatever feeds standard input."""
-    if output is None or not os.path.isfile(output):
+def check_output(output: PathLike | None, *inputs: PathLike | None) -> None:
+    """Raise if `output` cannot be written, or is one of `inputs` under any name. The input "-" is standard input."""
+    if output is None:
         return
-    for path in filter(None, inputs):
+    for path in filter(None, inputs if os.path.isfile(output) else ()):
         with suppress(OSError):  # An input that is missing is its reader's to report.
             if os.path.samestat(os.stat(output), os.stat(0 if path == "-" else path)):
                 raise ModelError(f"{os.fspath(output)} is an input, and would be overwritten. Choose another name.")
+    require_writable(output)
+
+
+def require_distinct(*outputs: PathLike | None) -> None:
+    paths = [Path(path).resolve() for path in outputs if path]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise ModelError(f"Two of the outputs are named {path.name}, so one would overwrite the other.")

@@ -97,3 +97,33 @@ def test_long_work_shows_its_status_and_then_clears_it(capsys, monkeypatch):
             shown += capsys.readouterr().err
     assert r"Solving \x1b" in shown
     assert capsys.readouterr().err.endswith(" \r")
+
+
+def test_a_note_takes_the_place_of_the_status(capsys):
+    terminal.Status.paint("busy")
+    terminal.note("news")
+    assert capsys.readouterr().err == "busy\r    \rnews\n"
+
+
+COMPILING = """
+import sys, numpy
+from mdpkit.arrays import longest_run
+from mdpkit.cli.process import run
+
+sys.exit(run(lambda: print(longest_run(numpy.arange(0, 9000, 3, dtype=numpy.uint32)))))
+"""
+
+
+def test_compiling_is_announced_and_happens_once(tmp_path):
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, later = (
+        subprocess.run([sys.executable, "-c", COMPILING], capture_output=True, text=True, env=settings) for _ in "12"
+    )
+    assert (first.stdout, later.stdout, later.stderr) == ("3\n", "3\n", "")
+    assert first.stderr.count("Compiling") == 1
+
+
+def test_a_missing_extra_is_named(mdpkit, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    status, _, err = mdpkit("solve", "gym:FrozenLake-v1", "--total")
+    assert (status, err.endswith("pip install gymnasium\n")) == (2, True)

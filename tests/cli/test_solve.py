@@ -166,3 +166,26 @@ def test_output_never_overwrites_an_input(save, mdpkit, tmp_path):
         ending = mdpkit("evaluate", model, policy, "--rewards", rewards, "--total", "--output", output)
         assert (ending.status, "is an input" in ending.err) == (2, True)
     assert "is an input" in mdpkit("convert", model, link, "--rewards", rewards).err
+
+
+def test_the_table_names_tied_actions(save, mdpkit):
+    path = save("state,action,next_state,probability,reward\nA,x,B,1,1\nA,y,B,1,1\nA,z,B,1,0\nB,x,C,1,2\n")
+    header, first, second, _ = mdpkit("solve", path, "--total", "--format", "table").out.splitlines()
+    assert (header.endswith("tied with"), first.split()[1::4], len(second.split())) == (True, ["x", "y"], 5)
+    assert "tied" not in mdpkit("evaluate", path, "uniform", "--total", "--format", "table").out
+
+
+def test_the_uniform_policy(save, mdpkit):
+    path = save("state,action,next_state,probability,reward\nA,x,B,1,1\nA,y,B,1,4\n")
+    assert float(mdpkit("evaluate", path, "uniform", "--total").out.split(",")[6]) == pytest.approx(2.5)
+
+
+def test_a_warning_is_a_plain_note(save, mdpkit):
+    status, _, err = mdpkit("solve", save("state,action,next_state,probability,reward\na,x,a.,1,1\n"), "--total")
+    assert (status, err[:6], "UserWarning" in err) == (0, "Note: ", False)
+
+
+def test_two_outputs_need_two_names(tmp_path, mdpkit):
+    path = tmp_path / "out.png"
+    status, _, err = mdpkit("solve", "example:machine", "--total", "--format", "csv", "-o", path, "--plot", path)
+    assert (status, "overwrite the other" in err, path.exists()) == (2, True, False)

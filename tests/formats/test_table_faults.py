@@ -57,7 +57,6 @@ TOP = "state,action,next_state,probability,reward\n"
         (TOP + "s 1,go,s1,1,0\n", "'s1' has no actions, and looks like 's 1'"),
         (TOP + "broken,go,borken,1,0\n", "'borken' has no actions"),
         (TOP + "broken,go,brokn,1,0\n", "'brokn' has no actions"),
-        (TOP + "low,go,low,1,0\nLow,wait,low,1,0\n", "line 3: nothing leads to the state 'Low'"),
         (TOP + "a,go,a,1,0\na,,,,\n", "line 3: .* this one has actions"),
         (TOP.strip() + ",done\na,go,b,1,0,maybe\n", "line 2: done is 'maybe'"),
         (gzip.compress(TOP.encode() * 9)[:-9], "damaged gzip"),
@@ -115,6 +114,24 @@ def test_rescaling(save):
 @pytest.mark.parametrize(("acting", "end"), [("win", "won"), ("state1", "state2"), ("broken", "bracket")])
 def test_unlike_labels_are_terminal(acting, end, save):
     assert mk.read(save(TOP + f"{acting},go,{end},1,0\n")).terminal_states == [end]
+
+
+@pytest.mark.parametrize(("acting", "end"), [("stage A", "stage B"), ("x_floor", "y_floor")])
+def test_a_lone_letter_tells_states_apart(acting, end, save):
+    assert mk.read(save(TOP + f"{acting},go,{end},1,0\n")).terminal_states == [end]
+
+
+@pytest.mark.parametrize(
+    ("rows", "doubt"),
+    [
+        ("low,go,low,1,0\nLow,wait,low,1,0\n", "line 3: the state 'Low' is never entered, and looks like 'low'"),
+        ("low,go,low.,1,0\n", "line 2: the state 'low.' has no actions, and looks like 'low'"),
+        ("x2,go,x²,1,0\n", "'x²' has no actions"),
+    ],
+)
+def test_a_doubtful_label_is_taken_as_written_with_a_warning(rows, doubt, save):
+    with pytest.warns(UserWarning, match=doubt):
+        assert len(mk.read(save(TOP + rows)).states) == 2
 
 
 def test_listing_terminal_states_settles_it_either_way(save):

@@ -17,6 +17,7 @@ from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
 from mdpkit.bandits.strategy import Strategy
 from mdpkit.files import PathLike, replacing
+from mdpkit.wording import counted, html_table
 
 
 class Agent:
@@ -147,7 +148,12 @@ class Agent:
             return {key: pending.arm for key, pending in self._pending.items() if pending.arm is not None}
 
     def __repr__(self) -> str:
-        return f"<Agent {self.strategy!r}: {len(self._roster.names):,} arms, {self._decisions:,} decisions>"
+        return f"<Agent {self.strategy!r}: {counted(len(self.arms), 'arm')}, {counted(self._decisions, 'decision')}>"
+
+    def _repr_html_(self) -> str:
+        with self._lock:
+            rows = list(zip(self._roster.names, *self._roster.arms[:2], strict=True))
+        return html_table(repr(self), ["arm", "estimate", "count"], rows)
 
     def _close(self, decision: Decision | int) -> Pending:
         key = decision.id if type(decision) is Decision else whole("A decision's id", decision)

@@ -15,6 +15,7 @@ from mdpkit.bandits.checks import FRACTION, whole
 from mdpkit.bandits.strategy import Strategy
 from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
 from mdpkit.threads import in_blocks, thread_count
+from mdpkit.wording import counted, html_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,11 +69,14 @@ class Curves:
         )
 
     def __repr__(self) -> str:
-        return f"<Curves of {list(self.scores)}: {self.runs:,} runs of {self.steps:,} steps>"
+        return f"<Curves of {list(self.scores)}: {counted(self.runs, 'run')} of {counted(self.steps, 'step')}>"
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self), ["strategy", *Score._fields], [(name, *row) for name, row in self.scores.items()])
 
 
 def compare(
-    strategies: Mapping[str, Strategy] | Iterable[Strategy],
+    strategies: Mapping[str, Strategy] | Iterable[Strategy] | Strategy,
     testbed: Testbed,
     *,
     steps: int = 1000,
@@ -88,6 +92,7 @@ def compare(
     """
     from mdpkit.bandits.simulation import Ledger, player
 
+    strategies = [strategies] if isinstance(strategies, Strategy) else strategies
     named = dict(strategies) if isinstance(strategies, Mapping) else {repr(each): each for each in strategies}
     _check(named, testbed)
     steps, runs = whole("steps", steps), whole("runs", runs)

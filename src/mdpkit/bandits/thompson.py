@@ -18,10 +18,11 @@ from mdpkit.compiler import inlined
 @inlined
 def _sample_beta(prior: "ThompsonBeta", arms: Arms, rng: Generator) -> None:
     values, counts, scores = arms.values, arms.counts, arms.scores
+    sample, alpha, beta = rng.beta, prior.alpha, prior.beta
     for arm in range(len(values)):
         count = counts[arm]
         wins = values[arm] * count
-        scores[arm] = rng.beta(prior.alpha + wins, prior.beta + (count - wins))
+        scores[arm] = sample(alpha + wins, beta + (count - wins))
 
 
 @inlined
@@ -54,7 +55,7 @@ class ThompsonBeta(_Thompson):
     beta: float = 1.0
 
     reward_range = FRACTION
-    _sample = _sample_beta
+    _sample = staticmethod(_sample_beta)
 
     def __post_init__(self) -> None:
         settle(self, alpha=POSITIVE, beta=POSITIVE)
@@ -72,7 +73,7 @@ class ThompsonGaussian(_Thompson):
     mean: float = 0.0
     spread: float = 1.0
 
-    _sample = _sample_gaussian
+    _sample = staticmethod(_sample_gaussian)
 
     def __post_init__(self) -> None:
         settle(self, noise=POSITIVE, mean=ANY, spread=POSITIVE)

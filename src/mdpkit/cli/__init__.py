@@ -6,28 +6,27 @@ from typing import Annotated
 
 import typer
 
+from mdpkit import __version__
 from mdpkit.cli import bandits, learn, maze, models, planning, simulate, trace
 from mdpkit.cli.process import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 # The commands.
-app.add_typer(bandits.app, name="bandits")
 app.command()(planning.solve)
 app.command()(planning.evaluate)
-app.command()(maze.maze)
-app.command()(trace.trace)
-app.command()(learn.learn)
-app.command()(simulate.simulate)
 app.command()(models.check)
 app.command()(models.convert)
+app.command()(maze.maze)
+app.command()(trace.trace)
+app.command(short_help="Learn a policy from samples alone.")(learn.learn)
+app.command(short_help="Play a policy, and see the spread of its returns.")(simulate.simulate)
+app.add_typer(bandits.app, name="bandits", short_help="Compare bandit strategies, or run one for real.")
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"mdpkit {version('mdpkit')}")
+        print(f"mdpkit {__version__}")
         raise typer.Exit
 
 
@@ -35,7 +34,10 @@ def _show_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Solve Markov decision processes with proven error bounds, run bandits, and learn from experience."""
+    """Solve Markov decision processes with proven error bounds, run bandits, and learn from experience.
+
+    Try: mdpkit solve example:machine --discount 0.95
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -14,8 +14,10 @@ from typer import Argument, Option
 from mdpkit.cli import terminal
 from mdpkit.cli.options import Atol, MazeOptions, ObjectiveOptions, Rtol, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
-from mdpkit.cli.results import OutputOptions, counted, summarise
+from mdpkit.cli.results import OutputOptions, summarise
 from mdpkit.errors import ModelError
+from mdpkit.files import check_output, replacing, require_distinct
+from mdpkit.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.planning.solution import Solution
@@ -41,11 +43,12 @@ def maze(
     rtol: Rtol = 1e-6,
     atol: Atol = None,
 ) -> None:
-    """Solve a maze, and show its policy as arrows and the route from the start. The objective defaults to --total.
+    """Solve a maze, and show its policy and its route.
+
+    The objective defaults to --total.
 
     Try: mdpkit maze --slip 0.2 --step-reward -0.01
     """
-    from mdpkit.files import refuse_to_overwrite, replacing, require_writable
     from mdpkit.planning.solve import solve
     from mdpkit.worlds.journey import Journey
 
@@ -54,9 +57,8 @@ def maze(
     aim.check()
     results.check(file)
     check_picture(plot, file)
-    if save:
-        refuse_to_overwrite(save, file)
-        require_writable(save)
+    check_output(save, file)
+    require_distinct(results.path, plot, save)
     started = perf_counter()
     drawn = _maze(file, size, seed)
     model, read = rules.model_of(drawn, start), perf_counter()

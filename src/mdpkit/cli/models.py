@@ -8,9 +8,10 @@ from typer import Argument, Exit, Option
 from mdpkit.cli import terminal
 from mdpkit.cli.options import ModelOptions, grouped
 from mdpkit.cli.process import BAD_INPUT
-from mdpkit.cli.results import counted, listed, model_summary
+from mdpkit.cli.results import listed, model_summary
 from mdpkit.errors import ModelError
-from mdpkit.files import refuse_to_overwrite, require_writable
+from mdpkit.files import check_output
+from mdpkit.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 @grouped
 def check(source: ModelOptions) -> None:
-    """List all of a model's problems, or else its structure."""
+    """List all of a model's problems, or else its structure.
+
+    Try: mdpkit check example:machine
+    """
     from mdpkit.planning.structure import describe
 
     try:
@@ -54,7 +58,7 @@ def _structure(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
 
 
 def _objectives(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
-    ends, loops = (model._dynamics.action_counts() == 0).any(), structure.can_loop.any()
+    ends, loops = not model._acting.all(), structure.can_loop.any()
     yield "--discount D", "suits every model"
     yield "--horizon N", "suits every model"
     if not loops:
@@ -79,16 +83,18 @@ def convert(
     ],
     lossy: Annotated[bool, Option("--lossy", help="Go ahead even if the format cannot hold everything.")] = False,
 ) -> None:
-    """Write a model in another format."""
+    """Write a model in another format.
+
+    Try: mdpkit convert example:machine machine.xlsx
+    """
     from mdpkit.formats.write import write, write_to
 
     if output == "-":
         with terminal.data_output() as stream:
             write_to(source.load(), ".csv", stream, lossy=lossy)
         return
-    refuse_to_overwrite(output, *source.files())
-    require_writable(output)
+    check_output(output, *source.files())
     model = source.load()
     with terminal.Status(f"Writing {output}"):
         write(model, output, lossy=lossy)
-    terminal.note(f"Wrote {output}: {model_summary(model)[0][1]}.")
+    terminal.note(f"Wrote {output}: {model._sizes()}.")

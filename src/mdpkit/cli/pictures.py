@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
-from mdpkit.files import refuse_to_overwrite, require_writable
+from mdpkit.files import check_output
 
 if TYPE_CHECKING:
     from mdpkit.planning.solution import Solution
@@ -18,8 +18,7 @@ def check_picture(path: str | None, *inputs: str | None) -> None:
         from mdpkit.plots.style import picture_format
 
         picture_format(path)
-        refuse_to_overwrite(path, *inputs)
-        require_writable(path)
+        check_output(path, *inputs)
 
 
 def draw(solution: "Solution", path: str | None) -> None:

@@ -10,24 +10,27 @@ from typer import Argument, Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.large import on_ranks
-from mdpkit.cli.options import Atol, ModelOptions, ObjectiveOptions, Rtol, grouped, parse_columns, text_option
+from mdpkit.cli.options import Atol, ModelOptions, ObjectiveOptions, Rtol, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
+from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions, summarise
 from mdpkit.errors import ModelError
+from mdpkit.files import require_distinct
 
 if TYPE_CHECKING:
     from mdpkit.large.checkpoint import Checkpoint
     from mdpkit.planning.solution import Solution
 
-_POLICY = "A table of state, action and perhaps probability or step, such as the output of solve."
+_GIVEN = "the policy's"
+_POLICY = "A table of state, action and perhaps probability or step, such as the output of solve; or uniform."
 
 
 @grouped
 @on_ranks
 def solve(
-    source: ModelOptions,
     aim: ObjectiveOptions,
     results: OutputOptions,
+    source: ModelOptions,
     plot: Plot = None,
     rtol: Rtol = 1e-6,
     atol: Atol = None,
@@ -41,8 +44,9 @@ def solve(
     from mdpkit.planning.solve import solve
 
     aim.check()
-    results.check(checkpoint, *source.files())
-    check_picture(plot, checkpoint, *source.files())
+    results.check(*source.files())
+    check_picture(plot, *source.files())
+    require_distinct(results.path, plot, checkpoint)
     saving = _checkpoint(checkpoint, checkpoint_every)
     started = perf_counter()
     model = source.load_shared(need_rewards=not aim.reach)
@@ -58,42 +62,40 @@ def solve(
 
 @grouped
 def evaluate(
-    source: ModelOptions,
     aim: ObjectiveOptions,
     results: OutputOptions,
+    source: ModelOptions,
+    reading: PolicyOptions,
     policy: Annotated[str | None, Argument(metavar="POLICY", help=_POLICY, show_default=False)] = None,
     policy_file: Annotated[str | None, text_option("FILE", "The same as POLICY.", "--policy")] = None,
-    policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None,
-    policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None,
     plot: Plot = None,
     rtol: Rtol = 1e-6,
     atol: Atol = None,
 ) -> None:
-    """Find the values of a given policy, with proven bounds."""
-    from mdpkit.formats.policy_table import read_policy
+    """Find the values of a given policy, with proven bounds.
+
+    Try: mdpkit evaluate example:machine uniform --discount 0.95
+    """
     from mdpkit.planning.solve import evaluate
 
     path = policy or policy_file
     if not path or (policy and policy_file):
         raise ModelError("Give one policy: mdpkit evaluate MODEL POLICY, and an objective.")
-    if path == "-" and "-" in source.files():
-        raise ModelError("Standard input can hold the model or the policy, but not both.")
     aim.check()
     results.check(path, *source.files())
     check_picture(plot, path, *source.files())
+    require_distinct(results.path, plot)
     started = perf_counter()
     model = source.load(need_rewards=not aim.reach)
     objective = aim.build(model)
-    with terminal.Status(f"Reading {path}"):
-        columns = parse_columns(policy_columns)
-        given = read_policy(path, model, columns=columns, sheet=policy_sheet, encoding=source.encoding)
+    given = reading.read(path, model, source)
     if isinstance(given, list) and len(given) != (aim.horizon or (aim.horizon is not None)):
         raise ModelError(
             f"{path} has a policy for each of {len(given)} steps. Evaluate it with --horizon {len(given)}."
         )
     _report(
         lambda progress: evaluate(model, given, objective, rtol=rtol, atol=atol, progress=progress),
-        "the policy's",
+        _GIVEN,
         started,
         results,
         plot,
@@ -127,5 +129,5 @@ def _report(
 
         solution = work(progress)
     summarise(solution, aim, f"{read - started:.2f} s to read, {perf_counter() - read:.2f} s to solve")
-    results.deliver(solution)
+    results.deliver(solution, optimal=aim != _GIVEN)
     draw(solution, plot)

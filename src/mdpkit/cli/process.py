@@ -23,7 +23,8 @@ def run(command: Callable[[], object]) -> int:
 
     def work() -> None:
         try:
-            ending.append(status_of(command))
+            with terminal.library_notes():
+                ending.append(status_of(command))
         except BaseException as bug:
             ending.append(bug)
 

@@ -13,8 +13,9 @@ from typer import Option
 from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
 from mdpkit.errors import ModelError
-from mdpkit.files import refuse_to_overwrite, require_writable
+from mdpkit.files import check_output
 from mdpkit.memory import require_memory
+from mdpkit.wording import counted as counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -40,9 +41,7 @@ class OutputOptions:
 
     def check(self, *inputs: str | None) -> None:
         """Find out before the work, and not after it, that its result has nowhere to go."""
-        if self.path:
-            refuse_to_overwrite(self.path, *inputs)
-            require_writable(self.path)
+        check_output(self.path, *inputs)
         self._suffix()
 
     @property
@@ -61,9 +60,9 @@ class OutputOptions:
             raise ModelError(f"{self.output}: end the name in one of {', '.join(_SUFFIXES)}, or give --format.")
         return suffix if suffix in _SUFFIXES else ".table" if not self.path and sys.stdout.isatty() else ".csv"
 
-    def deliver(self, solution: "Solution") -> None:
+    def deliver(self, solution: "Solution", *, optimal: bool = True) -> None:
         if not self.path and self._suffix() == ".table":
-            _show(solution)
+            _show(solution, optimal)
             return
         rows = len(solution.values) * getattr(solution.objective, "steps", 1)
         row_size = 100 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
@@ -88,10 +87,6 @@ class OutputOptions:
                 _write(frame, facts, self._suffix(), stream)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(model: "MDP", members: Any, most: int = 10) -> str:
     """The first few of the states that are flagged in `members`."""
     positions = members.nonzero()[0]
@@ -100,11 +95,7 @@ def listed(model: "MDP", members: Any, most: int = 10) -> str:
 
 
 def model_summary(model: "MDP") -> list[tuple[str, str]]:
-    sizes = (len(model.states), "state"), (model.n_pairs, "state-action pair"), (model.n_transitions, "transition")
-    return [
-        ("Model", ", ".join(counted(*size) for size in sizes)),
-        ("Terminal", listed(model, ~model._acting)),
-    ]
+    return [("Model", model._sizes()), ("Terminal", listed(model, ~model._acting))]
 
 
 def summarise(solution: "Solution", aim: str, seconds: str) -> None:
@@ -124,21 +115,30 @@ def summarise(solution: "Solution", aim: str, seconds: str) -> None:
         terminal.note(f"{name:<12} {text}")
 
 
-def _show(solution: "Solution") -> None:
+def _show(solution: "Solution", optimal: bool) -> None:
     import numpy as np
 
     n = len(solution.values)
     shown = np.arange(n) if n <= MOST_ROWS else np.r_[:15, n - 5 : n]
     numbers = (map("{:.7g}".format, column[shown]) for column in (solution.values, solution.lower, solution.upper))
     rows = list(zip(solution.model.states.take(shown), solution.policy[shown], *numbers, strict=True))
+    header = ["state", "action", "value", "lower", "upper"]
+    if optimal and any(ties := [_ties(solution, row[0]) for row in rows]):
+        header, rows = [*header, "tied with"], [(*row, tied) for row, tied in zip(rows, ties, strict=True)]
     if n > MOST_ROWS:
-        rows.insert(15, ("...", "", "", "", ""))
+        rows.insert(15, ("...", *[""] * (len(header) - 1)))
     terminal.note()
-    terminal.show_table(("state", "action", "value", "lower", "upper"), rows, right=_NUMBERS)
+    terminal.show_table(header, rows, right=_NUMBERS)
     parts = [f"{len(shown)} of {n:,} states"] if n > MOST_ROWS else []
     parts += ["the first step"] if hasattr(solution.objective, "steps") else []
     if parts:
         terminal.note(f"This is {', at '.join(parts)}. For everything, use --output FILE or --format csv.")
+
+
+def _ties(solution: "Solution", state: Any, most: int = 5) -> str:
+    """The other actions that the bounds cannot rule out."""
+    tied = [action for action in solution.best_actions(state) if action != solution.action(state)]
+    return ", ".join(map(str, tied[:most])) + (f" and {len(tied) - most:,} more" if len(tied) > most else "")
 
 
 def _show_frame(frame: Any) -> None:

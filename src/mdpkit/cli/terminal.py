@@ -1,16 +1,19 @@
 """Writing for people. Whatever users typed is shown as text: nothing here obeys markup or control characters."""
 
 import io
+import logging
 import re
 import shutil
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Self
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # Gymnasium paints its warnings.
 
 
 def plain(text: object) -> str:
@@ -24,8 +27,33 @@ def say(line: object = "") -> None:
 
 
 def note(line: object = "") -> None:
-    """Write a line to standard error."""
-    print(plain(line), file=sys.stderr)
+    """Write a line to standard error, in place of any status that is shown."""
+    Status.paint("", then=f"{plain(line)}\n")
+
+
+@contextmanager
+def library_notes() -> Iterator[None]:
+    """Show each of the library's warnings and log messages once, as a plain note."""
+    seen: set[str] = set()
+
+    def show(message: object, *_: object) -> None:
+        if (text := str(message)) not in seen:
+            seen.add(text)
+            note(f"Note: {_COLOURS.sub('', text)}")
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show(record.getMessage())
+
+    logger, handler = logging.getLogger("mdpkit"), Handler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def show_table(
@@ -63,11 +91,12 @@ class Status:
     """
 
     DELAY = 0.5
+    _painted, _painting = 0, threading.Lock()
 
     def __init__(self, text: str) -> None:
         self.text = text
         self._done = threading.Event()
-        self._painter = threading.Thread(target=self._paint, daemon=True)
+        self._painter = threading.Thread(target=self._keep_painting, daemon=True)
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -79,12 +108,19 @@ class Status:
         if self._painter.is_alive():
             self._painter.join()
 
-    def _paint(self) -> None:
+    @classmethod
+    def paint(cls, line: str, then: str = "") -> None:
+        """Rub out the last status, and write `line` in its place."""
+        with cls._painting:
+            eraser = f"\r{'':{cls._painted}}\r" if cls._painted else ""
+            print(eraser + line + then, end="", file=sys.stderr, flush=True)
+            cls._painted = len(line)
+
+    def _keep_painting(self) -> None:
         started, width = time.monotonic(), shutil.get_terminal_size().columns - 1
         if self._done.wait(self.DELAY):
             return
         while not self._done.is_set():
-            line = f"{time.monotonic() - started:.0f} s  {plain(self.text)}"
-            print(f"\r{line:<{width}.{width}}", end="", file=sys.stderr, flush=True)
+            self.paint(f"{time.monotonic() - started:.0f} s  {plain(self.text)}"[:width])
             self._done.wait(0.1)
-        print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
+        self.paint("")

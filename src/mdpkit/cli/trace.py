@@ -12,8 +12,9 @@ from typer import Option
 from mdpkit.cli import terminal
 from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
 from mdpkit.cli.pictures import check_picture
-from mdpkit.cli.results import counted
+from mdpkit.cli.policies import PolicyOptions
 from mdpkit.errors import ModelError
+from mdpkit.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -75,16 +76,6 @@ class SweepOptions:
                 "Value iteration takes no --policy. Add --algorithm policy-evaluation or policy-iteration."
             )
 
-    def read_policy(self, model: "MDP", encoding: str | None) -> Any:
-        from mdpkit.formats.policy_table import read_policy
-        from mdpkit.textbook import uniform_policy
-
-        return (
-            uniform_policy(model)
-            if self.policy in (None, "uniform")
-            else read_policy(str(self.policy), model, encoding=encoding)
-        )
-
     def run(self, algorithm: Algorithm, model: "MDP", objective: "Objective", policy: Any) -> "Iterator[Sweep]":
         from mdpkit import textbook
 
@@ -99,14 +90,17 @@ class SweepOptions:
 
 @grouped
 def trace(
-    source: ModelOptions,
     aim: ObjectiveOptions,
     how: SweepOptions,
+    source: ModelOptions,
+    reading: PolicyOptions,
     values: Annotated[bool, Option("--values", help="Also show every state's value.")] = False,
     format: Annotated[Layout | None, Option(help="[default: table on a terminal, otherwise csv]")] = None,
     plot: Annotated[str | None, text_option("FILE", _PLOT)] = None,
 ) -> None:
-    """Run a textbook algorithm, and show each sweep's largest change beside its true error.
+    """Run a textbook algorithm, sweep by sweep.
+
+    Each sweep's largest change is shown beside its true error.
 
     Try: mdpkit trace gallery:forest --discount 0.9 --theta 0.5 --values
     """
@@ -114,7 +108,7 @@ def trace(
     how.check()
     check_picture(plot, how.policy, *source.files())
     model = source.load()
-    objective, policy = aim.build(model), how.read_policy(model, source.encoding)
+    objective, policy = aim.build(model), reading.read(how.policy or "uniform", model, source)
     filming = plot is not None and plot.lower().endswith(".gif")
     if filming:
         _check_film(model, how)

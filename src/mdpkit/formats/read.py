@@ -1,5 +1,6 @@
 """`mdpkit.read`: choose a reader by the file's extension."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from mdpkit.errors import ModelError
@@ -38,7 +39,11 @@ def read(
         rescale: Divide each pair's probabilities by their sum, however far it is from 1.
         need_rewards: If False, a table may lack rewards, which are then 0.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"read takes a path, not a {type(path).__name__}. For a data frame, use MDP.from_table.")
     source = Source(path, encoding)
+    if source.suffix in (".maze", ".map"):
+        raise ModelError(f"{source.name} is a maze. Use Maze.read(path).to_mdp().")
     for_tables = {"columns": columns, "reward_columns": reward_columns, "sheet": sheet, "terminal": terminal}
     if source.suffix in (".lab", ".srew", ".trew", ".sta"):
         raise ModelError(f"{source.name} is a part of a PRISM model. Give the .tra file, and the rest is found.")

@@ -17,7 +17,7 @@ from mdpkit.formats.parquet import write_parquet
 from mdpkit.formats.source import suffix_of
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
-from mdpkit.model.terminals import misspelt
+from mdpkit.model.terminals import lookalikes
 
 SUFFIXES = (*TABLE_SUFFIXES, ".drn")
 
@@ -28,6 +28,9 @@ def write(model: MDP, path: PathLike, *, lossy: bool = False) -> None:
     Transitions, rewards and the text of labels always survive. Unless `lossy`, a write that would lose anything else
     is refused, naming it. Parquet keeps everything. An existing file is replaced only by a complete one.
     """
+    if not isinstance(model, MDP):
+        remedy = "For a solution, use solution.to_frame().write_csv(path)."
+        raise TypeError(f"write takes a model and then a path, not a {type(model).__name__}. {remedy}")
     suffix = suffix_of(path)
     if suffix not in SUFFIXES:
         raise ModelError(f"{os.fspath(path)}: a model's file must end in one of {', '.join(SUFFIXES)}.")
@@ -54,7 +57,7 @@ def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
     if described:
         (write_drn if suffix == ".drn" else write_parquet)(model, states, actions, file)
     else:
-        write_frame(_table(model, states, actions), suffix, file, _lookalikes(states))
+        write_frame(_table(model, states, actions), suffix, file, _twins(states))
 
 
 def _table_losses(model: MDP) -> Iterator[str]:
@@ -76,7 +79,7 @@ def _reads_back(labels: Labels) -> bool:
     return list(map(type, labels)) == list(map(type, names.typed_labels(list(map(str, labels)))))
 
 
-def _lookalikes(states: Labels) -> set[str]:
+def _twins(states: Labels) -> set[str]:
     alike = defaultdict(list)
     for label in states if states.has_text() else ():
         alike[outline(label)].append(label)
@@ -92,9 +95,9 @@ def _table(model: MDP, states: Labels, actions: Labels) -> pl.DataFrame:
     """A terminal state gets a row of its own only if it would otherwise be lost, moved or taken for a slip."""
     column = _column(states)
     frame = transition_frame(model, column, _column(actions))
-    acting = model._dynamics.action_counts() > 0
+    acting = model._acting
     seen = pl.concat([frame["state"], frame["next_state"]]).unique(maintain_order=True)
-    slips = misspelt(states.take(np.flatnonzero(~acting)), states.take(np.flatnonzero(acting)))
+    slips = lookalikes(states.take(np.flatnonzero(~acting)), states.take(np.flatnonzero(acting)))
     if column.equals(seen if states.has_text() else seen.sort()) and not any(slips):
         return frame
     rows = pl.concat([frame, column.filter(~acting).to_frame("state").with_columns(terminal=1)], how="diagonal")

@@ -19,6 +19,8 @@ Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
 
 
 def draft_from_gymnasium(env: Any) -> tuple[Draft, Floats | None]:
+    if isinstance(env, str):
+        raise TypeError(f"from_gymnasium takes an environment, such as gymnasium.make({env!r}).")
     inner = getattr(env, "unwrapped", env)
     name, table = type(inner).__name__, getattr(inner, "P", None)
     if not isinstance(table, Mapping | list):
@@ -92,9 +94,12 @@ def draft_from_function(
 
 
 def _rows_of(state: Hashable, actions: Actions, outcomes: Outcomes) -> Iterator[tuple[Any, ...]]:
-    for action in dict.fromkeys(actions(state)):
+    offered = actions(state)
+    if isinstance(offered, str) or not isinstance(offered, Iterable):
+        raise ModelError(f"actions({state!r}) is {offered!r}. Return a list of actions, which is empty if terminal.")
+    for action in dict.fromkeys(offered):
         possible = False
-        for outcome in outcomes(state, action):
+        for outcome in () if (listed := outcomes(state, action)) is None else listed:
             try:
                 probability, successor, reward = outcome
                 row = state, action, successor, float(probability), float(reward)

@@ -15,6 +15,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model import explore, matrices
 from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
+from mdpkit.wording import counted, html_table
 
 if TYPE_CHECKING:
     from mdpkit.formats.experience import EstimatedMDP
@@ -30,12 +31,14 @@ class MDP:
     def __init__(
         self,
         draft: Draft,
-        *,
+        *mistaken: object,
         start: Floats | None = None,
         sets: Mapping[str, Indices] | None = None,
         costs: bool = False,
         unchosen_rewards: str | None = None,
     ) -> None:
+        if mistaken or not isinstance(draft, Draft):
+            raise TypeError("Build a model with mdpkit.read or a from_... method, such as MDP.from_arrays.")
         self._unchosen_rewards = unchosen_rewards
         self._dynamics, self._expected_rewards, self._outcome_rewards = assemble(draft)
         self._states = draft.states
@@ -195,9 +198,25 @@ class MDP:
         return list(zip(probabilities.tolist(), next_states, rewards.tolist(), strict=True))
 
     def __repr__(self) -> str:
-        sizes = f"{len(self._states):,} states, {self.n_pairs:,} state-action pairs, {self.n_transitions:,} transitions"
         terminal = self.terminal_states
-        return f"<MDP: {sizes}; terminal: {Labels(terminal)!r}>" if terminal else f"<MDP: {sizes}>"
+        return f"<MDP: {self._sizes()}; terminal: {Labels(terminal)!r}>" if terminal else f"<MDP: {self._sizes()}>"
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the first outcomes."""
+        if not self.stored or self._unchosen_rewards:
+            return None
+        rows = (
+            (state, action, successor, probability, reward)
+            for state in self._states
+            for action in self.actions(state)
+            for probability, successor, reward in self.outcomes(state, action)
+        )
+        header = "state", "action", "next_state", "probability", "cost" if self._costs else "reward"
+        return html_table(repr(self), header, rows)
+
+    def _sizes(self) -> str:
+        sizes = (len(self._states), "state"), (self.n_pairs, "state-action pair"), (self.n_transitions, "transition")
+        return ", ".join(counted(*size) for size in sizes)
 
     @property
     def _rewards(self) -> Floats:

@@ -1,5 +1,7 @@
 """Tell terminal states from typing errors, which look the same: both are entered and never left."""
 
+import re
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -10,6 +12,8 @@ from mdpkit.arrays import Flags
 from mdpkit.errors import ModelError, Problems
 from mdpkit.model.labels import outline
 from mdpkit.model.transitions import Transitions
+
+_MOST_WARNINGS = 5
 
 
 def settle_terminals(
@@ -27,20 +31,22 @@ def settle_terminals(
 
     if terminal is None:
         ends = [states[at] for at in np.flatnonzero(~acting) if states[at] not in sure]
+        slips = list(lookalikes(ends, (states[at] for at in np.flatnonzero(acting))))
         problems.add(
-            list(misspelt(ends, (states[at] for at in np.flatnonzero(acting)))),
+            list({slip[0]: slip for slip in reversed(slips) if _is_slip(*slip)}.values())[::-1],
             lambda slip: (
                 f"{place(states.index(slip[0]))}the next state {slip[0]!r} has no actions, and looks like "
                 f"{slip[1]!r}. Correct it, or list the terminal states (--terminal)."
             ),
         )
-        problems.add(
-            [slip for slip in _split_off(transitions) if slip[0] not in sure],
-            lambda slip: (
-                f"{place(states.index(slip[0]))}nothing leads to the state {slip[0]!r}, which looks like {slip[1]!r}. "
-                "Correct it, or list the terminal states (--terminal, or --terminal '' if there are none)."
-            ),
-        )
+        doubts = [("has no actions", *slip) for slip in slips if outline(slip[0]) == outline(slip[1])]
+        doubts += [("is never entered", *slip) for slip in _split_off(transitions) if slip[0] not in sure]
+        for trait, odd, twin in [] if problems.count else doubts[:_MOST_WARNINGS]:
+            warnings.warn(
+                f"{place(states.index(odd))}the state {odd!r} {trait}, and looks like {twin!r}. If they are one, "
+                "spell them alike. If not, list the terminal states (--terminal, or --terminal '' if there are none).",
+                stacklevel=1,
+            )
         return transitions
 
     listed = np.zeros(len(states), bool)
@@ -73,21 +79,28 @@ def _without_actions(transitions: Transitions, listed: Flags, problems: Problems
     return transitions.take(~listed[transitions.state])
 
 
-def misspelt(ends: Iterable[Any], acting: Iterable[Any]) -> Iterator[tuple[str, str]]:
-    """Each of `ends` that looks like one of `acting`, with that one."""
+def lookalikes(ends: Iterable[Any], acting: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    """The pairs of one of `ends` and one of `acting` that look alike."""
     near: dict[str, list[str]] = defaultdict(list)
     for end in ends:
         if isinstance(end, str):
             for key in _keys(outline(end)):
                 near[key].append(end)
-    found = set()
     for label in acting if near else ():
         if isinstance(label, str):
             shape = outline(label)
-            for end in [end for key in _keys(shape) for end in near.get(key, ())]:
-                if end not in found and _alike(outline(end), shape):
-                    found.add(end)
+            for end in dict.fromkeys(end for key in _keys(shape) for end in near.get(key, ())):
+                if _alike(outline(end), shape):
                     yield end, label
+
+
+def _is_slip(end: str, label: str) -> bool:
+    """Of labels that look alike. A lone letter, as in "room A" and "room B", tells them apart as a digit does."""
+    a, b = ("".join(text.casefold().split()) for text in (end, label))
+    if a == b:
+        return True
+    frames = [re.sub(r"(?<![^\W_])[^\W_](?![^\W_])", "?", text.casefold()) for text in (end, label)]
+    return frames[0] != frames[1] and not any(map(str.isdigit, a + b)) and _alike(a, b)
 
 
 def _keys(word: str) -> list[str]:

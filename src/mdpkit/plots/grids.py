@@ -11,6 +11,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from mdpkit.arrays import NONE, Floats
+from mdpkit.model.mdp import MDP
 from mdpkit.planning.solution import Solution
 from mdpkit.plots import style
 from mdpkit.textbook.sweep import Sweep
@@ -28,6 +29,12 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes
         figure.set_layout_engine("compressed")
         ax._repr_png_ = figure._repr_png_  # type: ignore[attr-defined]
     return ax
+
+
+def model_of(result: Result) -> MDP:
+    if not hasattr(result, "model"):
+        raise TypeError(f"This plot takes a solution or a sweep, not a {type(result).__name__}. Solve the model first.")
+    return result.model
 
 
 def resolution(result: Result) -> float:

@@ -12,7 +12,16 @@ from mdpkit.arrays import Flags, Floats
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.plots import style
-from mdpkit.plots.grids import Result, axes_or_new, colour_scale, heat_map, resolution, shown_actions, value_title
+from mdpkit.plots.grids import (
+    Result,
+    axes_or_new,
+    colour_scale,
+    heat_map,
+    model_of,
+    resolution,
+    shown_actions,
+    value_title,
+)
 from mdpkit.worlds.cells import MOVES, Cell, Cells
 from mdpkit.worlds.routes import route, start_of
 
@@ -52,7 +61,7 @@ class View:
     """The coloured cells of a maze, its gates and its pits, on which more can be drawn."""
 
     def __init__(self, result: Result, ax: Axes | None = None, window: tuple[Cell, Cell] | None = None) -> None:
-        model = result.model
+        model = model_of(result)
         if not (isinstance(cells := model.states, Cells) and is_maze(model)):
             raise ModelError("Only the model of a maze or a gridworld can be drawn as one. Plot its values by state.")
         (top, left), (bottom, right) = np.clip(
@@ -62,7 +71,7 @@ class View:
         if not within.any():
             raise ModelError(f"The window {window} has no open cell. Give its top left and bottom right cells.")
         self.result, self.cells, self.shape = result, cells, (bottom - top + 1, right - left + 1)
-        self._acting: Flags = model._dynamics.action_counts() > 0
+        self._acting: Flags = model._acting
         self._shown, self._key = np.flatnonzero(within & self._acting), list[Any]()
 
         inches = min(0.8, 7.5 / max(self.shape))

@@ -14,7 +14,16 @@ from matplotlib.ticker import MaxNLocator
 from mdpkit.arrays import NONE, Floats
 from mdpkit.model.labels import Labels
 from mdpkit.plots import mazes, style
-from mdpkit.plots.grids import Result, axes_or_new, colour_scale, heat_map, resolution, shown_actions, value_title
+from mdpkit.plots.grids import (
+    Result,
+    axes_or_new,
+    colour_scale,
+    heat_map,
+    model_of,
+    resolution,
+    shown_actions,
+    value_title,
+)
 from mdpkit.worlds.cells import Cells
 
 _MOST_TICKS, _MOST_WITH_TIES = 25, 2000
@@ -22,7 +31,7 @@ _MOST_TICKS, _MOST_WITH_TIES = 25, 2000
 
 def solution(result: Result) -> Figure:
     """The picture that suits the model: its maze, or else its values beside its policy."""
-    if mazes.is_maze(result.model):
+    if mazes.is_maze(model_of(result)):
         return mazes.maze(result).figure.figure
     figure, (left, right) = style.panels(2, size=(10.5, 4.2))
     values(result, left)
@@ -32,7 +41,7 @@ def solution(result: Result) -> Figure:
 
 def values(result: Result, ax: Axes | None = None) -> Axes:
     """The value of each state in a solution or a sweep. Infinite values are triangles on the edge."""
-    ax, states, numbers = axes_or_new(ax), result.model.states, result.values
+    ax, states, numbers = axes_or_new(ax), model_of(result).states, result.values
     if isinstance(states, Cells):
         heat_map(ax, states.spread(numbers), colour_scale(numbers, resolution(result)), value_title(result))
         return _name_sides(ax, result)
@@ -49,7 +58,7 @@ def values(result: Result, ax: Axes | None = None) -> Axes:
 
 def policy(result: Result, ax: Axes | None = None) -> Axes:
     """The action of each state in a solution or a sweep. Up to 2,000 states, tied actions are rings."""
-    ax, model, pairs = axes_or_new(ax), result.model, result._policy_at(0).pair
+    ax, model, pairs = axes_or_new(ax), model_of(result), result._policy_at(0).pair
     states, actions = model.states, model._action_labels
     acting = np.flatnonzero(pairs != NONE)
     if isinstance(states, Cells):

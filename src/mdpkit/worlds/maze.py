@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,8 @@ class Maze:
     """
 
     def __init__(self, grid: Grid, name: str = "The maze") -> None:
+        if not isinstance(grid, np.ndarray):
+            raise TypeError("Make a maze with Maze.parse(text), Maze.read(path) or Maze.random().")
         self._grid, self._name = read_only(grid), name
 
     @classmethod
@@ -45,9 +48,9 @@ class Maze:
         return cls(parse_grid("".join(source.text()), source.name), source.name)
 
     @classmethod
-    def parse(cls, text: str) -> Maze:
-        """As `read`, from a string, which may be indented."""
-        return cls(parse_grid(text, "The maze"))
+    def parse(cls, text: str | Iterable[str]) -> Maze:
+        """As `read`, from a string or its lines, which may be indented."""
+        return cls(parse_grid(text if isinstance(text, str) else "\n".join(text), "The maze"))
 
     @classmethod
     def random(cls, rows: int = 11, columns: int = 21, *, seed: int = 0, loops: float = 0.1, pits: float = 0.1) -> Maze:
@@ -135,6 +138,9 @@ class Maze:
     def __repr__(self) -> str:
         counts = f"gates: {len(self.gates):,}, pits: {len(self.pits):,}"
         return f"<Maze: {self.shape[0]:,} by {self.shape[1]:,} cells, start: {self.start}, {counts}>"
+
+    def _repr_html_(self) -> str | None:
+        return f"<pre>{self}</pre>" if max(self.shape) <= 100 else None
 
     def __eq__(self, other: object) -> bool:
         return np.array_equal(self._grid, other._grid) if isinstance(other, Maze) else NotImplemented

@@ -5,13 +5,16 @@ import typer
 from mdpkit.cli.bandits import live, logged, simulated
 
 app = typer.Typer(
-    help="Compare bandit strategies, run one for real, and judge a policy from a log.",
+    help="Compare bandit strategies, run one for real, and judge a policy from a log.\n\nTry: mdpkit bandits compare",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
-app.command("compare", help="Simulate strategies side by side.")(simulated.run)
-app.command("study", help="Score each value of a setting, as in ucb:c=0.5,1,2.")(simulated.run)
+_COMPARE = "Simulate strategies side by side.\n\nTry: mdpkit bandits compare ucb epsilon-greedy:0.01,0.1 --runs 500"
+_STUDY = "Score a strategy at each value of a setting.\n\nTry: mdpkit bandits study ucb:c=0.5,1,2 --runs 500"
+
+app.command("compare", help=_COMPARE)(simulated.run)
+app.command("study", help=_STUDY)(simulated.run)
 app.command()(live.new)
 app.command()(live.choose)
 app.command(context_settings={"ignore_unknown_options": True})(live.update)  # A reward may be -1.

@@ -33,7 +33,10 @@ def new(
     sheet: words.SheetOption = None,
     encoding: words.EncodingOption = None,
 ) -> None:
-    """Start an agent in a new file."""
+    """Start an agent in a new file.
+
+    Try: mdpkit bandits new agent.json red green blue --strategy ucb:c=1
+    """
     from mdpkit.bandits.checks import ANY
     from mdpkit.bandits.state import locked
 
@@ -57,7 +60,10 @@ def choose(
     count: Annotated[int, Option(min=1, help="How many decisions to make.")] = 1,
     format: words.FormatOption = words.Format.table,
 ) -> None:
-    """Make a decision, and print its id, arm and probability."""
+    """Make a decision, and print its id, arm and probability.
+
+    Try: mdpkit bandits choose agent.json --count 2
+    """
     with bandits.Agent.editing(state) as agent:
         offered = _as_named(agent, available) if available else None
         decisions = [agent.choose(offered) for _ in range(count)]
@@ -66,26 +72,38 @@ def choose(
 
 
 def update(state: State, id: Id, reward: Annotated[float, Argument(help="What it earned.")]) -> None:
-    """Report the reward of a decision."""
+    """Report the reward of a decision.
+
+    Try: mdpkit bandits update agent.json 1 0.75
+    """
     with bandits.Agent.editing(state) as agent:
         agent.update(id, reward)
 
 
 def cancel(state: State, id: Id) -> None:
-    """Stop waiting for a decision's reward."""
+    """Stop waiting for a decision's reward.
+
+    Try: mdpkit bandits cancel agent.json 2
+    """
     with bandits.Agent.editing(state) as agent:
         agent.cancel(id)
 
 
 def add(state: State, arms: Arms) -> None:
-    """Add arms."""
+    """Add arms.
+
+    Try: mdpkit bandits add agent.json yellow
+    """
     with bandits.Agent.editing(state) as agent:
         for name in _as_named(agent, arms):
             agent.add_arm(name)
 
 
 def retire(state: State, arms: Arms) -> None:
-    """Remove arms, with what was learned about them."""
+    """Remove arms, with what was learned about them.
+
+    Try: mdpkit bandits retire agent.json green
+    """
     with bandits.Agent.editing(state) as agent:
         for name in _as_named(agent, arms):
             agent.retire_arm(name)
@@ -96,7 +114,10 @@ def status(
     pending: Annotated[bool, Option("--pending", help="List the decisions that await a reward instead.")] = False,
     format: words.FormatOption = words.Format.table,
 ) -> None:
-    """Show each arm's estimate, count and chance of being chosen."""
+    """Show each arm's estimate, count and chance of being chosen.
+
+    Try: mdpkit bandits status agent.json
+    """
     agent = bandits.Agent.load(state)
     if pending:
         words.show(format, ["id", "arm"], list(agent.pending.items()), names=["arm"])

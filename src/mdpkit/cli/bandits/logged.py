@@ -24,7 +24,10 @@ def estimate(
     encoding: words.EncodingOption = None,
     format: words.FormatOption = words.Format.table,
 ) -> None:
-    """Estimate a policy's mean reward from the log of another."""
+    """Estimate a policy's mean reward from the log of another.
+
+    Try: mdpkit bandits estimate log.csv --policy red=0.9 --policy blue=0.1
+    """
     past = bandits.read_log(log, columns=parse_columns(columns), sheet=sheet, encoding=encoding)
     if past.propensities is None:
         raise ValueError(f"{log} has no propensity column. Name it with --columns propensity=HEADING.")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
-from math import floor, log10
-from pathlib import Path
+from math import floor, isnan, log10
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,7 +10,10 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.bandits import words
-from mdpkit.files import replacing
+from mdpkit.cli.pictures import check_picture
+from mdpkit.cli.results import OutputOptions
+from mdpkit.files import require_distinct
+from mdpkit.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Strategy
@@ -41,8 +42,8 @@ def run(
     runs: Annotated[int, Option(help="How many runs to average.")] = 2000,
     last: Annotated[int | None, Option(help="Score only this many final steps.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
-    plot: Annotated[Path | None, Option(help="Draw the result to a .png, .svg or .pdf file.")] = None,
-    curves: Annotated[Path | None, Option(help="Write every step to a CSV file (compare only).")] = None,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the result to a .png, .svg or .pdf file.")] = None,
+    curves: Annotated[str | None, Option(metavar="FILE", help="Write every step to a table (compare only).")] = None,
     format: words.FormatOption = words.Format.table,
 ) -> None:
     from mdpkit import bandits, plots
@@ -56,10 +57,11 @@ def run(
             raise ValueError(f"--{key} has no meaning with {'--bernoulli' if bernoulli else '--means'}.")
     if is_study and curves:
         raise ValueError("A study has no curves. Give the same strategies to `mdpkit bandits compare`.")
-    if plot:
-        from mdpkit.plots.style import picture_format
-
-        picture_format(plot)
+    if curves == "-":
+        raise ValueError("Standard output is taken by the scores. Give --curves the name of a file.")
+    OutputOptions(output=curves).check()
+    check_picture(plot)
+    require_distinct(plot, curves)
     given = [words.number(word, means) for word in means.split(",")] if means else None
     kind: Any = bandits.Bernoulli if bernoulli else bandits.Gaussian
     testbed = kind(arms, means=given, drift=drift, change_every=change_every, **normal)
@@ -77,18 +79,16 @@ def run(
 
     if format is words.Format.table:
         scored = f"the last {last:,}" if last else "all"
-        terminal.note(f"{testbed.arms:,} {kind.__name__} arms, {runs:,} runs of {steps:,} steps.")
+        terminal.note(f"{testbed.arms:,} {kind.__name__} arms, {counted(runs, 'run')} of {counted(steps, 'step')}.")
         terminal.note(f"Reward per step, optimal pulls and total regret over {scored} steps, ± one standard error.")
         _show_scores(header, rows)
     else:
         words.show(format, header, rows, names=["strategy"])
     if curves:
-        frame = result.to_frame()
-        words.write_csv(text := io.StringIO(), frame.columns, frame.rows())
-        with replacing(curves) as file:
-            file.write(text.getvalue().encode())
+        OutputOptions(output=curves).deliver_frame(result.to_frame(), {"runs": runs})
     if plot:
         plots.save(plots.study(table) if is_study else plots.comparison(result), plot)
+        terminal.note(f"Wrote {plot}.")
 
 
 def _family(text: str) -> tuple[str, dict[float, Strategy]]:
@@ -105,7 +105,8 @@ def _show_scores(header: list[str], rows: list[tuple[Any, ...]]) -> None:
         """To the second digit of the largest error."""
         scale = max(errors) if max(errors) > 0 else max(map(abs, means)) / 100 or 1
         places = max(0, 1 - floor(log10(scale)))
-        return [f"{x:.{places}f}{unit} ± {error:.{places}f}{unit}" for x, error in zip(means, errors, strict=True)]
+        margins = ["" if isnan(error) else f" ± {error:.{places}f}{unit}" for error in errors]  # One run has none.
+        return [f"{mean:.{places}f}{unit}{margin}" for mean, margin in zip(means, margins, strict=True)]
 
     *labels, reward, reward_error, optimal, optimal_error, regret, regret_error = map(list, zip(*rows, strict=True))
     percent = column([100 * share for share in optimal], [100 * error for error in optimal_error], "%")

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import sys
 from collections.abc import Collection, Sequence
-from enum import StrEnum
 from itertools import product
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mdpkit.cli import terminal
+from mdpkit.cli.results import Format as Format
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Strategy
@@ -20,12 +20,6 @@ STRATEGIES = (
     "NAME or NAME:SETTING=VALUE,... such as epsilon-greedy:epsilon=0.05,step_size=0.1. The names are greedy, "
     "epsilon-greedy, ucb, discounted-ucb, gradient, thompson-beta and thompson-gaussian."
 )
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
 
 
 FormatOption = Annotated[Format, typer.Option(help="CSV and JSON have full precision.")]
@@ -67,17 +61,17 @@ def show(format: Format, header: Sequence[str], rows: Sequence[Sequence[Any]], *
 
         sys.stdout.buffer.write(msgspec.json.encode([dict(zip(header, row, strict=True)) for row in rows]) + b"\n")
     elif format is Format.csv:
-        write_csv(sys.stdout, header, rows)
+        _show_csv(header, rows)
     else:
         cells = [[f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
         terminal.show_table(header, cells, right=set(header) - set(names))
 
 
-def write_csv(file: TextIO, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def _show_csv(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     from mdpkit.formats.names import to_cell
 
     def cell(text: str) -> str:
-        return terminal.plain(to_cell(text)) if file.isatty() else to_cell(text)
+        return terminal.plain(to_cell(text)) if sys.stdout.isatty() else to_cell(text)
 
     lines = ([cell(each) if isinstance(each, str) else each for each in row] for row in (header, *rows))
-    csv.writer(file, lineterminator="\n").writerows(lines)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(lines)

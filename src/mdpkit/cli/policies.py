@@ -1,0 +1,31 @@
+"""How a command's argument becomes a policy."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from mdpkit.cli import terminal
+from mdpkit.cli.options import ModelOptions, parse_columns, text_option
+from mdpkit.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
+
+
+@dataclass(frozen=True)
+class PolicyOptions:
+    policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None
+    policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None
+
+    def read(self, path: str, model: "MDP", source: ModelOptions) -> Any:
+        """The policy in a table or, for the word uniform or random, the one that takes all actions equally often."""
+        if path in ("uniform", "random"):
+            from mdpkit.textbook import uniform_policy
+
+            return uniform_policy(model)
+        from mdpkit.formats.policy_table import read_policy
+
+        if path == "-" and "-" in source.files():
+            raise ModelError("Standard input can hold the model or the policy, but not both.")
+        with terminal.Status(f"Reading {path}"):
+            columns = parse_columns(self.policy_columns)
+            return read_policy(path, model, columns=columns, sheet=self.policy_sheet, encoding=source.encoding)

@@ -1,0 +1,27 @@
+"""What messages, summaries and reprs share."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from itertools import islice
+
+MOST_NOTEBOOK_ROWS = 20
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def html_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """The first of `rows`, for a notebook."""
+
+    def line(tag: str, cells: Sequence[object]) -> str:
+        texts = (f"{cell:.7g}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in cells)
+        return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
+
+    shown = list(islice(rows, MOST_NOTEBOOK_ROWS + 1))
+    if len(shown) > MOST_NOTEBOOK_ROWS:
+        shown[-1] = ["…"] * len(header)
+    body = "".join(line("td", row) for row in shown)
+    table = f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
+    # The classes keep MathJax from typesetting a label between dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(title)}</p>{table}</div>'
