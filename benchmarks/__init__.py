@@ -1,1 +1,1 @@
-"""Timings beside peer libraries. Run one topic with `python -m benchmarks.NAME`."""
+"""Timings beside peer libraries. `python -m benchmarks` runs them all, and `python -m benchmarks.NAME` one."""

@@ -4,20 +4,14 @@ Run `python -m benchmarks.bandits [simulation] [live]`. Each figure is the best 
 """
 
 import sys
-from collections.abc import Callable
 from functools import partial
-from timeit import repeat
 
 import numpy as np
 
+from benchmarks.harness import best_time
 from mdpkit import bandits
 
 EPSILONS = [2.0**-power for power in range(1, 9)]
-
-
-def seconds(function: Callable[[], object], repeats: int = 3) -> float:
-    function()
-    return min(repeat(function, number=1, repeat=repeats))
 
 
 def numpy_epsilon_greedy(epsilon, *, arms=10, steps=1000, runs=2000, seed=0):
@@ -51,8 +45,8 @@ def simulation() -> None:
     ]:
         size = {"steps": steps, "runs": runs}
         strategies = [bandits.EpsilonGreedy(epsilon) for epsilon in epsilons]
-        ours = seconds(partial(bandits.compare, strategies, bandits.Gaussian(arms), **size), 5)
-        theirs = sum(seconds(partial(numpy_epsilon_greedy, each, arms=arms, **size), 2) for each in epsilons)
+        ours = best_time(partial(bandits.compare, strategies, bandits.Gaussian(arms), **size))[0]
+        theirs = sum(best_time(partial(numpy_epsilon_greedy, each, arms=arms, **size), 2)[0] for each in epsilons)
         pulls = len(epsilons) * steps * runs / 1e6
         case = f"{len(epsilons)} ε, {arms} arms, {runs} runs of {steps} steps"
         print(f"{case:44}{pulls / ours:8.1f}{pulls / theirs:8.1f}{theirs / ours:8.1f}")
@@ -67,8 +61,9 @@ def simulation() -> None:
         ("Thompson, Beta", bandits.ThompsonBeta(), bandits.Bernoulli),
         ("ε-greedy on drifting arms", bandits.EpsilonGreedy(step_size=0.1), partial(bandits.Gaussian, drift=0.01)),
     ]:
+        play = partial(bandits.compare, strategy)
         rates = [
-            steps * runs / 1e6 / seconds(partial(bandits.compare, [strategy], testbed(arms), steps=steps, runs=runs), 1)
+            steps * runs / 1e6 / best_time(partial(play, testbed(arms), steps=steps, runs=runs), 1)[0]
             for arms, steps, runs in [(10, 1000, 1000), (1000, 2000, 32)]
         ]
         print(f"{name:44}{rates[0]:8.1f}{rates[1]:8.2f}")
@@ -107,9 +102,9 @@ def live() -> None:
         rng, arms = np.random.default_rng(0), list(range(count))
         table = (rng.random((steps, count)) < rng.random(count)).astype(float).tolist()
         for name, (strategy, river_policy, mabwiser_policy) in cases.items():
-            ours = seconds(partial(play_ours, strategy, arms, table), 5) / steps * 1e6
-            river = seconds(partial(play_river, river_policy, arms, table), 5) / steps * 1e6
-            wiser = seconds(partial(play_mabwiser, mabwiser_policy, arms, table[:100])) / 100 * 1e6
+            ours = best_time(partial(play_ours, strategy, arms, table))[0] / steps * 1e6
+            river = best_time(partial(play_river, river_policy, arms, table))[0] / steps * 1e6
+            wiser = best_time(partial(play_mabwiser, mabwiser_policy, arms, table[:100]))[0] / 100 * 1e6
             case = f"{name}, {count} arms"
             print(f"{case:32}{ours:8.2f}{river:8.2f}{river / ours:8.1f}{wiser:10.0f}{wiser / ours:8.0f}")
 

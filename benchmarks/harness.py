@@ -1,4 +1,4 @@
-"""Time contestants in processes of their own, so that each can be cut off and its memory measured (on Linux)."""
+"""Time work, in this process or (on Linux) in one that can be cut off and its memory measured, and print tables."""
 
 import ctypes
 import multiprocessing
@@ -82,6 +82,19 @@ def fastest(peers, warm_up, given, limit):
         if timing and timing.solve < limit:
             best, limit = (name, timing), timing.solve
     return best
+
+
+def best_time(work, repeats=5, *, within=float("inf")):
+    """The least seconds that `work` takes in this process, and its result.
+
+    It runs once to warm up, and then `repeats` times, or as often as fits `within` so many seconds.
+    """
+    times = []
+    while len(times) < 2 or (len(times) <= repeats and sum(times[1:]) < within):
+        started = perf_counter()
+        result = work()
+        times.append(perf_counter() - started)
+    return min(times), result
 
 
 def print_header(packages, columns):

@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import mdpkit as mk
-from benchmarks.harness import print_header, print_row
+from benchmarks.harness import best_time, print_header, print_row
 
 AIMS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 
@@ -132,15 +132,6 @@ def check_arrival(side, kinds, slips, discounts):
     return faults
 
 
-def best_time(work, repeats=5):
-    times = []
-    for _ in range(repeats + 1):
-        started = perf_counter()
-        result = work()
-        times.append(perf_counter() - started)
-    return min(times), result
-
-
 def race(name, maze):
     floor = Floor(maze)
     graph, goal = floor.octile_graph(), len(floor.cells) - 1
@@ -154,7 +145,7 @@ def race(name, maze):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["speed", "arrival"])
+    parser.add_argument("task", nargs="?", default="speed", choices=["speed", "arrival"])
     parser.add_argument("maps", nargs="*", type=Path, help="Moving AI maps, raced after two generated mazes")
     parser.add_argument("--side", type=int, default=1000)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)

@@ -11,8 +11,7 @@ from quantecon.markov import DiscreteDP
 
 import mdpkit as mk
 from benchmarks import families
-from benchmarks.harness import print_header, print_row
-from benchmarks.mazes import best_time
+from benchmarks.harness import best_time, print_header, print_row
 
 SWEEPS = 50
 SCALES = {"garnet": 1, "maze": 0.835, "queue": 1.115, "forest": 0.1, "project": 1, "pendulum": 1.6}
