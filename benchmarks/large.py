@@ -8,6 +8,7 @@ shares        what each of two ranks holds of a stored table
 """
 
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -98,8 +99,13 @@ def _on_ranks(ranks, *lines):
 
 
 def ranks():
-    one, two = (_on_ranks(count, f"model = perishable(*{MILLION}, store=False)")[0] for count in (1, 2))
-    print(f"One rank takes {one:.1f} s and two take {two:.1f} s, which is {one / two:.2f} times as fast.")
+    timings = []
+    for count in 1, 2:
+        whole, said = _on_ranks(count, f"model = perishable(*{MILLION}, store=False)")
+        timings.append(np.array([whole, float(re.search(r"([\d.]+) s to solve", said)[1])]))
+    print_header(["mpi4py"], ["", "seconds for the command", "of which solving"])
+    for name, row in ("one rank", timings[0]), ("two ranks", timings[1]), ("times as fast", np.divide(*timings)):
+        print_row(name, *row)
 
 
 def shares():
