@@ -237,6 +237,7 @@ def quick_reads(monkeypatch):
         ("7,9,x,007,1,0\n", True),
         ("7,9,x,4294967303,1,0\n", True),
         ('"7", né ,x,"a,b","1",0', True),
+        (' 7 , 9, x, "7", 1 , 2 ', True),
         ('7,"a""b",x,7,1,0', False),
         ("7,9,x,7,1,0\n , , , , , \n", False),
         ("7,9,x,7,1,1/4\n", False),
@@ -244,11 +245,21 @@ def quick_reads(monkeypatch):
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_reads, save, contents):
+def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_reads, save, contents, monkeypatch):
     state, reward = np.arange(150), np.random.default_rng(0).normal(size=150)
     frame = pl.DataFrame({"s": state, "a": 0, "note": "é", "to": state[::-1], "p": 1.0, "r": reward})
     text = f"Title\n{frame.write_csv()}{last}".replace("\n", line_end)
-    model = mk.read(save(text))
-    assert quick_reads[0] == quick
-    general = mk.read(save(gzip.compress(text.encode())))
-    assert (model.states, contents(model)) == (general.states, contents(general))
+    models = [mk.read(save(form)) for form in (text, gzip.compress(text.encode()), text.encode("utf-16"))]
+    assert set(quick_reads) == {quick}
+    monkeypatch.setattr(plain, "SMALLEST_FILE", 10**9)
+    general = mk.read(save(text))
+    assert all((model.states, contents(model)) == (general.states, contents(general)) for model in models)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "reward", "quick"),
+    [("0,5", "-1,234", -1.234, True), ("0,5", "1.234,5", 1234.5, False), ("0.5", "1,234", 1234, False)],
+)
+def test_the_quick_way_with_decimal_commas(first, last, reward, quick, quick_reads, save):
+    model = mk.read(save(f"{TOP.replace(',', ';')}0;0;1;1;{first}\n1;0;0;1;{last}\n"))
+    assert (quick_reads[0], model.outcomes(0, 0), model.outcomes(1, 0)) == (quick, [(1, 1, 0.5)], [(1, 0, reward)])

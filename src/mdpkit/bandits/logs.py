@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from mdpkit.arrays import Floats
 from mdpkit.formats.table import Columns, Field, read_table
+from mdpkit.model.labels import Labels
 
 _FIELDS = {
     "arm": Field(["action", "item", "item_id", "variant"]),
@@ -34,4 +35,4 @@ def read_log(source: Any, *, columns: Columns = None, sheet: str | None = None, 
             (propensities <= 0) | (propensities > 1),
             lambda row: f"the propensity is {propensities[row]:g}. It must be above 0 and at most 1.",
         )
-    return Log([labels[code] for code in codes.tolist()], table.numbers("reward"), propensities, targets)
+    return Log(Labels(labels).take(codes).tolist(), table.numbers("reward"), propensities, targets)

@@ -32,22 +32,31 @@ def code_labels(columns: list[pl.Series], *, typed: bool) -> Coded:
 
 
 def _text_labels(columns: list[pl.Series], typed: bool, meant_as_text: bool) -> Coded:
-    alike = isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)
-    cells = pl.concat(column if alike else column.cast(pl.String) for column in columns)
+    if not (isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)):
+        kind = pl.Categorical(pl.Categories.random())
+        columns = [column.cast(pl.String).cast(kind) for column in columns]
+    cells = pl.concat(columns)
     distinct = cells.drop_nulls().unique(maintain_order=True)
-    if not alike:
-        cells = cells.cast(pl.Enum(distinct))
-    read = [(cell, typed) if typed else names.from_cell(cell) for cell in distinct.cast(pl.String).to_list()]
-    texts = list(dict.fromkeys(text for text, _ in read if text is not None))
-    exact = frozenset(text for text, sure in read if sure and text is not None and not typed)
-    labels = texts if meant_as_text or exact else names.typed_labels(texts)
-    labels = sorted(labels) if labels and isinstance(labels[0], int) else labels
-    position = {str(label): at for at, label in enumerate(labels)}
-    physical = distinct.cast(cells.dtype).to_physical().to_numpy()
+    texts, exact = (distinct.cast(pl.String), frozenset[str]()) if typed else _tidied(distinct.cast(pl.String))
+    merged = texts if typed else texts.drop_nulls().unique(maintain_order=True)
+    labels = merged.to_list() if meant_as_text or exact else names.typed_labels(merged.to_list())
+    if labels and isinstance(labels[0], int):
+        labels.sort()
+        merged = pl.Series(list(map(str, labels)))
+    physical = distinct.to_physical().to_numpy()
     positions = np.zeros(int(physical.max(initial=0)) + 1, np.uint32)
-    positions[physical] = [NONE if text is None else position[text] for text, _ in read]
+    places = None if merged.equals(texts) else texts.cast(pl.Enum(merged)).to_physical().cast(pl.UInt32)
+    positions[physical] = np.arange(len(texts)) if places is None else places.fill_null(NONE)
     codes = pl.Series(positions).gather(cells.to_physical()).fill_null(NONE).to_numpy()
     return Coded(labels, np.split(codes, len(columns)), exact)
+
+
+def _tidied(cells: pl.Series) -> tuple[pl.Series, frozenset[str]]:
+    """The label in each cell, or null; and those that are in the exact form."""
+    odd = (~cells.str.contains(names.ORDINARY)).arg_true()
+    read = list(map(names.from_cell, cells.gather(odd).to_list()))
+    exact = frozenset(text for text, sure in read if sure and text is not None)
+    return cells.scatter(odd, pl.Series([text for text, _ in read], dtype=pl.String)) if read else cells, exact
 
 
 def _whole(column: pl.Series) -> pl.Series:

@@ -60,7 +60,7 @@ def read_index(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @inlined
-def read_float(data: Bytes, at: int, powers: Floats) -> tuple[float, int]:
+def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT) -> tuple[float, int]:
     """A decimal number, or NaN if there is none; and where it ends.
 
     It is worked out to about 100 bits, so it is the nearest float unless it is that close to half-way between two.
@@ -84,7 +84,7 @@ def read_float(data: Bytes, at: int, powers: Floats) -> tuple[float, int]:
                 rest += weight * digit
                 exponent += 1
             at += 1
-        if point or data[at] != POINT:
+        if point or data[at] != mark:
             break
         at += 1
         point = at

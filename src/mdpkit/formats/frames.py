@@ -39,8 +39,9 @@ def as_cells(frame: pl.DataFrame, suffix: str, exact: Collection[str] = ()) -> p
     columns = [column for column in frame if column.dtype == pl.String]
     if not columns or suffix == ".parquet":
         return frame
-    texts = pl.concat(columns).drop_nulls().unique().to_list()
-    exact = {*exact, *(text for text, _ in names.whole_number_twins(texts))}
+    distinct = pl.concat(columns).drop_nulls().unique()
+    exact = {*exact, *(text for text, _ in names.whole_number_twins(distinct.to_list()))}
+    texts = [*distinct.filter(~distinct.str.contains(names.ORDINARY)).to_list(), *exact]
     cells = {text: names.to_cell(text, exact=exact, workbook=suffix == ".xlsx") for text in texts}
     changed = {text: cell for text, cell in cells.items() if cell != text}
     return frame.with_columns(column.replace(changed) for column in columns) if changed else frame

@@ -110,8 +110,11 @@ class FrameGrid:
 
 
 def _from_pandas(column: Any) -> Any:
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.from_pandas(column)
     array = column.to_numpy()
     if array.dtype != object:
         return array
     cells = column.astype(object).where(column.notna(), None).tolist()
-    return pl.Series(cells, dtype=pl.Object) if any(isinstance(cell, tuple) for cell in cells) else cells
+    has_tuples = any(issubclass(kind, tuple) for kind in set(map(type, cells)))
+    return pl.Series(cells, dtype=pl.Object) if has_tuples else cells

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from mdpkit.errors import ModelError
 from mdpkit.formats.grid import Grid
 
+_UNIT = re.compile(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$")
+_PRIME = re.compile("(?<=[a-z])['’′]$")
+_PUNCTUATION = re.compile(r"[\W_]")
+
 Columns = Mapping[str, str | None] | Sequence[str] | None
 """The user's word on the columns: each field's heading (None if it has none), or the fields in order for a table
 without a header."""
@@ -28,8 +32,7 @@ class Field:
 def fold(heading: str) -> str:
     """A heading without its case, punctuation, or unit in brackets."""
     text = unicodedata.normalize("NFKC", heading).casefold().strip()
-    text = re.sub(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$", "", text)
-    return re.sub(r"[\W_]", "", re.sub("(?<=[a-z])['’′]$", "prime", text))
+    return _PUNCTUATION.sub("", _PRIME.sub("prime", _UNIT.sub("", text)))
 
 
 @dataclass(frozen=True)
@@ -95,13 +98,13 @@ def _given_header(grid: Grid, fields: Mapping[str, Field], names: list[str]) -> 
 
 
 def _best_row(grid: Grid, fields: Mapping[str, Field], chosen: Mapping[str, str | None]) -> Header:
-    spellings, best = _spellings(fields), Header(grid, 0, [], {})
+    spellings, best, weight = _spellings(fields), Header(grid, 0, [], {}), (0, False)
     absent = [name for name, heading in chosen.items() if not heading]
     for skip, row in enumerate(grid.head, 1):
         headings = [cell.strip() for cell in row]
         header = Header(grid, skip, headings, _matches(headings, spellings, chosen), absent)
-        if not any(best.headings) or _weight(header) > _weight(best):
-            best = header
+        if not any(best.headings) or _weight(header) > weight:
+            best, weight = header, _weight(header)
     return best
 
 

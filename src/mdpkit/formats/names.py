@@ -11,6 +11,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
+ORDINARY = r"^[0-9A-Za-z(]([ -~]*[!-~])?$"
+"""Matches most labels, and only ones that are read and written as they stand, so polars can pass them over."""
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
@@ -52,8 +55,9 @@ def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -
 
 def whole_number_twins(texts: Collection[str]) -> list[tuple[str, str]]:
     """The labels such as 1.0 that have a twin such as 1, each with that twin."""
-    seen, twins = set(texts), []
-    for text in filter(_MAYBE_WHOLE.fullmatch, texts):
+    suspects, twins = list(filter(_MAYBE_WHOLE.fullmatch, texts)), []
+    seen = set(texts if suspects else ())
+    for text in suspects:
         number = float(text.replace(",", "."))
         if number.is_integer() and str(int(number)) in seen:
             twins.append((text, str(int(number))))

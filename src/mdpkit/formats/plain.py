@@ -4,9 +4,12 @@ It gives up at the first irregular row or number, and leaves the file to the gen
 """
 
 import codecs
+import io
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -24,12 +27,16 @@ SMALLEST_FILE = 1 << 22
 
 WINDOW = 1 << 19
 
+Opener = Callable[[], io.BufferedIOBase]
+
+_DECIMAL_COMMA = re.compile("-?(0,[0-9]+|[0-9]+,[0-9]{1,2})")  # Unlike 1,234, these leave no doubt.
+
 
 @dataclass(frozen=True)
 class _Windows:
     """A file cut at line ends: window w has the bytes `edges[w]:edges[w + 1]` and the rows `rows[w]:rows[w + 1]`."""
 
-    path: str
+    open: Opener
     edges: Integers
     rows: Integers
 
@@ -38,26 +45,38 @@ def read_plain(
     source: Source, skip: int, separator: str, request: Request, first_rows: Sequence[Sequence[str]]
 ) -> pl.DataFrame | None:
     """The requested columns below the first `skip` lines, or None. Labels that are not integers come as an Enum."""
-    if source.path == "-" or not os.path.isfile(source.path) or os.path.getsize(source.path) < SMALLEST_FILE:
-        return None
-    if separator == " " or source.codec.name != "utf-8" or not (windows := _cut(source.path, skip)):
+    if separator == " " or not (opener := _large_utf8(source)) or not (windows := _cut(opener, skip)):
         return None
     require_memory(12 * len(request.positions) * int(windows.rows[-1]), source.name)
     kinds = np.full(request.width, IGNORED)
     kinds[list(request.numbers)] = NUMBER
     for at in request.labels:
         kinds[at] = INTEGER if all(at < len(row) and row[at].isdigit() for row in first_rows) else TEXT
-    frame = _read(windows, separator, request, kinds)
+    numbers = (row[at] for row in first_rows for at in request.numbers if at < len(row))
+    marks = separator, "," if separator != "," and any(map(_DECIMAL_COMMA.fullmatch, numbers)) else "."
+    frame = _read(windows, marks, request, kinds)
     if frame is None and INTEGER in kinds:
-        return _read(windows, separator, request, np.where(kinds == INTEGER, TEXT, kinds))
+        return _read(windows, marks, request, np.where(kinds == INTEGER, TEXT, kinds))
     return frame
 
 
-def _cut(path: str, skip: int) -> _Windows | None:
-    with open(path, "rb") as file:
-        if file.read(2) == b"\x1f\x8b":
+def _large_utf8(source: Source) -> Opener | None:
+    """A way for each thread to open the text: the file itself or, if it must be unpacked or decoded, a copy."""
+    with source.open() as file:
+        file.seek(SMALLEST_FILE)
+        if not file.read(1):
             return None
-        file.seek(0)
+        if isinstance(file, io.BufferedReader) and source.codec.name == "utf-8":
+            return lambda: open(source.path, "rb")
+    copy = io.BytesIO()
+    for piece in source.text():
+        copy.write(piece.encode())
+        require_memory(2 * copy.tell(), source.name)
+    return partial(io.BytesIO, copy.getvalue())
+
+
+def _cut(opener: Opener, skip: int) -> _Windows | None:
+    with opener() as file:
         file.seek(3 * (file.read(3) == codecs.BOM_UTF8))
         above = b"".join(file.readline(WINDOW) for _ in range(skip))
         begin = file.tell()
@@ -68,7 +87,7 @@ def _cut(path: str, skip: int) -> _Windows | None:
     edges, rows = np.full(len(starts) + 1, begin), np.zeros(len(starts) + 1, np.int64)
 
     def count_rows(first: int, last: int) -> None:
-        with open(path, "rb") as file:
+        with opener() as file:
             file.seek(starts[first])
             for window in range(first, last):
                 data, final = file.read(min(WINDOW, end - starts[window])), window == len(starts) - 1
@@ -76,20 +95,20 @@ def _cut(path: str, skip: int) -> _Windows | None:
                 edges[window + 1] = end if final else starts[window] + data.rfind(b"\n") + 1
 
     in_blocks(count_rows, len(starts), end)
-    return _Windows(path, edges, rows.cumsum()) if rows[1:].all() else None
+    return _Windows(opener, edges, rows.cumsum()) if rows[1:].all() else None
 
 
-def _read(windows: _Windows, separator: str, request: Request, kinds: Integers) -> pl.DataFrame | None:
+def _read(windows: _Windows, marks: tuple[str, str], request: Request, kinds: Integers) -> pl.DataFrame | None:
     edges, rows, slots = windows.edges, windows.rows, np.zeros(request.width, np.int64)
     for positions in request.labels, request.numbers:
         slots[list(positions)] = range(len(positions))
     labels: Indices = np.empty((len(request.labels), rows[-1]), np.uint32)
     numbers: Floats = np.empty((len(request.numbers), rows[-1]))
-    layout = ord(separator), kinds, slots, powers_of_ten()
+    layout = *map(ord, marks), kinds, slots, powers_of_ten()
 
     def read_windows(first: int, last: int) -> tuple[slice, pl.Series] | None:
         buffer, vocabulary = np.empty(2 * WINDOW + 1, np.uint8), Vocabulary.empty()
-        with open(windows.path, "rb") as file:
+        with windows.open() as file:
             file.seek(edges[first])
             for window in range(first, last):
                 size = file.readinto(buffer[: edges[window + 1] - edges[window]].data)

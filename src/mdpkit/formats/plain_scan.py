@@ -10,7 +10,7 @@ import polars as pl
 
 from mdpkit.arrays import NONE, Floats, Indices, Integers
 from mdpkit.compiler import Kernel, inlined, kernel
-from mdpkit.formats.digits import NEWLINE, QUOTE, RETURN, ZERO, Bytes, read_float, read_index
+from mdpkit.formats.digits import NEWLINE, QUOTE, RETURN, SPACE, ZERO, Bytes, read_float, read_index
 
 IGNORED, INTEGER, TEXT, NUMBER = range(4)
 
@@ -98,6 +98,7 @@ def read_rows(
     first: int,
     last: int,
     separator: int,
+    mark: int,
     kinds: Integers,
     slots: Integers,
     powers: Floats,
@@ -111,6 +112,8 @@ def read_rows(
         if at >= len(data):
             return False
         for column in range(len(kinds)):
+            while data[np.uint64(at)] == SPACE:
+                at += 1
             kind, quoted = kinds[column], data[at] == QUOTE
             at += int(quoted)
             start = at
@@ -120,7 +123,7 @@ def read_rows(
                     return False
                 labels[slots[column], row] = label
             elif kind == NUMBER:
-                number, at = read_float(data, at, powers)
+                number, at = read_float(data, at, powers, mark)
                 if number != number:
                     return False
                 numbers[slots[column], row] = number
@@ -133,6 +136,8 @@ def read_rows(
             if quoted and data[at] != QUOTE:
                 return False
             at += int(quoted)
+            while data[np.uint64(at)] == SPACE and not quoted:
+                at += 1
             if column == len(kinds) - 1:
                 at += int(data[at] == RETURN)
             if data[at] != (separator if column < len(kinds) - 1 else NEWLINE):

@@ -57,9 +57,9 @@ def shown_actions(result: Result, positions: Any) -> list[tuple[list[Any], list[
             weights = policy.weight[model._pairs(state)]
             return [action for action, weight in zip(model.actions(state), weights, strict=True) if weight], []
         own, q = result.action(state), result.q[state] if isinstance(result, Sweep) else result.q(state)
-        rivals = [action for action in result.best_actions(state) if action != own]
-        # Under a policy that is not optimal, some of these do not tie with it but beat it.
-        return [own], [action for action in rivals if math.isclose(q[action], q[own], rel_tol=1e-5, abs_tol=slack)]
+        # Under a policy that is not optimal, some of the best actions do not tie with it but beat it.
+        close = {other for other in q if other != own and math.isclose(q[other], q[own], rel_tol=1e-5, abs_tol=slack)}
+        return [own], [action for action in result.best_actions(state) if action in close] if close else []
 
     return [at(position) for position in positions]
 
