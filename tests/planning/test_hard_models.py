@@ -12,6 +12,7 @@ from scipy.sparse.linalg import spsolve
 import mdpkit as mk
 from benchmarks.families import FAMILIES, every_pair, pairs, shuffled
 from mdpkit import threads
+from tests.planning import exact
 
 
 @cache
@@ -109,6 +110,52 @@ def test_corridor_with_a_cost_for_each_step():
     assert set(mk.solve(mk.MDP.from_table(rows), mk.Discounted(0.5)).policy) == {"on", None}
 
 
+def test_corridor_with_uneven_costs():
+    rows = [(i, a, max(i + step, 0), 1, -2 + i % 2) for i in range(2000) for a, step in (("back", -1), ("on", 1))]
+    assert set(mk.solve(mk.MDP.from_table(rows), mk.Discounted(0.9)).policy) == {"on", None}
+
+
+@pytest.mark.parametrize("objective", [mk.Total(), mk.Reach(2000), mk.Discounted(0.99)])
+def test_a_faint_chance_beats_quitting(objective):
+    rows = [(i, "quit", -1, 1, 0) for i in range(2000)] + [(i, "on", -1, 0.5, 0) for i in range(2000)]
+    rows += [(i, "on", i + 1, 0.5, float(i == 1999)) for i in range(2000)]
+    assert set(mk.solve(mk.MDP.from_table(rows), objective).policy) == {"on", None}
+
+
+@pytest.mark.parametrize(("faults", "chance"), [(2, 1e-9), (3, 1e-6), (120, 0.4)])
+def test_rare_events(faults, chance):
+    """A system that fails after some faults in a row runs for 1e18 steps or more."""
+    model = {i: {0: [(chance, i + 1, 1), (1 - chance, max(i - 1, 0), 1)]} for i in range(faults)}
+    model |= {faults: {0: [(0.3, faults + 1, 0), (0.7, faults + 2, 0)]}, faults + 1: {}, faults + 2: {}}
+    assert mk.solve(exact.build(model), mk.Reach(faults + 1)).value(0) == pytest.approx(0.3)
+    up = [1 / chance]  # The expected time to climb each rung.
+    for _ in range(faults - 1):
+        up.append((1 + (1 - chance) * up[-1]) / chance)
+    assert mk.solve(exact.build(model), mk.Total()).value(0) == pytest.approx(sum(up))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_large_frozen_lake(seed):
+    """The best policies take astronomically long. Value iteration from 0 never overshoots, so it checks the ceiling."""
+    lakes = pytest.importorskip("gymnasium.envs.toy_text.frozen_lake")
+    model = mk.MDP.from_gymnasium(lakes.FrozenLakeEnv(desc=lakes.generate_random_map(30, 0.9, seed)))
+    solution = mk.solve(model, mk.Total())
+    assert (mk.solve(model, mk.Horizon(3000)).lower <= solution.upper).all()
+    assert mk.evaluate(model, solution, mk.Total()).values == pytest.approx(solution.values, rel=2e-6, abs=1e-9)
+    assert 0 < solution.start_value <= 1 + 1e-6
+
+
+def test_river_swim_takes_few_rounds():
+    n, rounds = 20_000, []
+    s, a = every_pair(n, 2)
+    chances = np.where(a[:, None], [0.05, 0.6, 0.35], [1, 0, 0])
+    rewards = (s == n - 1) * a + 0.005 * (s == 0) * (1 - a)
+    model = pairs(np.clip(s[:, None] + [-1, 0, 1], 0, n - 1), chances, rewards, s, a, 0.9999)
+    solution = mk.solve(build(model), mk.Discounted(0.9999), progress=lambda *_: rounds.append(1))
+    assert solution.values == pytest.approx(policy_values(model, solution.policy, 0.9999))
+    assert len(rounds) < 50
+
+
 def drifting_corridor(n, first):
     """Every policy leaves at the far end, but one that drifts back takes 9^n steps."""
     chances = (0.1, 0.9) if first == "back" else (0.9, 0.1)
@@ -134,13 +181,15 @@ def test_tiny_probabilities_keep_their_relative_precision():
     assert values == pytest.approx((9.0 ** np.arange(n + 1) - 1) / (9.0**n - 1), rel=1e-6, abs=0)
 
 
-def test_a_long_walk_with_waiting_allowed():
-    """Finding the end components one round at a time would take quadratic time here."""
+@pytest.mark.parametrize("detour", [False, True])
+def test_a_long_walk_with_waiting_allowed(detour):
+    """Finding the end components one whole pass at a time would take quadratic time here."""
     n = 50_000
-    s, a = every_pair(n + 1, 2)
-    moves = (a == 1) & (s % n > 0)
-    model = pairs(np.stack([s - moves, s + moves], 1), np.full((len(s), 2), 0.5), 0 * s, s, a, 1)
-    assert mk.solve(build(model), mk.Reach(n)).values == pytest.approx(np.arange(n + 1) / n)
+    s, a = every_pair(2 * (n + 1), 2)
+    moves, waiting = (a == 1) & (s % n > 0) & (s < n), (s + detour * (n + 1)) % (2 * n + 2)
+    successors = np.stack([np.where(moves, s + step, waiting) for step in (-1, 1)], 1)
+    model = pairs(successors, np.full((len(s), 2), 0.5), 0 * s, s, a, 1)
+    assert mk.solve(build(model), mk.Reach(n)).values[: n + 1] == pytest.approx(np.arange(n + 1) / n)
 
 
 @pytest.mark.parametrize("objective", [mk.Discounted(0.9), mk.Horizon(40, 0.9), mk.Total()])
@@ -168,7 +217,8 @@ def test_warm_start_saves_work():
     cold = mk.solve(changed, mk.Discounted(0.995), progress=lambda *_: rounds.append("cold"))
     warm = mk.solve(changed, mk.Discounted(0.995), progress=lambda *_: rounds.append("warm"), warm_start=earlier)
     assert warm.values == pytest.approx(cold.values, rel=2e-6)
-    assert rounds.count("warm") <= rounds.count("cold") / 2
+    mk.solve(changed, mk.Discounted(0.995), rtol=1e-5, progress=lambda *_: rounds.append("again"), warm_start=warm)
+    assert 1 == rounds.count("again") < rounds.count("warm") < rounds.count("cold")
 
 
 def solved_values(name="maze"):

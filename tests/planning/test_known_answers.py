@@ -131,12 +131,7 @@ def test_verification_benchmarks(shared_data):
     assert len(questions) > 60
     for file, rewards, objective, published in questions:
         model = mk.read(shared_data / file, reward_model=rewards or None)
-        try:
-            solution = mk.solve(model, objective)
-        except mk.NotCertified as refusal:
-            assert "haddad-monmege-100" in file
-            assert refusal.lower[0] <= float(published) <= refusal.upper[0]  # noqa: PT017
-            continue
+        solution = mk.solve(model, objective)
         for result in solution, mk.evaluate(model, solution, objective):
             assert_bounded(result, model.states[model.start.argmax()], float(published), 1e-10)
 

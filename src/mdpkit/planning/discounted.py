@@ -40,7 +40,7 @@ def certified(problem: Problem, tolerance: Tolerance, start: Floats | None = Non
         wanted = wanted_width(step, below, above, tolerance)
         tolerance.report(above - below, wanted)
         if tolerance.keep is not None:
-            tolerance.keep(lambda: search.restored(Answer(*[search.values] * 3, search.policy)).values)
+            tolerance.keep(lambda: search.restored(Answer(*(search.values,) * 3, search.policy)).values)
         if above - below <= wanted:
             return search.restored(span_answer(search.policy, step, below, above))
         span = step.high - step.low

@@ -19,26 +19,55 @@ from mdpkit.rounding import TINY, UNIT
 
 def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) -> Answer:
     """Carry on with `search` until the bounds meet `tolerance`, or stop closing. Returns the closest."""
-    share, least_excess = 1e-5, np.inf if best is None else tolerance.worst_excess(best.lower, best.upper)
+    share, least_excess = 1e-5, np.inf
     for attempt in range(6):
         converge(search, np.full(len(search.values), share * tolerance.atol), share * tolerance.rtol, tolerance)
         margin = share * tolerance.at(search.values)
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * search.rounding()
         answer = _bounds(search, margin, tolerance, precisely=attempt >= 1, reconsider=attempt >= 2)
-        excess = tolerance.worst_excess(answer.lower, answer.upper)
-        if best is None or excess < least_excess or (excess == np.inf and _width(answer) < _width(best)):
-            best = answer
-        if excess <= 1 or (attempt >= 2 and np.inf > excess > 0.9 * least_excess):
+        best = closer(best, answer, tolerance)
+        excess = tolerance.worst_excess(best.lower, best.upper)
+        if excess > 1 and (exact := _by_elimination(search)):
+            best = closer(best, exact, tolerance)
+            excess = tolerance.worst_excess(best.lower, best.upper)
+        if excess <= 1 or (attempt >= 3 and excess >= 0.9 * least_excess):
             break
-        least_excess = min(excess, least_excess)
+        least_excess = excess
         share *= np.clip(0.1 / excess, 1e-4, 0.1)
+        modest = Tolerance(max(tolerance.rtol, 1e-7), tolerance.atol or 1e-12 * np.abs(best.values).max())
+        if modest.worst_excess(best.lower, best.upper) > (1 if attempt else 1e6):
+            search.evaluator.insist()
     assert best is not None
     return best
 
 
-def _width(answer: Answer) -> float:
-    return float((answer.upper - answer.lower).max())
+def closer(one: Answer | None, other: Answer, tolerance: Tolerance) -> Answer:
+    """The lesser upper bounds, with the better of the lower bounds and the policy that goes with it."""
+    if one is None:
+        return other
+    upper = np.minimum(one.upper, other.upper)
+    values, lower, _, policy = min(other, one, key=lambda a: (tolerance.worst_excess(a.lower, upper), -a.lower.sum()))
+    if np.array_equal(one.policy, other.policy):
+        lower = np.maximum(one.lower, other.lower)
+    return Answer(np.minimum(np.maximum(values, lower), upper), lower, upper, policy)
+
+
+def _by_elimination(search: Search) -> Answer | None:
+    """Bounds on the policy's own value that hold however long it runs. They bound the optimum if it has no rival."""
+    problem, chain = search.problem, search.chain()
+    acting = chain.pair != NONE
+    values, slack = np.zeros(len(acting)), np.zeros(len(acting))
+    parts = [(1, np.maximum(chain.reward, 0)), (-1, np.maximum(-chain.reward, 0))]
+    if problem.reward_error is not None and acting.any():
+        parts.append((0, gather(problem.reward_error, chain.pair) * acting))
+    for sign, reward in parts:
+        part = search.evaluator.eliminate(problem, chain._replace(reward=reward))
+        if part is None or not (error := part.relative_error + 4 * UNIT * problem.roundings * len(acting)) < 0.01:
+            return None
+        values, slack = values + sign * part.values, slack + (error + (sign == 0)) * part.values
+    has_rivals = problem.dynamics.n_pairs > np.count_nonzero(acting)
+    return Answer(values, values - slack, np.where(acting & has_rivals, np.inf, values + slack), search.policy.copy())
 
 
 def converge(search: Search, allowed: Floats, share: float, tolerance: Tolerance) -> None:
@@ -74,6 +103,8 @@ def _ceiling(
     parent: Search, problem: Problem, policy: Indices, margin: Floats, tolerance: Tolerance, guess: Floats | None = None
 ) -> tuple[Floats, Indices]:
     """A proven ceiling on the optimal values of `problem`, or infinity; and the policy that comes closest to it."""
+    if problem.reward.max(initial=0) <= 0:
+        return np.zeros(len(policy)), policy
     for _ in range(3):
         padded = problem.reward + gather(margin, problem.owner)
         search = parent.sibling(replace(problem, reward=padded, reward_error=None), policy)
@@ -87,7 +118,8 @@ def _ceiling(
         converge(search, 0.7 * margin, 0.0, tolerance)
         if is_ceiling(problem, search.values):
             return search.values, search.policy
-        if search.pace.has_stalled:
+        rounding = search.rounding()
+        if search.pace.has_stalled or rounding.max() > 1e3 * margin.max():  # A wider margin would only run away.
             break
-        margin = margin + 4 * search.rounding()
+        margin = margin + 4 * rounding
     return np.where(policy == NONE, 0.0, np.inf), policy

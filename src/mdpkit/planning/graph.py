@@ -155,3 +155,34 @@ def _staying_within(start: int, stop: int, dynamics: Dynamics, group: Indices, s
                     inside = False
                     break
             stays[pair] = inside
+
+
+@kernel
+def seal_off(dynamics: Dynamics, backward: Predecessors, allowed: Flags, targets: Flags, limit: int) -> None:
+    """Forbid entering any set of fewer than `limit` states that `allowed` pairs cannot leave and that has no target."""
+    n = len(targets)
+    stack, height, waiting, sealed = np.arange(n), n, np.ones(n, np.bool_), np.zeros(n, np.bool_)
+    found, inside = np.empty(limit, np.int64), np.zeros(n, np.bool_)
+    while height:
+        height -= 1
+        found[0], size, done = stack[height], 1, 0
+        waiting[found[0]], inside[found[0]] = False, True
+        while done < size < limit and not targets[found[done]] and not sealed[found[0]]:
+            for pair in range(dynamics.first_pair[found[done]], dynamics.first_pair[found[done] + 1]):
+                row = dynamics.row[pair]
+                for successor in dynamics.successor[dynamics.first_outcome[row] : dynamics.first_outcome[row + 1]]:
+                    if allowed[pair] and size < limit and not inside[successor]:
+                        found[size], inside[successor] = successor, True
+                        size += 1
+            done += 1
+        for state in found[: size if done == size < limit else 0]:
+            sealed[state] = True
+            for pair in backward.pair[backward.first[state] : backward.first[state + 1]]:
+                owner = backward.owner[pair]
+                if allowed[pair] and not inside[owner]:
+                    allowed[pair] = False
+                    if not waiting[owner]:
+                        stack[height], waiting[owner] = owner, True
+                        height += 1
+        for state in found[:size]:
+            inside[state] = False

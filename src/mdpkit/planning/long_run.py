@@ -11,7 +11,6 @@ from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.given import following, stationary_policy
 from mdpkit.planning.loops import Graph
-from mdpkit.planning.methods.direct import eliminated
 from mdpkit.planning.objectives import Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
@@ -20,6 +19,7 @@ from mdpkit.planning.solve import evaluate
 if TYPE_CHECKING:
     from scipy import sparse
 
+_MOST_MULTIPLICATIONS = 2e10
 _NO_START: Any = object()
 
 
@@ -82,15 +82,16 @@ def _stationary(moves: "sparse.csr_array", closed: Flags, group: Any) -> Floats:
 def _visits(moves: "sparse.csr_array", among: Flags, entries: Floats) -> Floats:
     """The expected visits to each state `among` some, after `entries` into them and before leaving them."""
     from scipy import sparse
-    from scipy.sparse.linalg import lgmres
+    from scipy.sparse.linalg import lgmres, spsolve
 
     visits = np.zeros(len(among))
     if not entries[among].any():
         return visits
     moves = moves - sparse.diags_array(moves.diagonal())
     balance = (sparse.diags_array(moves.sum(axis=1)) - moves).tocsr()[among][:, among].T.tocsr()
-    found = eliminated(balance, entries[among])
-    if found is None:
+    if _is_affordable(balance):
+        found = spsolve(balance, entries[among])
+    else:
         scaling = sparse.diags_array(1 / balance.diagonal())
         found = lgmres(balance, entries[among], rtol=1e-11, M=scaling, maxiter=300)[0]
     imbalance = np.abs(balance @ found - entries[among]).sum()
@@ -98,3 +99,15 @@ def _visits(moves: "sparse.csr_array", among: Flags, entries: Floats) -> Floats:
         raise ModelError("The chain mixes too slowly for its long-run distribution to be found in floating point.")
     visits[among] = np.maximum(found, 0)
     return visits
+
+
+def _is_affordable(moves: "sparse.csr_array") -> bool:
+    """Whether elimination within the envelope of a Cuthill–McKee order, which SuperLU beats, is affordable."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    order = reverse_cuthill_mckee(moves, symmetric_mode=False)
+    place = np.argsort(order)
+    rows, columns = (place[ends] for ends in moves.nonzero())
+    reach = np.zeros(len(order))
+    np.maximum.at(reach, np.maximum(rows, columns), np.abs(rows - columns))
+    return bool(reach @ reach <= _MOST_MULTIPLICATIONS)

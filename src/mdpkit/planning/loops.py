@@ -1,6 +1,7 @@
 """Where a process can stay for ever (end components), and from where it can be sure to leave."""
 
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from mdpkit.planning.graph import (
     distances,
     head_for,
     predecessors,
+    seal_off,
     staying_within,
 )
 from mdpkit.planning.problem import Answer, Problem
@@ -50,6 +52,11 @@ class Graph:
     def _without_pairs(self, allowed: Flags) -> Flags:
         return np.equal(count_pairs(self.backward.owner, allowed, self.dynamics.n_states), 0)
 
+    def _seal_small_sets(self, turn: int, allowed: Flags, targets: Flags) -> None:
+        """Where whole passes keep peeling off a few states each, finish the job with local searches."""
+        if turn >= 8 and turn & (turn - 1) == 0:
+            seal_off(self.dynamics, self.backward, allowed, targets, 2 * turn)
+
     def endless_pairs(self, allowed: Flags) -> Flags:
         """The `allowed` pairs with which a policy can go on for ever."""
         return avoiding(self.backward, self._without_pairs(allowed), allowed)[0] if allowed.any() else allowed
@@ -60,13 +67,16 @@ class Graph:
         if not allowed.any():
             return EndComponents(np.full(n, NONE, np.uint32), 0, allowed)
         moving, group = allowed & ~self._self_loops, np.arange(n, dtype=np.uint32)
-        while (moving := self.endless_pairs(moving)).any():
+        for turn in count(1):
+            if not (moving := self.endless_pairs(moving)).any():
+                break
             found = strong_components(self.dynamics, allowed=moving).component
             stays = staying_within(self.dynamics, found)
             if stays[moving].all():
                 group = found
                 break
             moving &= stays
+            self._seal_small_sets(turn, moving, np.zeros(n, bool))
         inside = moving | (allowed & self._self_loops)
         member, used = ~self._without_pairs(inside), np.zeros(n, bool)
         used[group[member]] = True
@@ -82,8 +92,9 @@ class Graph:
         distance = distances(self.backward, targets) if distance is None else distance
         if (distance != NONE).all():
             return distance, self.every_pair
-        allowed, n_lost = ~self._self_loops & ~gather(targets, owner), 0
+        allowed, n_lost, turn = ~self._self_loops & ~gather(targets, owner), 0, 0
         while np.count_nonzero(lost := distance == NONE) > n_lost:
+            self._seal_small_sets(turn := turn + 1, allowed, targets)
             allowed, lost = avoiding(self.backward, lost, allowed)
             distance, n_lost = distances(self.backward, targets, allowed), int(np.count_nonzero(lost))
         return distance, allowed | (self._self_loops & ~gather(lost, owner))

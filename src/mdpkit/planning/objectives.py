@@ -77,6 +77,7 @@ class Horizon(Objective):
     def __post_init__(self) -> None:
         if not isinstance(self.steps, Integral) or self.steps < 0:
             raise ModelError(f"The horizon is {self.steps!r}. It must be a whole number of steps, 0 or more.")
+        object.__setattr__(self, "steps", int(self.steps))  # A small NumPy integer would overflow.
         _check_discount(self.discount)
 
     def __str__(self) -> str:

@@ -54,14 +54,15 @@ class Promise:
             largest = max(largest, sizes[sizes < np.inf].max(initial=0), *(np.abs(r).max() for r in self._rewards))
             if needed <= DEFAULT_SHARE * largest:
                 return solution
-        worst = int(tolerance.excess(lower, upper).argmax())
+        worst = int((excess := tolerance.excess(lower, upper)).argmax())
         state = self._model.states[worst]
         bounds = f"The value of state {state!r} is proven only to lie from {lower[worst]} to {upper[worst]}"
+        if excess[worst] <= 1:
+            bounds = "After the first step, rounding leaves some bounds wider than allowed"
         remedy = f"Allow atol={1.1 * needed:.2g} (--atol), or a larger rtol."
-        if needed == np.inf:
-            remedy = "The process takes too many steps for floating point. Use a discount, or remove the rarest events."
-        message = f"{bounds}, which misses rtol={tolerance.rtol:g} and atol={tolerance.atol:g}. {remedy}"
-        raise NotCertified(message, lower, upper)
+        if not needed < 0.01 * np.maximum(np.abs(lower), np.abs(upper)).max():
+            remedy = "The process may take too many steps for floating point. Use a discount, or drop rare events."
+        raise NotCertified(f"{bounds} (rtol={tolerance.rtol:g}, atol={tolerance.atol:g}). {remedy}", lower, upper)
 
 
 def _typical_size(rewards: Floats) -> float:

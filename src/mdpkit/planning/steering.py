@@ -5,42 +5,66 @@ import numpy as np
 from mdpkit.arrays import NONE, Flags, Floats, Indices, gather
 from mdpkit.compiler import kernel
 from mdpkit.planning.bellman import q_values
-from mdpkit.planning.graph import distances, head_for, predecessors
+from mdpkit.planning.components import strong_components
+from mdpkit.planning.graph import distances, head_for, predecessors, reaching, staying_within
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.rounding import UNIT
 
 
 def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
-    """The answer's policy, redirected where its value cannot be told from never arriving. None if nothing changes.
+    """The answer's policy, redirected where it cannot be told from never arriving. None if nothing changes.
 
-    Never arriving means earning the present reward for ever. From such states, the actions that the bounds do not
-    rule out are searched backwards from the states that are proven to be better off.
+    Never arriving means earning the present reward for ever, or without a discount, nothing. From such states, the
+    actions that the bounds do not rule out are searched backwards from the states that are proven to be better off.
     """
-    lost = np.empty(len(answer.policy), bool)
-    if problem.discount == 0 or not _find_lost(problem.reward, problem.discount, answer, lost):
+    idle, horizon = np.empty(len(answer.policy)), 0.0 if problem.discount == 1 else 1 / (1 - problem.discount)
+    n_idle, n_terminal = _find_idle(problem.reward, horizon, answer, idle)
+    if problem.discount == 0 or not (n_idle or (n_terminal and horizon)):
         return None
-
-    idle = gather(problem.reward, answer.policy) / (1 - problem.discount)
-    local, pairs = problem.restricted(gather(lost, problem.owner))
-    owner = local.owner
-    hope = q_values(local, answer.upper)
-    allowed = hope + 64 * UNIT * (np.abs(hope) + np.abs(local.reward)) >= answer.lower[owner]
-    backward, steered = predecessors(local.dynamics), np.full(len(lost), NONE, np.uint32)
+    policy, steered = answer.policy.copy(), np.zeros(len(idle), bool)
     # Regions may idle at different rewards. Each heads for what beats its own level, the highest level first.
-    for level in np.unique(idle[lost])[::-1][:8]:
-        waiting = allowed & (steered[owner] == NONE) & (idle[owner] <= level)
-        distance = distances(backward, (answer.lower > level) | (steered != NONE), waiting)
-        head_for(local.dynamics, distance, waiting, steered)
-    states = np.flatnonzero(steered != NONE)
-    policy = answer.policy.copy()
-    policy[states] = pairs[steered[states]]
+    for level in np.unique(idle[~np.isnan(idle)])[::-1][:8]:
+        steered |= _redirect(problem, answer, (idle <= level) & ~steered, (answer.lower > level) | steered, policy)
+    if horizon:
+        arrives = _arriving(problem, answer, policy)
+        _redirect(problem, answer, ~arrives, arrives, policy)
     return None if np.array_equal(policy, answer.policy) else policy
 
 
 @kernel
-def _find_lost(reward: Floats, discount: float, answer: Answer, lost: Flags) -> bool:
-    found = False
+def _find_idle(reward: Floats, horizon: float, answer: Answer, idle: Floats) -> tuple[int, int]:
+    """The value of never arriving where that is within the bounds, and else NaN. Counts those, and terminal states."""
+    n_idle = n_terminal = 0
     for state, pair in enumerate(answer.policy):
-        lost[state] = pair != NONE and answer.lower[state] <= reward[pair] / (1 - discount) <= answer.upper[state]
-        found |= lost[state]
-    return found
+        level = np.nan if pair == NONE else reward[pair] * horizon
+        is_idle = answer.lower[state] <= level <= answer.upper[state]
+        idle[state] = level if is_idle else np.nan
+        n_idle, n_terminal = n_idle + int(is_idle), n_terminal + int(pair == NONE)
+    return n_idle, n_terminal
+
+
+def _arriving(problem: Problem, answer: Answer, policy: Indices) -> Flags:
+    """The states from which `policy` may end up in the best of its closed classes: the prize, if steps cost."""
+    chain = problem.following(policy)
+    component, _, count = strong_components(chain.dynamics)
+    is_closed = np.ones(count, bool)
+    is_closed[component[chain.owner[~staying_within(chain.dynamics, component)]]] = False
+    final = gather(is_closed, component)
+    least = np.where(is_closed, np.inf, -np.inf)
+    np.minimum.at(least, component[final], answer.lower[final])
+    prize = final & (answer.upper >= least.max())
+    return np.ones(len(final), bool) if np.array_equal(prize, final) else reaching(chain.dynamics, prize)
+
+
+def _redirect(problem: Problem, answer: Answer, states: Flags, targets: Flags, policy: Indices) -> Flags:
+    """Point those `states` at `targets` that can get there by actions that are not ruled out, and return them."""
+    if not (states.any() and targets.any()):
+        return np.zeros(len(states), bool)
+    local, pairs = problem.restricted(gather(states, problem.owner))
+    hope = q_values(local, answer.upper)
+    allowed = hope + 64 * UNIT * (np.abs(hope) + np.abs(local.reward)) >= gather(answer.lower, local.owner)
+    chosen = np.full(len(states), NONE, np.uint32)
+    head_for(local.dynamics, distances(predecessors(local.dynamics), targets, allowed), allowed, chosen)
+    moved: Flags = chosen != NONE
+    policy[moved] = pairs[chosen[moved]]
+    return moved

@@ -4,13 +4,14 @@ import numpy as np
 
 from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
 from mdpkit.planning.components import strong_components
-from mdpkit.planning.enclosure import enclose
+from mdpkit.planning.enclosure import closer, enclose
 from mdpkit.planning.gains import component_gains
-from mdpkit.planning.graph import staying_within
+from mdpkit.planning.graph import reaching, staying_within
 from mdpkit.planning.loops import Collapse, Graph
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.shortest import shortest_paths
+from mdpkit.planning.steering import steered_policy
 from mdpkit.planning.tolerance import Tolerance
 
 
@@ -47,13 +48,26 @@ def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = N
 
     The `graph` is needed only if there are such policies.
     """
+    answer = _enclosed(problem, tolerance, graph)
+    policy = steered_policy(problem, answer)
+    if policy is None or not reaching((chain := problem.following(policy)).dynamics, problem.terminal).all():
+        return answer
+    lower = _enclosed(chain, tolerance.tightened(0.1), None).lower
+    if tolerance.worst_excess(lower, answer.upper) > 1:
+        return answer
+    return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+
+
+def _enclosed(problem: Problem, tolerance: Tolerance, graph: Graph | None) -> Answer:
     search = Search(problem, ending=graph.ending_policy(problem.terminal) if graph else None)
     answer = search.restored(enclose(search, tolerance))
-    if tolerance.worst_excess(answer.lower, answer.upper) <= 1:
+    if tolerance.worst_excess(answer.lower, answer.upper) <= 1 or problem.dynamics.action_counts().max() <= 1:
         return answer
-    if graph is None:  # Among tied policies, the search may have settled on one that dawdles.
-        return solve_ending(problem, tolerance, Graph(problem.dynamics))
-    return answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
+    answer = answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
+    if graph is None and tolerance.worst_excess(answer.lower, answer.upper) > 1:
+        # Among tied policies, the search may have settled on one that dawdles.
+        return closer(answer, _enclosed(problem, tolerance, Graph(problem.dynamics)), tolerance)
+    return answer
 
 
 def _plateau_ceiling(problem: Problem, answer: Answer, tolerance: Tolerance) -> Floats:

@@ -1,1 +1,1 @@
-"""Methods propose values and a policy. A fault here costs time, never truth: the certificate decides."""
+"""Methods propose values and a policy. The certificate decides, and relies on none but `elimination`'s error bound."""

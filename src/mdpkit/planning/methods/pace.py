@@ -54,9 +54,10 @@ class Pace:
         self._excesses.append(excess)
         self._switches.append(step.switched)
         self._idle += 1
+        may_rise = step.switched and self.evaluated and self.rounds < 50 + len(values)
         if excess < 0.9 * self._least_excess:
             self._least_excess, self._idle = excess, 0
-        elif step.switched and self.evaluated and (total := float(values.sum())) > self._best_total:
+        elif may_rise and (total := float(values.sum())) > self._best_total:
             # Policy iteration may raise the residual for many rounds, but then it raises the values too.
             self._best_total, self._idle = total + 1e-13 * abs(total), 0
         if self.has_stalled:

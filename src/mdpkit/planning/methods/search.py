@@ -9,10 +9,10 @@ import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices
 from mdpkit.planning.bellman import Bellman, Step, myopic_policy
-from mdpkit.planning.chain import sweep
+from mdpkit.planning.chain import Chain, sweep
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.graph import reaching
-from mdpkit.planning.methods import direct
+from mdpkit.planning.methods import tiny
 from mdpkit.planning.methods.evaluation import Evaluator
 from mdpkit.planning.methods.ordering import Arrangement, arrange, renumber
 from mdpkit.planning.methods.pace import Pace
@@ -40,21 +40,21 @@ class Search:
     def __init__(self, problem: Problem, values: Floats | None = None, *, ending: Indices | None = None) -> None:
         """Without a discount, where some policies never end, `ending` is one that does. The search keeps to such."""
         n = problem.dynamics.n_states
-        self._is_warm, self._may_loop, self._is_tiny = values is not None, ending is not None, n <= direct.LARGEST_DENSE
+        self._is_warm, self._may_loop, is_tiny = values is not None, ending is not None, n <= tiny.MOST_STATES
         self._arrangement: Arrangement | None = None
         self._order: Indices | None = None
         self._unarranged: Problem | None = problem
         self._is_acyclic: bool | None = None
-        self._uses_jacobi = problem.discount < 1 and not self._is_tiny
-        self._evaluator = Evaluator(problem)
+        self._uses_jacobi = problem.discount < 1 and not is_tiny
+        self.evaluator = Evaluator(problem)
         values = np.zeros(n) if values is None else values
-        if problem.discount < 1 and self._is_tiny:
+        if problem.discount < 1 and is_tiny:
             policy = np.empty(n, np.uint32)
-            direct.policy_iteration(problem.dynamics, problem.reward, problem.discount, values, policy)
+            tiny.policy_iteration(problem.dynamics, problem.reward, problem.discount, values, policy)
         else:
             policy = myopic_policy(problem) if ending is None else ending
         self._start(problem, values, policy)
-        if problem.discount == 1 and not self._is_tiny:
+        if problem.discount == 1:
             self._order_by_depth()
 
     def _start(self, problem: Problem, values: Floats, policy: Indices) -> None:
@@ -88,10 +88,12 @@ class Search:
         # Sweeps from 0 may be drawn into losing loops, while those from the values of a policy that ends never are.
         if has_choices and not self._may_loop:
             self.sweep_in_place(allowed, share)
-        for _ in range(60):
-            if not self._evaluator.eliminate(self.problem, self._bellman.chain(self.policy), self.values):
+        for turn in range(300):
+            found = self.evaluator.eliminate(self.problem, self.chain())
+            if found is None:
                 break
-            if not (has_choices and self.sweep_in_place(allowed, share)):
+            self.values[:] = found.values
+            if not (has_choices and self.sweep_in_place(allowed, share, both_ways=turn >= 8)):
                 return True
         self._arrange()
         return False
@@ -114,9 +116,12 @@ class Search:
         scale = allowed + share * np.abs(self.values) + self.rounding() + TINY
         return float((np.abs(step.backed_up - self.values) / scale).max()), scale
 
+    def chain(self) -> Chain:
+        return self._bellman.chain(self.policy)
+
     def rounding(self) -> Floats:
         """For each state, a residual below which rounding hides progress."""
-        chain, own, size = self._bellman.chain(self.policy), np.abs(self.values), np.empty(len(self.values))
+        chain, own, size = self.chain(), np.abs(self.values), np.empty(len(self.values))
         sweep(chain._replace(reward=np.abs(chain.reward)), 1.0, own, size, self.problem.sweep_work)
         return (size + own) * self._bellman.precision
 
@@ -142,7 +147,7 @@ class Search:
         return True
 
     def _sweep(self, step: Step, reduction: float, excess: float) -> None:
-        problem, span, chain = self.problem, step.high - step.low, self._bellman.chain(self.policy)
+        problem, span, chain = self.problem, step.high - step.low, self.chain()
         jacobi = Jacobi(chain, problem.discount, problem.sweep_work, step.backed_up, self.values, span)
         is_slow = jacobi.shrink(reduction * span, min(SLOW_RATE, log(excess + 1) / 200))
         self.values, self._spare = jacobi.values, jacobi.spare
@@ -154,20 +159,21 @@ class Search:
             self._uses_jacobi = self.pace.slow_rounds < 3 and problem.dynamics.work < 12 * problem.sweep_work
 
     def _evaluate(self, step: Step, reduction: float, scale: Floats | None, budget: float) -> None:
-        chain = self._bellman.chain(self.policy)
-        self.pace.evaluated, sweeps = self._evaluator.correct(
-            self.problem, chain, self.values, scale, reduction, budget
-        )
+        chain = self.chain()
+        self.pace.evaluated, sweeps = self.evaluator.correct(self.problem, chain, self.values, scale, reduction, budget)
         self._work += sweeps * self.problem.sweep_work
         is_worth_it = self._order is not None and step.switched and not self.problem.dynamics.shares_rows
         if is_worth_it or not self.pace.evaluated:
-            self.sweep_in_place()
+            self.sweep_in_place(both_ways=self.pace.rounds > 8)
 
-    def sweep_in_place(self, allowed: Floats = _NO_FLOATS, share: float = 0.0) -> int:
+    def sweep_in_place(self, allowed: Floats = _NO_FLOATS, share: float = 0.0, *, both_ways: bool = False) -> int:
         """A Gauss–Seidel sweep. Given what is `allowed`, it improves the policy too, and counts the changes."""
         problem, order = self.problem, _NO_ORDER if self._order is None else self._order
-        given = problem.dynamics, problem.reward, problem.discount
-        return gauss_seidel(order, *given, self.values, self.policy, allowed, share)
+        given = problem.dynamics, problem.reward, problem.discount, self.values, self.policy, allowed, share
+        switched = gauss_seidel(order, *given)
+        if both_ways:  # Better actions may be spreading against the order.
+            switched += gauss_seidel(np.arange(len(self.values), dtype=np.uint32)[::-1].copy(), *given)
+        return switched
 
     def _solve_if_acyclic(self) -> bool:
         if self._is_acyclic is None:
