@@ -1,5 +1,6 @@
 """Each rank's own rows of a Parquet table."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _LABELS = "state", "action", "next_state"
 
 
 def read_shard(path: str, team: Team) -> BlockwiseMDP:
+    os.stat(path)  # Polars would take a missing file for a damaged one, and a URL for something to fetch.
     source = Source(path)
     with parquet_errors(source):
         table, description = pl.scan_parquet(path, glob=False), pl.read_parquet_metadata(path).get(parquet.KEY)
