@@ -210,6 +210,12 @@ def test_impossible_tolerance_is_refused_with_true_bounds(objective):
     assert refusal.value.upper == pytest.approx(refusal.value.lower, rel=1e-9)
 
 
+def test_one_huge_penalty_leaves_the_gain_tight():
+    rows = [("a", "stay", "a", 1, 0.1), ("a", "jump", "b", 1, 2), ("b", "climb", "a", 1, -1e12 / 3)]
+    solution = mk.solve(mk.MDP.from_table(rows), mk.Average())
+    assert [*solution.lower, *solution.upper] == pytest.approx([0.1] * 4)
+
+
 def test_warm_start_saves_work():
     model, rounds = family("seasons"), []
     changed = build(model._replace(rewards=model.rewards * 1.000001))

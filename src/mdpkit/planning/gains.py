@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, looked_up, offsets
+from mdpkit.arrays import NONE, Floats, Integers, looked_up, offsets
 from mdpkit.planning.bellman import myopic_policy
 from mdpkit.planning.certificate import advantages
 from mdpkit.planning.loops import EndComponents
@@ -25,44 +25,55 @@ def component_gains(problem: Problem, ends: EndComponents, tolerance: Tolerance)
     members = np.flatnonzero(ends.component != NONE)
     members = members[np.argsort(ends.component[members], kind="stable")]
     sizes = np.bincount(ends.component[members])
-    firsts = offsets(sizes)[:-1]
     node = np.zeros(len(ends.component), np.uint32)
     node[members] = np.arange(len(members))
     inner, source = problem.merged(node, len(members), ends.inside)
 
-    relative, shortfall, least_excess, idle = np.zeros(len(members)), 1e-4, np.inf, 0
-    best = Answer(relative.copy(), np.full(ends.number, -np.inf), np.full(ends.number, np.inf), inner.first_pairs())
-    while True:
-        least, most = advantages(inner, relative, precisely=idle > 0)
-        policy = myopic_policy(replace(inner, reward=least))
-        lower = np.minimum.reduceat(least[policy], firsts)
-        upper = np.maximum.reduceat(most, inner.dynamics.first_pair[firsts])
-        closer = upper - lower < best.upper - best.lower
-        by_state = closer.repeat(sizes)
-        best.lower[closer], best.upper[closer] = lower[closer], upper[closer]
-        best.values[by_state], best.policy[by_state] = relative[by_state], policy[by_state]
-        excesses = tolerance.excess(best.lower, best.upper)
-        total = np.log(np.clip(excesses, 1, 1e300)).sum() + np.log(
-            (best.upper - best.lower)[excesses > 1].max(initial=1e-300)
+    best = _bounded(inner, sizes, tolerance)
+    if tolerance.worst_excess(best.lower, best.upper) > 1:
+        # Advantages have the same gain as rewards. In them, the rounding at a huge penalty counts only if it is met.
+        below, above = (
+            _bounded(replace(inner, reward=reward, reward_error=None), sizes, tolerance.tightened(0.3))
+            for reward in advantages(inner, best.values, precisely=True)
         )
-        least_excess, idle = (total, 0) if total < least_excess - 0.5 else (least_excess, idle + 1)
-        if excesses.max() <= 1 or idle > 6:
-            break
-
-        gain, span = (lower + upper) / 2, (upper - lower)[excesses > 1].max()
-        wanted = tolerance.at(gain)[excesses > 1].min()
-        tolerance.report(span, wanted)
-        centred = replace(
-            inner, reward=least - gain.repeat(sizes)[inner.owner], discount=1 - shortfall, reward_error=None
+        is_better = below.lower > best.lower
+        policy = np.where(is_better.repeat(sizes), below.policy, best.policy)
+        best = Answer(
+            best.values + below.values, np.maximum(below.lower, best.lower), np.minimum(above.upper, best.upper), policy
         )
-        correction = _roughly(centred, min(0.1 * span, max(0.3 * wanted, shortfall * span)), tolerance)
-        relative = relative + (correction - correction[firsts].repeat(sizes))
-        shortfall = max(shortfall / 1000, 1e-13)
 
     answer = Answer(np.zeros(len(node)), np.zeros(len(node)), np.zeros(len(node)), np.full(len(node), NONE, np.uint32))
     answer.values[members], answer.policy[members] = best.values, looked_up(source, best.policy)
     answer.lower[members], answer.upper[members] = best.lower.repeat(sizes), best.upper.repeat(sizes)
     return answer
+
+
+def _bounded(problem: Problem, sizes: Integers, tolerance: Tolerance) -> Answer:
+    """For components of these `sizes`, laid end to end: h and a policy by state, and bounds by component."""
+    firsts, relative = offsets(sizes)[:-1], np.zeros(problem.dynamics.n_states)
+    best = Answer(relative.copy(), np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf), problem.first_pairs())
+    shortfall, idle = 1e-4, 0
+    while True:
+        least, most = advantages(problem, relative, precisely=idle > 0)
+        policy = myopic_policy(replace(problem, reward=least))
+        lower = np.minimum.reduceat(least[policy], firsts)
+        upper = np.maximum.reduceat(most, problem.dynamics.first_pair[firsts])
+        has_halved = (upper - lower < (best.upper - best.lower) / 2) & (tolerance.excess(best.lower, best.upper) > 1)
+        closer = upper - lower < best.upper - best.lower
+        by_state = closer.repeat(sizes)
+        best.lower[closer], best.upper[closer] = lower[closer], upper[closer]
+        best.values[by_state], best.policy[by_state] = relative[by_state], policy[by_state]
+        is_open, idle = tolerance.excess(best.lower, best.upper) > 1, 0 if has_halved.any() else idle + 1
+        if not is_open.any() or idle > 4:
+            return best
+
+        gain, span = (lower + upper) / 2, (upper - lower)[is_open].max()
+        wanted = tolerance.at(gain)[is_open].min()
+        tolerance.report(span, wanted)
+        centred = Problem(problem.dynamics, least - gain.repeat(sizes)[problem.owner], 1 - shortfall)
+        correction = _roughly(centred, min(0.1 * span, max(0.3 * wanted, shortfall * span)), tolerance)
+        relative = relative + (correction - correction[firsts].repeat(sizes))
+        shortfall = max(shortfall / 1000, 1e-13)
 
 
 def _roughly(problem: Problem, span: float, tolerance: Tolerance) -> Floats:

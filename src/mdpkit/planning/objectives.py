@@ -1,7 +1,7 @@
 """What a policy is judged by. Each objective is maximised, unless it is given `minimize=True`."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,10 +10,17 @@ from numpy.typing import ArrayLike
 from mdpkit.errors import ModelError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Objective:
     _: KW_ONLY
     minimize: bool = False
+
+    def __repr__(self) -> str:
+        """The call that makes it, without the defaults."""
+        ordered = sorted(fields(self), key=lambda field: field.name == "minimize")
+        settings = [(field.name, getattr(self, field.name), field.default) for field in ordered]
+        shown = [f"{name}={value!r}" for name, value, default in settings if value is not default]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def _check_discount(discount: Any) -> None:
@@ -22,7 +29,7 @@ def _check_discount(discount: Any) -> None:
         raise ModelError(f"The discount is {discount!r}. It must be a number from 0 to 1.{hint}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Discounted(Objective):
     """The expected sum of rewards, each multiplied by `discount` once for every step before it.
 
@@ -38,7 +45,7 @@ class Discounted(Objective):
         return f"discounted reward (discount {self.discount})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Total(Objective):
     """The expected sum of rewards, which may be infinite.
 
@@ -52,7 +59,7 @@ class Total(Objective):
         return "total reward" if self.until is None else f"total reward until {self.until}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reach(Objective):
     """The probability of entering `goal` before `avoid`. Each is the name of a set, a state, or a list of states."""
 
@@ -63,7 +70,7 @@ class Reach(Objective):
         return f"probability of reaching {self.goal}" + ("" if self.avoid is None else f", avoiding {self.avoid}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Horizon(Objective):
     """The expected reward of `steps` steps, plus the `terminal_values` of the state that they end in.
 
@@ -84,7 +91,7 @@ class Horizon(Objective):
         return f"reward over {self.steps:,} steps" + ("" if self.discount == 1 else f" (discount {self.discount})")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Average(Objective):
     """The long-run reward per step (the gain), which may differ from state to state."""
 

@@ -19,6 +19,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
 from mdpkit.planning.problem import Answer
 from mdpkit.rounding import UNIT
+from mdpkit.wording import counted, html_table
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -133,7 +134,11 @@ class Solution:
     def __repr__(self) -> str:
         finite = np.isfinite(self.values)
         width = (self.upper[finite] - self.lower[finite]).max(initial=0)
-        return f"<Solution: {self.objective}, {len(self.values):,} states, bounds at most {width:.2g} wide>"
+        return f"<Solution: {self.objective}, {counted(len(self.values), 'state')}, bounds at most {width:.2g} wide>"
+
+    def _repr_html_(self) -> str:
+        rows = zip(self.model.states, self.policy, self.values, self.lower, self.upper, strict=True)
+        return html_table(repr(self), ["state", "action", "value", "lower", "upper"], rows)
 
     def _checked(self, step: int) -> int:
         if isinstance(self.objective, Horizon):

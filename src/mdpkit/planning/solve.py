@@ -110,7 +110,8 @@ def evaluate(
 
 def _check_types(model: MDP, objective: Objective) -> None:
     if not isinstance(model, MDP):
-        raise TypeError(f"The model must be an MDP, not a {type(model).__name__}. Build one with mdpkit.read.")
+        remedy = "Call its to_mdp()." if hasattr(model, "to_mdp") else "Build one with mdpkit.read or MDP.from_table."
+        raise TypeError(f"The model must be an MDP, not a {type(model).__name__}. {remedy}")
     if not isinstance(objective, Discounted | Total | Reach | Horizon | Average):
         choices = "Discounted(0.95), Total(), Reach(goal), Horizon(10) or Average()"
         raise TypeError(f"The objective is {objective!r}. It must be one such as {choices}.")
