@@ -249,3 +249,9 @@ def test_done_ends_the_episode_at_the_transition(save, contents):
         (0, "stop"): [(1, "terminated", 0)],
         (1, "go"): [(1, 2, 1)],
     }
+
+
+def test_categories_of_separate_columns_are_matched_by_name(contents):
+    rows = {"s": ["x", "y"], "a": "go", "to": ["y", "z"], "p": 1.0, "r": 0.0}
+    frame = pl.DataFrame(rows).cast({name: pl.Categorical(pl.Categories.random()) for name in ("s", "to")})
+    assert contents(mk.MDP.from_table(frame)) == {("x", "go"): [(1, "y", 0)], ("y", "go"): [(1, "z", 0)]}

@@ -1,7 +1,7 @@
 """Turn columns of labels into a list of the distinct ones, and each row's position in it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -32,11 +32,13 @@ def code_labels(columns: list[pl.Series], *, typed: bool) -> Coded:
 
 
 def _text_labels(columns: list[pl.Series], typed: bool, meant_as_text: bool) -> Coded:
-    if not (isinstance(columns[0].dtype, pl.Enum) and all(c.dtype == columns[0].dtype for c in columns)):
+    if not (
+        isinstance(columns[0].dtype, pl.Enum | pl.Categorical) and all(c.dtype == columns[0].dtype for c in columns)
+    ):
         kind = pl.Categorical(pl.Categories.random())
         columns = [column.cast(pl.String).cast(kind) for column in columns]
     cells = pl.concat(columns)
-    distinct = cells.drop_nulls().unique(maintain_order=True)
+    distinct = cells.gather(_first_rows(cells.to_physical()))
     texts, exact = (distinct.cast(pl.String), frozenset[str]()) if typed else _tidied(distinct.cast(pl.String))
     merged = texts if typed else texts.drop_nulls().unique(maintain_order=True)
     labels = merged.to_list() if meant_as_text or exact else names.typed_labels(merged.to_list())
@@ -49,6 +51,14 @@ def _text_labels(columns: list[pl.Series], typed: bool, meant_as_text: bool) -> 
     positions[physical] = np.arange(len(texts)) if places is None else places.fill_null(NONE)
     codes = pl.Series(positions).gather(cells.to_physical()).fill_null(NONE).to_numpy()
     return Coded(labels, np.split(codes, len(columns)), exact)
+
+
+def _first_rows(codes: pl.Series) -> Indices:
+    """Where each code first appears, in order. A table by code is several times as quick as hashing."""
+    blank = cast("int", codes.max() or 0) + 1
+    first = np.full(blank + 1, NONE, np.uint32)
+    np.minimum.at(first, codes.cast(pl.UInt32).fill_null(blank).to_numpy(), np.arange(len(codes), dtype=np.uint32))
+    return np.sort(first[:-1][first[:-1] != NONE])
 
 
 def _tidied(cells: pl.Series) -> tuple[pl.Series, frozenset[str]]:

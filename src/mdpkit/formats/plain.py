@@ -44,7 +44,7 @@ class _Windows:
 def read_plain(
     source: Source, skip: int, separator: str, request: Request, first_rows: Sequence[Sequence[str]]
 ) -> pl.DataFrame | None:
-    """The requested columns below the first `skip` lines, or None. Labels that are not integers come as an Enum."""
+    """The requested columns below the first `skip` lines, or None. Labels that are not integers come as categories."""
     if separator == " " or not (opener := _large_utf8(source)) or not (windows := _cut(opener, skip)):
         return None
     require_memory(12 * len(request.positions) * int(windows.rows[-1]), source.name)
@@ -124,7 +124,7 @@ def _read(windows: _Windows, marks: tuple[str, str], request: Request, kinds: In
     if len(blocks) < len(results):
         return None
     columns = {str(at): pl.Series(cells) for at, cells in zip(request.positions, [*labels, *numbers], strict=True)}
-    known = pl.Enum(pl.concat(words for _, words in blocks).unique(maintain_order=True))
+    known = pl.Categorical(pl.Categories.random())
     blocks = [(part, words.cast(known)) for part, words in blocks]
     for at in np.flatnonzero(kinds == TEXT):
         columns[str(at)] = pl.concat(words.gather(pl.Series(labels[slots[at], part])) for part, words in blocks)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers
+from mdpkit.arrays import NONE, Floats, Indices, Integers, signed
 from mdpkit.compiler import Kernel, inlined, kernel
 from mdpkit.formats.digits import NEWLINE, QUOTE, RETURN, SPACE, ZERO, Bytes, read_float, read_index
 
@@ -33,8 +33,8 @@ class Vocabulary(NamedTuple):
         if (needed := int(starts[size[0]] + characters + words + 1)) > len(text):
             text = np.pad(text, (0, 2 * needed - len(text)))
         if (needed := int(size[0] + words + 1)) > len(starts):
-            starts = np.pad(starts, (0, 2 * needed - len(starts)))
-            slots = np.full(2 << len(starts).bit_length(), NONE, np.uint32)
+            slots = np.full(1 << (needed * 3 // 2).bit_length(), NONE, np.uint32)  # A larger table leaves the cache.
+            starts = np.pad(starts, (0, len(slots) * 2 // 3 + 1 - len(starts)))
             _index_words(size[0], slots, starts, text)
         return Vocabulary(size, slots, starts, text)
 
@@ -81,8 +81,8 @@ def _word_of(data: Bytes, start: int, stop: int, vocabulary: Vocabulary) -> int:
     size, slots, starts, text = vocabulary
     slot = _hash(data, start, stop) & (len(slots) - 1)
     while slots[slot] != NONE:
-        if _is_word(data, start, stop, int(np.int64(slots[slot])), vocabulary):
-            return int(np.int64(slots[slot]))
+        if _is_word(data, start, stop, signed(slots[slot]), vocabulary):
+            return signed(slots[slot])
         slot = (slot + 1) & (len(slots) - 1)
     word, first = size[0], starts[size[0]]
     for k in range(stop - start):
@@ -132,7 +132,10 @@ def read_rows(
                 while data[np.uint64(at)] != end and data[np.uint64(at)] > RETURN and data[np.uint64(at)] != QUOTE:
                     at += 1
                 if kind == TEXT:
-                    labels[slots[column], row] = _word_of(data, start, at, vocabulary)
+                    word = signed(labels[slots[column], max(row - 1, first)])  # Most rows repeat the one above.
+                    if row == first or not _is_word(data, start, at, word, vocabulary):
+                        word = _word_of(data, start, at, vocabulary)
+                    labels[slots[column], row] = word
             if quoted and data[at] != QUOTE:
                 return False
             at += int(quoted)

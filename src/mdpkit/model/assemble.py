@@ -69,7 +69,9 @@ def _expected_rewards(draft: Draft) -> tuple[Floats, Floats | None]:
         return given, None
     means = np.empty(len(draft.action))
     varied = in_blocks(rows.average_rows, len(means), len(given), draft.first_outcome, draft.probability, given, means)
-    return means, given[draft.probability > 0] if any(varied) else None
+    if not any(varied):
+        return means, None
+    return means, given if draft.probability.all() and given.flags.writeable else given[draft.probability > 0]
 
 
 def _dynamics(draft: Draft) -> Dynamics:

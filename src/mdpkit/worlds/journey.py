@@ -32,7 +32,7 @@ class Journey:
 
         goal, self._chain = model._members(self._goal), chain_of(model, self._policy)
         arrives = reaching(self._chain, goal)
-        moving = model._dynamics.action_counts() > 0
+        moving = model._acting
         self.has_route: Flags = arrives if arrives[moving].all() else reaching(model._dynamics, goal)
         self.cut_off = moving & ~self.has_route
         self.stays_away = self.has_route & ~arrives & (not self.depends_on_step)
