@@ -1,0 +1,22 @@
+"""Redraw the manual's pictures by running its examples: `python docs/images/draw.py [PAGE ...]`.
+
+A picture's name starts with that of its page, as in `learning-gap.png`.
+"""
+
+import doctest
+import re
+import shutil
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+images = Path(__file__).resolve().parent
+
+for page in sys.argv[1:] or sorted({picture.name.partition("-")[0] for picture in images.glob("*-*")}):
+    blocks = re.findall(r"```python\n(.*?)```", (images.parent / f"{page}.md").read_text(encoding="utf-8"), re.DOTALL)
+    script = "\n".join(doctest.script_from_examples(block) if ">>>" in block else block for block in blocks)
+    with TemporaryDirectory() as folder, chdir(folder):
+        exec(script, {"__name__": "__main__"})
+        for picture in Path().glob(f"{page}-*"):
+            shutil.copy(picture, images)
