@@ -17,7 +17,7 @@ DATA = Path(__file__).parents[2] / "shared" / "data" / "qvbs"
 def ours(row):
     minimize, goal = row["sense"] == "min", row["goal_label"]
     if row["reward_model"]:
-        objective = mk.Total(goal, minimize=minimize)
+        objective = mk.Total(goal or None, minimize=minimize)
     else:
         objective = mk.Reach(goal, row["avoid_label"] or None, minimize=minimize)
 
@@ -32,7 +32,7 @@ def storm(row):
 
     goal, avoid = row["goal_label"], row["avoid_label"]
     operator = f'R{{"{row["reward_model"]}"}}' if row["reward_model"] else "P"
-    path = f'!"{avoid}" U "{goal}"' if avoid else f'F "{goal}"'
+    path = f'!"{avoid}" U "{goal}"' if avoid else f'F "{goal}"' if goal else "C"
     formula = stormpy.parse_property(f"{operator}{row['sense']}=? [{path}]")
 
     def solve(model):
@@ -62,21 +62,28 @@ def mazes(folder):
     # Storm wants rewards of one sign, and makes the maximum infinite once any policy misses the goal.
     costs = np.where(ends[pairs.states], 0, 0.001 + np.maximum(-pairs.rewards, 0) * 2)
     gate = np.arange(len(ends)) == len(ends) - 1
-    path = folder / "maze.drn"
-    write_drn(path, pairs, costs, {"end": ends, "gate": gate})
-    plain = {"avoid_label": "", "reward_model": ""}
-    yield "maze, cost per step", path, plain | {"sense": "min", "goal_label": "end", "reward_model": "cost"}
-    yield "maze, no cost", path, plain | {"sense": "max", "goal_label": "gate"}
+    prizes = np.where(ends[pairs.states], 0, pairs.transitions @ gate)
+    plain = {"avoid_label": "", "goal_label": "", "reward_model": "reward"}
+    for name, rewards, question in (
+        ("cost per step, Total", costs, {"sense": "min", "goal_label": "end"}),
+        ("no cost, Total", prizes, {"sense": "max"}),
+        ("no cost, Reach", prizes, {"sense": "max", "goal_label": "gate", "reward_model": ""}),
+    ):
+        write_drn(folder / "maze.drn", pairs, rewards, {"end": ends, "gate": gate})
+        yield f"maze, {name}", folder / "maze.drn", plain | question
 
 
-def write_drn(path, pairs, costs, labels):
+def write_drn(path, pairs, rewards, labels):
     matrix, n = pairs.transitions, pairs.transitions.shape[1]
-    lines = ["@type: MDP\n@parameters\n\n@reward_models\ncost", f"@nr_states\n{n}\n@nr_choices\n{len(costs)}\n@model"]
+    lines = [
+        "@type: MDP\n@parameters\n\n@reward_models\nreward",
+        f"@nr_states\n{n}\n@nr_choices\n{len(rewards)}\n@model",
+    ]
     for pair, (state, action) in enumerate(zip(pairs.states, pairs.actions, strict=True)):
         if action == 0:
             names = [name for name, members in labels.items() if members[state]] + ["init"] * int(state == n // 2)
             lines.append(" ".join([f"state {state} [0]", *names]))
-        lines.append(f"\taction {action} [{costs[pair]}]")
+        lines.append(f"\taction {action} [{rewards[pair]}]")
         lines += (f"\t\t{matrix.indices[k]} : {matrix.data[k]}" for k in range(*matrix.indptr[pair : pair + 2]))
     path.write_text("\n".join(lines) + "\n")
 

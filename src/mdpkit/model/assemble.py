@@ -71,7 +71,7 @@ def _expected_rewards(draft: Draft) -> tuple[Floats, Floats | None]:
     varied = in_blocks(rows.average_rows, len(means), len(given), draft.first_outcome, draft.probability, given, means)
     if not any(varied):
         return means, None
-    return means, given if draft.probability.all() and given.flags.writeable else given[draft.probability > 0]
+    return means, given.copy() if draft.probability.all() else given[draft.probability > 0]
 
 
 def _dynamics(draft: Draft) -> Dynamics:

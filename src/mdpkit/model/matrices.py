@@ -78,8 +78,10 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
     if by_outcome is not None:
         rewards = np.asarray(by_outcome[owners(rows.first_outcome), rows.successor], float)
     labels = Labels(range(n_states)), Labels(range(n_actions))
-    indices = pairs[::n_actions].copy(), pairs[:-1] % n_actions
-    return Draft(*labels, *indices, *rows[:3], rewards.flatten(), by_outcome is not None, rows.borrowed)
+    first_pair, action = pairs[::n_actions].copy(), (pairs[:-1] % n_actions).astype(np.uint32, copy=False)
+    return Draft(
+        *labels, first_pair, action, *rows[:3], np.array(rewards).ravel(), by_outcome is not None, rows.borrowed
+    )
 
 
 def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:

@@ -47,6 +47,14 @@ def _tarjan(
     count = visited = height = depth = placed = 0
     for root in range(n):
         state, entering = root, rank[root] == 0
+        if entering and len(policy) and policy[root] != NONE:  # In a good order, most states need no search.
+            row, is_alone = dynamics.row[policy[root]], True
+            for outcome in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+                is_alone &= rank[dynamics.successor[outcome]] == NONE
+            if is_alone:
+                component[root], rank[root], order[placed] = count, NONE, root
+                count, placed = count + 1, placed + 1
+                continue
         pair = end = k = last = low = 0
         while entering or depth:
             if entering:

@@ -109,12 +109,12 @@ def _ceiling(
         padded = problem.reward + gather(margin, problem.owner)
         search = parent.sibling(replace(problem, reward=padded, reward_error=None), policy)
         if guess is not None and np.isfinite(guess.sum()):
-            for _ in range(3):
-                search.values = guess = 2 * guess
+            for _ in range(2):
+                search.values = guess = 3 * guess
                 search.sweep_in_place()
                 if is_ceiling(problem, guess):
                     return guess, policy
-            search.values, guess = np.zeros(len(guess)), None
+            guess = None
         converge(search, 0.7 * margin, 0.0, tolerance)
         if is_ceiling(problem, search.values):
             return search.values, search.policy

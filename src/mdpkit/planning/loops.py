@@ -49,6 +49,10 @@ class Graph:
         # Searches leave these out: they would keep each state of a chain alive for one more round.
         return staying_within(self.dynamics, np.arange(self.dynamics.n_states, dtype=np.uint32))
 
+    @cached_property
+    def endless(self) -> Flags:
+        return self.endless_pairs(self.every_pair)
+
     def _without_pairs(self, allowed: Flags) -> Flags:
         return np.equal(count_pairs(self.backward.owner, allowed, self.dynamics.n_states), 0)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, gather
+from mdpkit.arrays import NONE, Flags, gather, offsets
 from mdpkit.planning.graph import avoiding, distances, head_for
 from mdpkit.planning.loops import Graph
 from mdpkit.planning.problem import Answer, Problem
@@ -30,12 +30,13 @@ def solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Toleranc
         values = np.where(surely, prize, 0.0)
         return Answer(values, values.copy(), values.copy(), policy)
     # Node 0 is terminal, and node 1 pays the prize on its way there.
-    node = np.where(maybe, np.cumsum(maybe) + 1, surely).astype(np.uint32)
+    node = (offsets(maybe)[1:] + np.uint32(1)) * maybe + surely
     keep = np.append(gather(maybe, problem.owner), True)
     nodes = np.concatenate([node, np.array([1, 0], np.uint32)])
     reduced, source = problem.with_exits(np.array([prize])).merged(nodes, int(node.max()) + 1, keep)
-    answer = (solve_total if prize > 0 else solve_ending)(reduced, tolerance).lifted(node, source)
+    answer = (solve_total if prize > 0 else solve_ending)(reduced, tolerance)
     for array in answer[:3]:
         np.clip(array, min(prize, 0), max(prize, 0), out=array)
-        array[surely] = prize
+        array[1] = prize
+    answer = answer.lifted(node, source)
     return answer._replace(policy=np.where(maybe, answer.policy, policy))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, longest_run, looked_up, offsets
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.enclosure import closer, enclose
 from mdpkit.planning.gains import component_gains
@@ -34,6 +34,8 @@ def solve_until(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer:
     if answer := shortest_paths(problem, goal, tolerance):
         return answer
     graph = Graph(problem.dynamics)
+    if not graph.endless.any() and np.array_equal(problem.terminal, goal):
+        return solve_ending(problem, tolerance)
     distance, safe = graph.sure_routes(goal)
     lost = distance == NONE
     if not lost.any():
@@ -61,7 +63,7 @@ def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = N
 def _enclosed(problem: Problem, tolerance: Tolerance, graph: Graph | None) -> Answer:
     search = Search(problem, ending=graph.ending_policy(problem.terminal) if graph else None)
     answer = search.restored(enclose(search, tolerance))
-    if tolerance.worst_excess(answer.lower, answer.upper) <= 1 or problem.dynamics.action_counts().max() <= 1:
+    if longest_run(problem.dynamics.first_pair) <= 1 or tolerance.worst_excess(answer.lower, answer.upper) <= 1:
         return answer
     answer = answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
     if graph is None and tolerance.worst_excess(answer.lower, answer.upper) > 1:
@@ -93,7 +95,7 @@ def _plateau_ceiling(problem: Problem, answer: Answer, tolerance: Tolerance) -> 
 
 
 def _collapsed(problem: Problem, graph: Graph, tolerance: Tolerance, *, may_stay: bool) -> Answer:
-    endless = graph.endless_pairs(graph.every_pair)
+    endless = graph.endless
     if not endless.any():
         return solve_ending(problem, tolerance)
     free = graph.end_components(endless & (problem.reward == 0))
@@ -102,9 +104,7 @@ def _collapsed(problem: Problem, graph: Graph, tolerance: Tolerance, *, may_stay
     collapse = Collapse(problem, graph, free, np.zeros(free.number) if may_stay else None)
     graph = Graph(collapse.problem.dynamics)
     try:
-        answer = _without_free_loops(
-            collapse.problem, graph, graph.endless_pairs(graph.every_pair), tolerance, may_stay
-        )
+        answer = _without_free_loops(collapse.problem, graph, graph.endless, tolerance, may_stay)
     except NoTotal as error:
         error.state = int(np.argmax(collapse.node == error.state))
         raise
