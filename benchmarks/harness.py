@@ -75,10 +75,10 @@ def measure(contestant, warm_up, given, *, limit=60.0, repeats=5):
 
 
 def fastest(peers, warm_up, given, limit):
-    """The name and timing of the peer that solves fastest. Each is cut off once it is behind the best so far."""
+    """The name and timing of the peer that solves fastest. Each is cut off once it is far behind the best so far."""
     best = None, None
     for name, contestant in peers.items():
-        timing = measure(contestant, warm_up, given, limit=limit)
+        timing = measure(contestant, warm_up, given, limit=limit if best[1] is None else 2 * limit + 0.05)
         if timing and timing.solve < limit:
             best, limit = (name, timing), timing.solve
     return best

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 LARGEST_INTERPRETED_ARRAY = 1000
 
-_ONCE = "Compiling code that this installation has not needed before. It takes some seconds, and is kept for next time."
+_ONCE = "Compiling, which takes some seconds. The result is kept for next time."
 _EVERY_TIME = "Compiling code, with nowhere to keep it. To wait only once, set NUMBA_CACHE_DIR to a writable folder."
 
 _unregistered: list[Callable[..., Any]] = []

@@ -62,7 +62,9 @@ class Agent:
             draw = self._draws.pop()
             position, probability = self.strategy.choose(arms, draw, self._rng)
             name = names[position]
-            basis = None if probability >= 0.0 else (self.strategy, [*map(list.copy, arms)], position, draw)
+            basis = None
+            if not probability >= 0.0:
+                basis = self.strategy, position, draw, arms[0][:], arms[1][:], arms[2][:], arms[3][:]
             roster.arms.pulls[roster.positions[name]] += 1.0
             self._decisions = key = self._decisions + 1
             self._pending[key] = Pending(key, name, offered and names)

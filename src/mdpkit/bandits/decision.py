@@ -25,9 +25,10 @@ class Decision(msgspec.Struct, frozen=True):
         """The chance that this arm had. For Thompson sampling it is an estimate, made when it is asked for."""
         if self._basis is None:
             return self._probability
-        strategy, fields, position, draw = self._basis
+        strategy, position, draw, values, counts, pulls, memory = self._basis
+        arms = Arms(values[:], counts[:], pulls[:], memory[:], [0.0] * len(values), [0.0] * 3)
         rng = np.random.default_rng(int(draw * 2**53))
-        share = strategy.probabilities(Arms(*map(list, fields)), SAMPLES, rng)[position]
+        share = strategy.probabilities(arms, SAMPLES, rng)[position]
         return float(share * SAMPLES + 1) / (SAMPLES + 1)  # The real choice is a sample too, so this is never 0.
 
     def __hash__(self) -> int:

@@ -15,7 +15,6 @@ from mdpkit.cli.options import text_option
 from mdpkit.errors import ModelError
 from mdpkit.files import check_output
 from mdpkit.memory import require_memory
-from mdpkit.wording import counted as counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
