@@ -32,6 +32,11 @@ def test_simulate_plays_the_best_policy_by_default(mdpkit, cases, tmp_path):
     assert pl.read_csv(tmp_path / "returns.csv")["return"].mean() == pytest.approx(figures["mean"])
 
 
+def test_episodes_that_do_not_end_get_a_note(mdpkit):
+    ending = mdpkit("simulate", "example:machine", "uniform", "--total", "--start", "new", "--episodes", 1)
+    assert (ending.status, ending.err.count("Note: 1 of 1 episodes had not ended")) == (0, 1)
+
+
 def test_prediction(mdpkit, cases):
     options = "--policy", "random", "--anywhere", "--format", "json"
     result = json.loads(mdpkit("learn", cases / "two_rewards.csv", "--total", *options).out)
@@ -55,7 +60,7 @@ def test_an_environment_without_a_table(mdpkit, tmp_path):
         ("learn gallery:gambler --total --rehearsals 3", "no meaning for q-learning"),
         ("learn gallery:gambler --total --learner td-prediction", "--policy goes with"),
         ("learn gallery:gambler --total --live", "--live is for gym:"),
-        ("learn gallery:gambler --total -o a.csv --history a.csv", "same name"),
+        ("learn gallery:gambler --total -o a.csv --history a.csv", "would overwrite the other"),
         ("learn gym:CartPole-v1 --total", "are a Box"),
         ("simulate gym:Blackjack-v1 --total", "no model to solve"),
         ("simulate gallery:gambler --total --episodes 0", "episodes is 0"),

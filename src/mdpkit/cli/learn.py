@@ -9,9 +9,11 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import ModelOptions, grouped, text_option
-from mdpkit.cli.results import OutputOptions, counted
-from mdpkit.cli.sampling import EpisodeOptions, PolicyOptions, check_outputs, save_picture
+from mdpkit.cli.policies import PolicyOptions
+from mdpkit.cli.results import OutputOptions
+from mdpkit.cli.sampling import EpisodeOptions, check_outputs, save_picture
 from mdpkit.errors import ModelError
+from mdpkit.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.learning import Learned

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from mdpkit.cli import terminal
-from mdpkit.cli.options import ModelOptions, environment, parse_columns, states_named, text_option
+from mdpkit.cli.options import ModelOptions, environment, states_named, text_option
 from mdpkit.cli.pictures import check_picture
 from mdpkit.cli.results import OutputOptions
 from mdpkit.errors import ModelError
+from mdpkit.files import require_distinct
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,34 +48,13 @@ class EpisodeOptions:
         return {"start": start, "max_steps": self.max_steps}
 
 
-@dataclass(frozen=True)
-class PolicyOptions:
-    policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None
-    policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None
-
-    def read(self, path: str, model: "MDP", source: ModelOptions) -> Any:
-        from mdpkit.formats.policy_table import read_policy
-
-        if path == "random":
-            return path
-        if path == "-" and "-" in source.files():
-            raise ModelError("Standard input can hold the model or the policy, but not both.")
-        with terminal.Status(f"Reading {path}"):
-            columns = parse_columns(self.policy_columns)
-            return read_policy(path, model, columns=columns, sheet=self.policy_sheet, encoding=source.encoding)
-
-
 def check_outputs(results: OutputOptions, tables: list[str | None], plot: str | None, *inputs: str | None) -> None:
-    from pathlib import Path
-
     if "-" in tables:
         raise ModelError("Standard output is taken by the result. Give the name of a file.")
     for each in results, *(OutputOptions(output=path) for path in tables):
         each.check(*inputs)
     check_picture(plot, *inputs)
-    paths = [Path(path).resolve() for path in (results.path, *tables) if path]
-    if len(set(paths)) < len(paths):
-        raise ModelError("Two of the outputs have the same name, so one would overwrite the other.")
+    require_distinct(results.path, *tables, plot)
 
 
 def save_picture(figure: "Figure", path: str) -> None:

@@ -1,15 +1,16 @@
 """`mdpkit simulate`."""
 
-import warnings
 from typing import Annotated
 
 from typer import Argument, Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
-from mdpkit.cli.results import OutputOptions, counted
-from mdpkit.cli.sampling import EpisodeOptions, PolicyOptions, check_outputs, save_picture
+from mdpkit.cli.policies import PolicyOptions
+from mdpkit.cli.results import OutputOptions
+from mdpkit.cli.sampling import EpisodeOptions, check_outputs, save_picture
 from mdpkit.errors import ModelError
+from mdpkit.wording import counted
 
 _POLICY = "A table of state and action, such as the output of solve or learn; or random. [default: the best policy]"
 _QUANTILES = {"least": 0, "1%": 0.01, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "99%": 0.99}
@@ -48,8 +49,7 @@ def simulate(
         raise ModelError(f"{source.source} has no model to solve. Give a policy, such as learn's output, or random.")
     objective, settings = aim.build(model), options.settings(model)
     given = reading.read(path, model, source) if path else None
-    with terminal.Status("Starting" if path else "Solving") as status, warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", UserWarning)
+    with terminal.Status("Starting" if path else "Solving") as status:
         played = simulate(
             sampled,
             given if path else solve(model, objective),
@@ -63,8 +63,6 @@ def simulate(
     lengths = f"{played.lengths.mean():,.1f} steps long on average, and {played.truncated.sum():,} cut short"
     terminal.note(f"{counted(episodes, 'episode')} of {'the' if path else 'the best'} policy, {lengths}.")
     terminal.note(f"Each is scored by its {str(objective).replace('reward', 'cost', model.costs)}.")
-    for note in notes:
-        terminal.note(f"Note: {note.message}")
     shares = _QUANTILES | {"greatest": 1}
     figures = {"mean": played.mean, "standard error": played.standard_error, "deviation": played.variance**0.5}
     figures |= zip(shares, played.quantile(list(shares.values())), strict=True)
