@@ -159,6 +159,14 @@ def test_seeds_in_parallel_are_the_runs_of_those_seeds():
     assert runs[2].exact_value == pytest.approx(mk.evaluate(model, runs[2].policy, aim).start_value)
 
 
+def test_each_learner_has_a_curve_of_its_own():
+    model, kinds = mk.MDP.from_table(STEPS), [mk.QLearning, mk.Sarsa, mk.QLearning]
+    runs = [mk.learn(model, kind(), HALF, steps=50, start="a", seed=seed) for seed, kind in enumerate(kinds)]
+    for given in runs, {"QLearning": runs[0], "Sarsa": runs[1]}:
+        (legend,) = mk.plots.learning_curves(given).legends
+        assert [text.get_text() for text in legend.get_texts()] == ["QLearning", "Sarsa"]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

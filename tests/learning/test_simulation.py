@@ -102,3 +102,14 @@ def test_missing_the_goal_is_worth_the_worst_infinity():
 def test_a_policy_must_cover_the_states():
     with pytest.raises(mk.ModelError, match="no action for state 1"):
         mk.simulate(random_model(0)[0], {0: 0}, mk.Total(), start=0)
+
+
+def test_policies_by_name_and_from_learning():
+    model, aim = mk.MDP.from_table([("s", "low", "end", 1, 1), ("s", "high", "end", 1, 3)]), mk.Total()
+    assert mk.simulate(model, "uniform", aim, start="s").mean == pytest.approx(2, abs=0.1)
+    learned = mk.learn(model, mk.QLearning(), aim, steps=100, start="s")
+    assert mk.learn(model, mk.TDPrediction(learned), aim, steps=10, start="s").value("s") == 3
+    with pytest.raises(mk.ModelError, match="no policy called 'best'"):
+        mk.simulate(model, "best", aim, start="s")
+    with pytest.raises(TypeError, match="to_mdp"):
+        mk.simulate(mk.Maze.parse("S.G"), "random", aim)

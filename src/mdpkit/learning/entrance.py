@@ -72,8 +72,7 @@ def compare(
     """
     if not isinstance(learners, Mapping):
         listed = list(learners) if isinstance(learners, Iterable) else [learners]
-        distinct = len(set(map(type, listed))) == len(listed)
-        learners = {type(each).__name__ if distinct else repr(each): each for each in listed}
+        learners = dict(zip(names_of(listed), listed, strict=True))
     seeds = list(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)))
     if not learners or not seeds:
         raise ValueError("There is nothing to compare. Give at least one learner and one seed.")
@@ -90,6 +89,12 @@ def compare(
         for together in [group] if isinstance(source, MDP) else [[each] for each in group]:
             advance(together, steps, checkpoints, report)
     return runs
+
+
+def names_of(learners: list[Learner]) -> list[str]:
+    """Their kinds, with their settings if two of a kind differ."""
+    in_full = [repr(each) for each in learners]
+    return [type(each).__name__ for each in learners] if len({*map(type, learners)}) == len({*in_full}) else in_full
 
 
 class _Task:

@@ -34,7 +34,9 @@ class Live(World):
 
     def __init__(self, env: Any, start: Any = None) -> None:
         if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
-            raise TypeError(f"The source must be an MDP or a Gymnasium environment, not a {type(env).__name__}.")
+            remedy = "Call its to_mdp()" if hasattr(env, "to_mdp") else "Get one from mdpkit.read or gymnasium.make"
+            kind = type(env).__name__
+            raise TypeError(f"The source must be an MDP or a Gymnasium environment, not a {kind}. {remedy}.")
         if start is not None:
             raise ModelError("An environment chooses its own start. Leave start= (--start) out.")
         observations, actions = _members(env.observation_space, "observations"), _members(env.action_space, "actions")

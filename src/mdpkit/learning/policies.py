@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, owners
+from mdpkit.arrays import NONE, Flags, Floats
+from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.textbook.definitions import uniform_policy
 
 
 def tabulated(layout: MDP, given: Any, acting: Flags) -> Any:
-    """Whatever `evaluate` takes is left alone. A function of the state becomes a table, and "random" a policy."""
-    if isinstance(given, str) and given == "random":
-        first, counts = layout._dynamics.first_pair, layout._dynamics.action_counts()
-        return Policy(np.where(counts > 0, first[:-1], np.uint32(NONE)), 1 / counts[owners(first)])
+    """What `evaluate` takes, from that or from a function of the state, the result of `learn`, or "random"."""
+    if isinstance(given, str):
+        if given not in ("random", "uniform"):
+            remedy = 'Give "random", {state: action}, a solution, the result of learn, or a function of the state'
+            raise ModelError(f"There is no policy called {given!r}. {remedy}.")
+        return uniform_policy(layout)
+    if hasattr(given, "learner"):
+        return given.policy
     if callable(given):
         return {state: given(state) for state in layout.states.take(np.flatnonzero(acting)).tolist()}
     return given

@@ -16,7 +16,7 @@ from mdpkit.arrays import Flags, Floats, Integers, owners, read_only
 from mdpkit.bandits.checks import whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.episodes import Steps, play, playbook
-from mdpkit.learning.learned import Learned, Progress
+from mdpkit.learning.learned import Progress
 from mdpkit.learning.live import Live
 from mdpkit.learning.world import Simulator, World, start_of
 from mdpkit.memory import require_memory
@@ -24,6 +24,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
 from mdpkit.planning.solution import _column
 from mdpkit.planning.solve import _check_types, _final, _goal_and_stops
+from mdpkit.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -93,7 +94,7 @@ class Simulation:
 
     def __repr__(self) -> str:
         mean = f"mean {self.mean:.6g} ± {self.standard_error:.2g}"
-        return f"<Simulation: {len(self.returns):,} episodes, {self.objective}, {mean}>"
+        return f"<Simulation: {counted(len(self.returns), 'episode')}, {self.objective}, {mean}>"
 
 
 Replay = Callable[[int], list[Steps]]
@@ -139,7 +140,7 @@ def simulate(
             stops |= _spent(source, isinstance(objective, Reach))
         world = Simulator(source, start_of(source, start), stops, rewarded=not isinstance(objective, Reach))
     limit = _limit(objective, max_steps)
-    book = playbook(world, policy.policy if isinstance(policy, Learned) else policy, objective, stops, limit)
+    book = playbook(world, policy, objective, stops, limit)
 
     kept: list[Steps] = []  # A model's steps can be played again from the seed, and an environment's cannot.
     returns, lengths, ends = play(world, book, episodes, seed, None if layout is source else kept, progress)

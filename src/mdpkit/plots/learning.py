@@ -24,23 +24,21 @@ _MARKED = {0.05: "5%", 0.5: "median", 0.95: "95%"}
 
 
 def learning_curves(
-    runs: Learned | Sequence[Learned] | Mapping[str, Sequence[Learned]], measures: Sequence[str] | None = None
+    runs: Learned | Sequence[Learned] | Mapping[str, Learned | Sequence[Learned]], measures: Sequence[str] | None = None
 ) -> Figure:
     """A panel for each measure in `history()`, against the steps: by default the exact gap, where there is a model.
 
-    Each line is the median over the seeds, in a band that holds the middle 80% of them.
+    Each line is the median over a learner's seeds, in a band that holds the middle 80% of them.
     """
     from mdpkit.learning.learners import Prediction
 
-    if not isinstance(runs, Mapping):
-        group = runs if isinstance(runs, Sequence) else [runs]
-        runs = {type(group[0].learner).__name__: group}
-    histories = {name: [each.history() for each in group] for name, group in runs.items()}
+    groups = _grouped(runs)
+    histories = {name: [each.history() for each in group] for name, group in groups.items()}
     known = [name for name in _TITLES if all(name in group[0] for group in histories.values())]
     measures = known[:1] if measures is None else [measures] if isinstance(measures, str) else measures
     if not measures or not set(measures) <= set(known):
         raise ValueError(f"The measures are {list(measures)}. Choose from {known}.")
-    first = next(iter(runs.values()))[0]
+    first = next(iter(groups.values()))[0]
     figure, row = style.panels(len(measures), size=(max(6.4, 4.4 * len(measures)), 3.8))
     for measure, axes in zip(measures, row, strict=True):
         axes.set(xlabel="Steps", title=_TITLES[measure])
@@ -65,8 +63,21 @@ def learning_curves(
                 axes.set_title(f"{_TITLES[measure]} of {first.optimum:.4g}")
         elif measure == "episode_reward" and first._layout.costs:
             axes.set_title("Cost per episode while learning")
-    style.legend(figure, lines, list(runs))
+    style.legend(figure, lines, list(groups))
     return figure
+
+
+def _grouped(
+    runs: Learned | Sequence[Learned] | Mapping[str, Learned | Sequence[Learned]],
+) -> dict[str, Sequence[Learned]]:
+    """Runs of different learners must not pass for the seeds of one."""
+    from mdpkit.learning.entrance import names_of
+
+    if isinstance(runs, Mapping):
+        return {name: group if isinstance(group, Sequence) else [group] for name, group in runs.items()}
+    listed = runs if isinstance(runs, Sequence) else [runs]
+    names = names_of([each.learner for each in listed])
+    return {name: [each for each, own in zip(listed, names, strict=True) if own == name] for name in names}
 
 
 def returns(simulation: Simulation) -> Figure:
