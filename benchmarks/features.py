@@ -210,7 +210,7 @@ SECTIONS = {section.__name__: section for section in (loading, solving, results,
 
 
 def duration(seconds):
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
 
 
 def main():

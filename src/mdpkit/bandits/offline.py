@@ -1,6 +1,7 @@
 """Estimate what a policy would have earned, from the log of another."""
 
 from collections.abc import Mapping
+from itertools import repeat
 from math import inf, sqrt
 from typing import Any, NamedTuple
 
@@ -90,14 +91,14 @@ def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float
     return column
 
 
-def _by_row(policy: Mapping[Any, float], names: list[Any]) -> list[float]:
+def _by_row(policy: Mapping[Any, float], names: list[Any]) -> Floats:
     chances = {arm: number(f"The probability of {arm!r}", chance, FRACTION) for arm, chance in policy.items()}
     if abs((total := sum(chances.values())) - 1) > 1e-6:
         raise ValueError(f"The policy's probabilities add up to {total:.8g}, not 1.")
     seen = set(names)
     if missing := [arm for arm, chance in chances.items() if chance and arm not in seen]:
         raise ValueError(f"{CANNOT}: it never chose {missing[0]!r}.")
-    return [chances.get(name, 0.0) for name in names]
+    return np.fromiter(map(chances.get, names, repeat(0.0)), float, len(names))
 
 
 def _check_support(logged: Floats, wanted: Floats, weights: Floats) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -69,12 +70,14 @@ def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | Non
     """From `(state, action, next_state, probability, reward)`. Any `states` come first, and keep their order."""
     listed = list(rows)
     try:
-        state, action, successor, *numbers = zip(*listed, strict=True) if listed else [()] * 5
+        if set(map(len, listed)) - {5}:
+            raise ValueError
+        state, action, successor, *numbers = (list(map(itemgetter(at), listed)) for at in range(5))
         probability, reward = (np.fromiter(map(float, column), float, len(listed)) for column in numbers)
         first = list(states or ())
         state_labels, codes = _coded([*first, *state, *successor])
         action_labels, actions = _coded(action)
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError, KeyError):
         raise _row_error(listed) from None
     state_codes, successors = codes[len(first) :].reshape(2, -1)
     columns = state_codes, actions, successors, probability, reward
