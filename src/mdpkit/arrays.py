@@ -25,6 +25,10 @@ ONE = unsigned(1)
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
+# After freeing one large block, glibc reuses memory for smaller arrays instead of faulting in fresh pages for each.
+np.empty(31 << 20, np.uint8)
+
+
 def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)

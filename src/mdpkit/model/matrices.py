@@ -77,11 +77,10 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
     rows, pairs = _rows(matrix), np.arange(n_states * n_actions + 1, dtype=np.uint32)
     if by_outcome is not None:
         rewards = np.asarray(by_outcome[owners(rows.first_outcome), rows.successor], float)
-    labels = Labels(range(n_states)), Labels(range(n_actions))
-    first_pair, action = pairs[::n_actions].copy(), (pairs[:-1] % n_actions).astype(np.uint32, copy=False)
-    return Draft(
-        *labels, first_pair, action, *rows[:3], np.array(rewards).ravel(), by_outcome is not None, rows.borrowed
-    )
+    states, actions = Labels(range(n_states)), Labels(range(n_actions))
+    first_pair, action = pairs[::n_actions].copy(), pairs[:-1] % np.uint32(n_actions)
+    outcomes = rows.first_outcome, rows.successor, rows.probability, np.array(rewards).ravel()
+    return Draft(states, actions, first_pair, action, *outcomes, by_outcome is not None, rows.borrowed)
 
 
 def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:
@@ -110,7 +109,7 @@ def _is_sparse(matrix: object) -> bool:
 
 
 def _is_sparse_list(given: Any) -> bool:
-    listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.dtype == object)
+    listed = given.dtype.hasobject if isinstance(given, np.ndarray) else isinstance(given, list | tuple)
     return listed and len(given) > 0 and all(map(_is_sparse, given))
 
 
