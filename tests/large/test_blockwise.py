@@ -74,9 +74,23 @@ def test_hopelessly_slow_sweeps_end(blockwise, monkeypatch):
         mk.solve(blockwise(cycle, 10**4), mk.Discounted(1 - 1e-9))
 
 
-@pytest.mark.parametrize("toll", [0, -1])
-def test_the_policy_heads_for_a_prize_that_is_too_far_to_measure(blockwise, toll):
+def corridor(toll, prize):
     moves = {"left": -1, "right": 1}
     rows = [(s, name, max(s + move, 0), 1, toll) for s in range(200) for name, move in moves.items()]
-    solution = mk.solve(blockwise(mk.MDP.from_table([*rows, (200, "left", 201, 1, 5)]), 500), mk.Discounted(0.5))
+    return mk.MDP.from_table([*rows, (200, "left", 201, 1, prize)])
+
+
+@pytest.mark.parametrize(("toll", "prize"), [(0, 5), (-1, 5), (-1, 1e14)])
+def test_the_policy_heads_for_a_prize_that_is_too_far_to_measure(blockwise, toll, prize):
+    solution = mk.solve(blockwise(corridor(toll, prize), 500), mk.Discounted(0.5))
     assert set(solution.policy[:200]) == {"right"}
+
+
+def test_without_memory_to_steer_there_is_a_warning_and_the_bounds_hold(blockwise, monkeypatch):
+    monkeypatch.setattr("mdpkit.large.steering.total_memory", lambda: 1000)
+    with pytest.warns(UserWarning, match="the policy may idle"):
+        solution = mk.solve(blockwise(corridor(0, 5), 500), mk.Discounted(0.5))
+    best = 5 * 0.5 ** np.arange(200, -1, -1)
+    own = np.where(np.arange(201) > np.flatnonzero(solution.policy[:200] == "left").max(), best, 0)
+    assert (solution.lower[:201] <= own).all()
+    assert (best <= solution.upper[:201]).all()

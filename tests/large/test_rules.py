@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
@@ -83,19 +85,19 @@ def _unsound_outcomes(state, action):
         yield 1.0, 0, 1 / (state - 4)
     elif state == 5:
         yield SHORT[state], 0, 0.0
-    while state == 7:
-        yield 0.5, 0, 0.0
+    while state >= 7:
+        yield 0.5 * (8 - state), 0, 0.0
 
 
 @pytest.fixture(scope="module")
 def unsound():
-    return Rule(lambda state: range(3, 4), _unsound_outcomes, range(-1, 8))
+    return Rule(lambda state: range(3, 4), _unsound_outcomes, range(-1, 9))
 
 
 @pytest.mark.parametrize(
     ("state", "message"),
     [
-        (0, r"state 0, action 3: the next state 9 leaves the ranges: the state is 9, outside range\(-1, 8\)"),
+        (0, r"state 0, action 3: the next state 9 leaves the ranges: the state is 9, outside range\(-1, 9\)"),
         (1, "state 1, action 3: the probabilities sum to 0.9, not 1"),
         (2, "the probability of moving to 1 is -0.5"),
         (3, "the reward is nan"),
@@ -103,12 +105,52 @@ def unsound():
         (5, "state 5, action 3: the rule raised IndexError"),
         (6, "the probabilities sum to 0, not 1"),
         (7, "See that the rule's loops end"),
+        (8, "See that the rule's loops end"),
     ],
 )
 def test_faults_are_reported_in_the_users_terms(unsound, state, message, monkeypatch):
     monkeypatch.setattr("mdpkit.large.rule.MOST_OUTCOMES", 10**6)
     with pytest.raises(mk.ModelError, match=message):
         list(unsound.blocks(range(state + 1, state + 2)))
+
+
+@pytest.mark.parametrize(
+    "outcomes",
+    [lambda state, action: ((1.0, np.random.randint(40), 0.0),), lambda state, action: ((1.0, 0, 2**-state),)],  # noqa: NPY002
+    ids=["random", "integer power"],
+)
+def test_a_rule_that_means_something_else_when_compiled_is_refused(outcomes, caplog):
+    with caplog.at_level("INFO", "mdpkit"), pytest.raises(mk.ModelError, match="than as plain Python"):
+        mk.MDP.from_rule(lambda state: range(1), outcomes, ranges=range(40))
+    assert "Compiling the rule" in caplog.text
+
+
+NARROW = np.array([0.1, 0.9], np.float32), np.array([100, 120], np.int8)
+
+
+def test_narrow_numbers_and_shifted_ranges():
+    def outcomes(state, action):
+        chance, price = NARROW
+        for luck in range(2):
+            yield chance[luck], (0, 7), chance[luck] * 0.3 if state[0] == -2 else price[luck] * action * state[1]
+
+    def actions(state):
+        return range(-1, state[1] - 5 if state[0] else -1)
+
+    model = mk.MDP.from_rule(actions, outcomes, ranges={"debt": range(-2, 1), "age": range(7, 9)}, store=False)
+    solution = mk.solve(model, mk.Discounted(0.5))
+    assert solution.values == pytest.approx([0.246, 0.246, 118 * 7, 118 * 16, 0, 0], rel=1e-5)
+    assert list(solution.policy[2:]) == [1, 2, None, None]
+
+
+def test_the_callers_arrays_cannot_change_a_model():
+    # Numba makes its own copy only of an array that is small and contiguous.
+    costs = namedtuple("Costs", "holding")(np.ones(4)[::2])
+    model = mk.MDP.from_rule(
+        lambda state: range(1), lambda state, action: ((1.0, 0, costs.holding[state]),), ranges=range(2), store=False
+    )
+    costs.holding[:] = 9
+    assert model.outcomes(1, 0) == [(1, 0, 1)]
 
 
 PRICES = {"old": 1.0}

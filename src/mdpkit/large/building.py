@@ -1,5 +1,6 @@
 """`MDP.from_rule`: share out the states, check every row, and store the table if it fits."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -27,7 +28,9 @@ STORED_SHARE = 0.25
 
 
 def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start: Any, store: bool | None) -> MDP:
-    rule, team = Rule(actions, outcomes, ranges), current_team.get()
+    if (team := current_team.get()).rank == 0:
+        logging.getLogger("mdpkit").info("Compiling the rule. It takes a few seconds, in every run.")
+    rule = Rule(actions, outcomes, ranges)
     states = rule.states
     require_memory(48 * len(states) * (team.rank == 0), f"A solution for {len(states):,} states")
     distribution = None if start is None else start_distribution(states, start_chances(start))
@@ -43,6 +46,7 @@ def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start:
             yield block, survey_block(block, states, outcome_rewards_vary=bool(changes.any()))
 
     share = surveyed(rule, inspect, team, shares, chunks)
+    rule.require_as_written()
     labels = Labels(share.whole.actions.tolist())
     by_outcome = team.size == 1 and share.whole.outcome_rewards_vary
     if not _will_store(share, store, by_outcome):

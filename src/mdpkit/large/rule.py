@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
@@ -20,6 +21,14 @@ from mdpkit.model.rows import average_rows, normalise_rows, sum_is_near_one
 
 MOST_OUTCOMES = 64 * CHUNK
 """Of one state. A rule that yields more is taken to be endless."""
+
+SPOT_CHECKED = 1000
+"""The most outcomes of one state that are worked out again in plain Python."""
+
+_UNSTEADY = (
+    "the rule gives other outcomes when it is compiled than as plain Python. If it draws random numbers, yield every "
+    "outcome with its probability instead. Compiled integers have 64 bits and 2 ** -1 is 0, so write 2.0 there."
+)
 
 Ranges = range | Mapping[str, range]
 
@@ -41,6 +50,7 @@ class Rule:
         self._is_single = isinstance(ranges, range)
         box = Box(list(self._ranges.values()))
         self.states = Labels(ranges) if isinstance(ranges, range) else box
+        self._as_written = actions, outcomes
         self._actions, self._outcomes = translated(actions, outcomes, None if self._is_single else len(box.ranges))
         self._generate, self._sweep = _kernels(self._actions, self._outcomes, *_coding(box, self._is_single))
 
@@ -79,11 +89,32 @@ class Rule:
             faulty = int(np.searchsorted(first_outcome, (np.abs(given) <= LARGEST_REWARD).argmin(), "right")) - 1
         if faulty != NONE:
             state = draft.states[int(np.searchsorted(first_pair, faulty, "right")) - 1]
-            self._refuse(state, "the outcomes are not sound. A rule must give the same ones every time.")
+            self._refuse(state, _UNSTEADY)
         return draft._replace(reward=reward)
 
     def sweep(self, states: range, sweep: Sweep) -> int:
         return int(self._sweep(states.start, sweep))
+
+    def require_as_written(self) -> None:
+        """Spot-check against plain Python. Sound rows may still be random, or come of arithmetic that differs."""
+        actions, outcomes = (getattr(function, "py_func", function) for function in self._as_written)
+        for position in np.unique(np.linspace(0, len(self.states) - 1, 32).astype(int)).tolist():
+            state, draft = self.states[position], next(self.drafts(range(position, position + 1)))
+            listed = (o for action in actions(state) for o in outcomes(state, int(action)) if o[0] != 0)
+            try:
+                with np.errstate(over="raise"):  # Compiled code widens NumPy's narrow integers.
+                    plain = [(p, self._position(after), r) for p, after, r in islice(listed, SPOT_CHECKED)]
+            except Exception:  # What runs only when compiled has no other meaning.
+                continue
+            _, _, _, successor, probability = draft.dynamics
+            compiled = np.column_stack([part[:SPOT_CHECKED] for part in (probability, successor, draft.reward)])
+            slack = 1e-4 * np.abs(compiled).max(axis=0, initial=0) * [1, 0, 1] + [0, 0, 1e-9]  # For single precision.
+            if len(plain) != len(compiled) or not (np.abs(compiled - np.reshape(plain, (-1, 3))) <= slack).all():
+                raise ModelError(f"state {state!r}: {_UNSTEADY}")
+
+    def _position(self, state: Any) -> int:
+        position = self.states.find(int(state) if self._is_single else tuple(map(int, state)))
+        return NONE if position is None else position
 
     def _refuse(self, position: int, otherwise: str) -> NoReturn:
         """Go through a faulty state again as plain Python, to find what is wrong."""
@@ -160,12 +191,13 @@ def _kernels(actions: Any, outcomes: Any, decode: Any, encode: Any) -> tuple[Any
             current[0] = first + done
             state = decode(first + done)
             for listed in actions(state):
+                room_left = len(successor) - k  # Zeros count too, or an endless tail of them would never be stopped.
                 for p, next_state, r in outcomes(state, np.int64(listed)):
-                    if k == len(successor):
+                    if not room_left:
                         return done
                     at = unsigned(k)
                     successor[at], probability[at], reward[at] = encode(next_state), p, r
-                    k += p != 0
+                    k, room_left = k + (p != 0), room_left - 1
                 if pair == len(action):
                     return done
                 action[pair], first_outcome[pair + 1] = listed, k

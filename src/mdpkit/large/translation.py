@@ -61,6 +61,8 @@ def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
     def frozen(value: Any) -> Any:
         if isinstance(value, FunctionType) and str(value.__module__).partition(".")[0] not in _LIBRARIES:
             return done.get(value) or _with_helpers(value, done)
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)(map(frozen, value))
         return value.copy() if isinstance(value, np.ndarray) else value
 
     names = {key: value for key, value in function.__globals__.items() if key in ("__name__", "__builtins__")}
