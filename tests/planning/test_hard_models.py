@@ -216,6 +216,16 @@ def test_one_huge_penalty_leaves_the_gain_tight():
     assert [*solution.lower, *solution.upper] == pytest.approx([0.1] * 4)
 
 
+def test_a_discount_very_near_one():
+    model = {
+        0: {0: [(1, 0, 1)], 1: [(1, 1, 5)]},
+        1: {0: [(0.5, 1, 0.3), (0.5, 2, 0)]},
+        2: {0: [(1, 2, -1)], 1: [(1, 1, 0)]},
+    }
+    for objective in mk.Discounted(1 - 1e-9), mk.Discounted(1 - 1e-12):
+        exact.assert_promise(model, objective, mk.solve(exact.build(model), objective))
+
+
 def test_warm_start_saves_work():
     model, rounds = family("seasons"), []
     changed = build(model._replace(rewards=model.rewards * 1.000001))

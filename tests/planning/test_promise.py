@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 import mdpkit as mk
+from mdpkit.planning import enclosure
 from mdpkit.planning.methods import evaluation, tiny
 from tests.planning import exact
 
@@ -84,6 +85,27 @@ def has_undefined_total(model):
     chains = [exact.chain_of(model, policy) for policy in exact.policies(model)]
     swings = any(abs(g) < 1e-15 and chain[s][1] for chain in chains for s, g in exact.recurrent_gains(chain).items())
     return swings or any(isnan(value) for chain in chains for value in exact.total(chain).values())
+
+
+def test_bounds_survive_a_renumbering_between_attempts(monkeypatch):
+    """Make the first attempt miss, and elimination then give out, so that the search renumbers its states."""
+    bounds, attempts = enclosure._bounds, []
+
+    def missing_once(search, *arguments, **options):
+        answer = bounds(search, *arguments, **options)
+        if not attempts:
+            attempts.append(search)
+            search.evaluator.eliminate = lambda *_: None
+            return answer._replace(lower=answer.lower - 1)
+        return answer
+
+    monkeypatch.setattr(enclosure, "_bounds", missing_once)
+    for seed, _, model, minimize in cases(small_rewards):
+        if not has_undefined_total(model):
+            with noting(seed):
+                attempts.clear()
+                objective = mk.Total(minimize=minimize)
+                exact.assert_promise(model, objective, mk.solve(exact.build(model), objective))
 
 
 def test_total_until():

@@ -36,6 +36,7 @@ def as_policy(model: MDP, given: Any) -> Policy:
     """Accept `{state: action}`, `{state: {action: probability}}`, or actions in the order of `model.states`."""
     if isinstance(given, Policy):
         return given
+    given = getattr(given, "policy", given)  # Such as the result of learning.
     n_states = len(model.states)
     choices: Sequence[Any]
     if isinstance(given, Mapping):

@@ -72,7 +72,10 @@ def _mean_of(problem: Problem, least: float, most: float, policy: Indices, toler
     lower, upper = np.full(len(policy), least), np.full(len(policy), most)
     if tolerance.excess(lower[:1], upper[:1])[0] <= 1:
         return Answer((lower + upper) / 2, lower, upper, policy)
-    return solve_ending(problem, tolerance)
+    answer = solve_ending(problem, tolerance)
+    for array in answer[:3]:
+        np.clip(array, least, most, out=array)
+    return answer
 
 
 def _paying_on_arrival(problem: Problem, payment: Floats) -> tuple[Problem, Indices]:

@@ -48,7 +48,7 @@ def certified(problem: Problem, tolerance: Tolerance, start: Floats | None = Non
             break
     answer = span_answer(search.policy, step, below, above)
     search.values[:] = answer.values
-    return search.restored(enclose(search, tolerance, answer))
+    return enclose(search, tolerance, search.restored(answer))
 
 
 def wanted_width(step: Step, below: float, above: float, tolerance: Tolerance) -> float:

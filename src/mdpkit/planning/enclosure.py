@@ -18,7 +18,10 @@ from mdpkit.rounding import TINY, UNIT
 
 
 def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) -> Answer:
-    """Carry on with `search` until the bounds meet `tolerance`, or stop closing. Returns the closest."""
+    """Carry on with `search` until the bounds meet `tolerance`, or stop closing.
+
+    Returns the closest. The search may renumber its states on the way, so `best` and the result are as first numbered.
+    """
     share, least_excess = 1e-5, np.inf
     for attempt in range(6):
         converge(search, np.full(len(search.values), share * tolerance.atol), share * tolerance.rtol, tolerance)
@@ -26,15 +29,14 @@ def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) ->
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * search.rounding()
         answer = _bounds(search, margin, tolerance, precisely=attempt >= 1, reconsider=attempt >= 2)
-        best = closer(best, answer, tolerance)
-        excess = tolerance.worst_excess(best.lower, best.upper)
+        excess = tolerance.worst_excess(answer.lower, answer.upper)
+        best = closer(best, search.restored(answer), tolerance)
         if excess > 1 and (exact := _by_elimination(search)):
-            best = closer(best, exact, tolerance)
-            excess = tolerance.worst_excess(best.lower, best.upper)
-        if excess <= 1 or (attempt >= 3 and excess >= 0.9 * least_excess):
+            best = closer(best, search.restored(exact), tolerance)
+        if tolerance.worst_excess(best.lower, best.upper) <= 1 or (attempt >= 3 and excess >= 0.9 * least_excess):
             break
         least_excess = excess
-        share *= np.clip(0.1 / excess, 1e-4, 0.1)
+        share *= np.clip(0.1 / excess, 1e-5, 0.1)
         modest = Tolerance(max(tolerance.rtol, 1e-7), tolerance.atol or 1e-12 * np.abs(best.values).max())
         if modest.worst_excess(best.lower, best.upper) > (1 if attempt else 1e6):
             search.evaluator.insist()
@@ -86,6 +88,7 @@ def converge(search: Search, allowed: Floats, share: float, tolerance: Tolerance
 
 def _bounds(search: Search, margin: Floats, tolerance: Tolerance, *, precisely: bool, reconsider: bool) -> Answer:
     problem, values, policy = search.problem, search.values, search.policy.copy()
+    values[policy == NONE] = 0  # The proof rests on this, so it is not left to the search.
     least, most = advantages(problem, values, precisely=precisely)
     np.add(margin, 4 * TINY, out=margin, where=margin > 0)
     if reconsider:
@@ -96,6 +99,8 @@ def _bounds(search: Search, margin: Floats, tolerance: Tolerance, *, precisely: 
         # Other policies seldom gather much more margin than this one, so a multiple of its own is a good guess.
         above, _ = _ceiling(search, replace(problem, reward=most), policy.copy(), margin, tolerance, below)
     lower, upper = widened(values, below, above)
+    if problem.reward_error is None and problem.reward.max(initial=0) <= 0:
+        np.minimum(upper, 0, out=upper)
     return Answer(np.minimum(np.maximum(values, lower), upper), lower, upper, policy)
 
 

@@ -62,7 +62,7 @@ def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = N
 
 def _enclosed(problem: Problem, tolerance: Tolerance, graph: Graph | None) -> Answer:
     search = Search(problem, ending=graph.ending_policy(problem.terminal) if graph else None)
-    answer = search.restored(enclose(search, tolerance))
+    answer = enclose(search, tolerance)
     if longest_run(problem.dynamics.first_pair) <= 1 or tolerance.worst_excess(answer.lower, answer.upper) <= 1:
         return answer
     answer = answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
