@@ -111,7 +111,7 @@ class _Task:
         if isinstance(source, MDP):
             if model not in (None, source):
                 raise ModelError("model= is for an environment. This source is a model already.")
-            distribution, terminal = start_of(source, start), source._dynamics.action_counts() == 0
+            distribution, terminal = start_of(source, start), ~source._acting
             if not distribution[~terminal].any():
                 raise ModelError("Episodes start in a terminal state, so there is nothing to learn. Change the start.")
             self.world = Simulator(source, distribution * ~terminal, terminal)

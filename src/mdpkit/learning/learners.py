@@ -59,7 +59,7 @@ class Learner:
         """Forget whatever awaits the end of an episode that will now never end."""
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
-        greedy = np.where(world.layout._dynamics.action_counts() > 0, table.leader, NONE).astype(np.uint32)
+        greedy = np.where(world.layout._acting, table.leader, NONE).astype(np.uint32)
         return Estimate(Policy(greedy), np.asarray(table.value), np.asarray(table.q))
 
 
@@ -188,14 +188,14 @@ class Prediction(Learner):
         return Settings(discount, curve("epsilon", 0), curve("step_size", step_size), 0.0)
 
     def _memory(self, world: World, table: Table) -> rules.Following:
-        layout, acting = world.layout, world.layout._dynamics.action_counts() > 0
+        layout, acting = world.layout, world.layout._acting
         chances = weights(layout, stationary_policy(layout, tabulated(layout, self.policy, acting), acting))
         dice = Dice(*map(world.hold, Dice.weighted(layout._dynamics.first_pair, chances)))
         return rules.Following(dice, chances, world.hold(np.zeros(len(acting))), _trail(world))
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
         layout, pairs = world.layout, np.flatnonzero(own.weights).astype(np.uint32)
-        unknown = (np.asarray(own.updates) == 0) & (layout._dynamics.action_counts() > 0)
+        unknown = (np.asarray(own.updates) == 0) & layout._acting
         values = np.where(unknown, np.nan, table.value)
         return Estimate(weighted_policy(layout, pairs, own.weights[pairs]), values, np.full(layout.n_pairs, np.nan))
 

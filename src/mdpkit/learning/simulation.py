@@ -134,7 +134,7 @@ def simulate(
     goal, stops = _goal_and_stops(layout, objective)
     if goal is not None and layout is not source:
         raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
-    stops = stops | (layout._dynamics.action_counts() == 0)
+    stops = stops | ~layout._acting
     if layout is source:
         if not isinstance(objective, Horizon):
             stops |= _spent(source, isinstance(objective, Reach))

@@ -44,7 +44,7 @@ def solve_average(problem: Problem, tolerance: Tolerance) -> tuple[Answer, Float
         relative, policy = _on_the_way(problem, answer._replace(policy=policy), relative, passing, tolerance)
         lower = _final_gain(problem.following(np.where(passing, policy, np.uint32(NONE))), lower, tolerance)
     if tolerance.worst_excess(lower, answer.upper) <= 1:
-        answer = Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+        answer = answer.with_policy(policy, lower)
     return answer, relative
 
 
@@ -105,7 +105,7 @@ def _on_the_way(
     paid, source = _paying_on_arrival(way, relative)
     search = Search(paid, ending=Graph(paid.dynamics).ending_policy(paid.terminal))
     converge(search, np.full(len(search.values), 1e-4 * tolerance.atol), 1e-4 * tolerance.rtol, tolerance)
-    found = search.restored(Answer(search.values, search.values, search.values, search.policy))
+    values, chosen = search.candidate()
     policy = answer.policy.copy()
-    policy[passing] = kept[source[found.policy[:-1][passing]]]
-    return found.values[:-1], policy
+    policy[passing] = kept[source[chosen[:-1][passing]]]
+    return values[:-1], policy

@@ -27,7 +27,7 @@ def solve_discounted(problem: Problem, tolerance: Tolerance, start: Floats | Non
         for share in 1, 0.25:
             lower = certified(chain, tolerance.tightened(factor * share), answer.values.copy()).lower
             if tolerance.worst_excess(lower, answer.upper) <= allowed:
-                return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+                return answer.with_policy(policy, lower)
     return answer
 
 
@@ -40,7 +40,7 @@ def certified(problem: Problem, tolerance: Tolerance, start: Floats | None = Non
         wanted = wanted_width(step, below, above, tolerance)
         tolerance.report(above - below, wanted)
         if tolerance.keep is not None:
-            tolerance.keep(lambda: search.restored(Answer(*(search.values,) * 3, search.policy)).values)
+            tolerance.keep(lambda: search.candidate()[0])
         if above - below <= wanted:
             return search.restored(span_answer(search.policy, step, below, above))
         span = step.high - step.low

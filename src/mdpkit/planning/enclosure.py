@@ -68,8 +68,8 @@ def _by_elimination(search: Search) -> Answer | None:
         if part is None or not (error := part.relative_error + 4 * UNIT * problem.roundings * len(acting)) < 0.01:
             return None
         values, slack = values + sign * part.values, slack + (error + (sign == 0)) * part.values
-    has_rivals = problem.dynamics.n_pairs > np.count_nonzero(acting)
-    return Answer(values, values - slack, np.where(acting & has_rivals, np.inf, values + slack), search.policy.copy())
+    upper = np.where(acting & problem.has_choices, np.inf, values + slack)
+    return Answer(values, values - slack, upper, search.policy.copy())
 
 
 def converge(search: Search, allowed: Floats, share: float, tolerance: Tolerance) -> None:

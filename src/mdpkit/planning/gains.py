@@ -84,4 +84,4 @@ def _roughly(problem: Problem, span: float, tolerance: Tolerance) -> Floats:
         tolerance.report(step.high - step.low, span)
         excess = (step.high - step.low) / max(span, 2 * step.error, 5e-324)
         if excess <= 1 or not search.advance(step, excess):
-            return search.restored(Answer(search.values, search.values, search.values, search.policy)).values
+            return search.candidate()[0]

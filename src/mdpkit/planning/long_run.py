@@ -29,7 +29,7 @@ def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 
     It is infinite where the policy may never get there.
     """
     ends = model.terminal_states if until is None else until
-    acting = (model._dynamics.action_counts() > 0) & ~model._members(ends)
+    acting = model._acting & ~model._members(ends)
     counting = copy(model)
     counting._expected_rewards = np.ones(model.n_pairs)
     counting._outcome_rewards = counting._unchosen_rewards = None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets, owners, signed
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, longest_run, looked_up, offsets, owners, signed
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.rows import average_rows
@@ -28,6 +28,10 @@ class Answer(NamedTuple):
         """This answer to a merged problem, for the states and pairs that it was merged from."""
         policy = looked_up(source, gather(self.policy, node))
         return Answer(gather(self.values, node), gather(self.lower, node), gather(self.upper, node), policy)
+
+    def with_policy(self, policy: Indices, lower: Floats) -> Answer:
+        """Another policy, with the `lower` bound that was proven for it."""
+        return Answer(np.maximum(self.values, lower), lower, self.upper, policy)
 
     def negated(self) -> Answer:
         return Answer(0.0 - self.values, 0.0 - self.upper, 0.0 - self.lower, self.policy)
@@ -55,6 +59,10 @@ class Problem:
     @property
     def terminal(self) -> Flags:
         return np.equal(self.dynamics.first_pair[1:], self.dynamics.first_pair[:-1])
+
+    @property
+    def has_choices(self) -> bool:
+        return bool(longest_run(self.dynamics.first_pair) > 1)
 
     @property
     def sweep_work(self) -> float:

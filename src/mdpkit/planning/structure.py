@@ -28,7 +28,7 @@ def describe(model: MDP) -> Structure:
     return Structure(
         np.zeros(dynamics.n_states, bool) if model.start is None else ~_reachable(dynamics, model.start > 0),
         graph.end_components(graph.every_pair).component != NONE,
-        distances(graph.backward, dynamics.action_counts() == 0) == NONE,
+        distances(graph.backward, ~model._acting) == NONE,
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, longest_run, looked_up, offsets
+from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.enclosure import closer, enclose
 from mdpkit.planning.gains import component_gains
@@ -57,13 +57,13 @@ def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = N
     lower = _enclosed(chain, tolerance.tightened(0.1), None).lower
     if tolerance.worst_excess(lower, answer.upper) > 1:
         return answer
-    return Answer(np.maximum(answer.values, lower), lower, answer.upper, policy)
+    return answer.with_policy(policy, lower)
 
 
 def _enclosed(problem: Problem, tolerance: Tolerance, graph: Graph | None) -> Answer:
     search = Search(problem, ending=graph.ending_policy(problem.terminal) if graph else None)
     answer = enclose(search, tolerance)
-    if longest_run(problem.dynamics.first_pair) <= 1 or tolerance.worst_excess(answer.lower, answer.upper) <= 1:
+    if not problem.has_choices or tolerance.worst_excess(answer.lower, answer.upper) <= 1:
         return answer
     answer = answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
     if graph is None and tolerance.worst_excess(answer.lower, answer.upper) > 1:
@@ -100,20 +100,20 @@ def _collapsed(problem: Problem, graph: Graph, tolerance: Tolerance, *, may_stay
         return solve_ending(problem, tolerance)
     free = graph.end_components(endless & (problem.reward == 0))
     if not free.number:
-        return _without_free_loops(problem, graph, endless, tolerance, may_stay)
+        return _without_free_loops(problem, graph, tolerance, may_stay)
     collapse = Collapse(problem, graph, free, np.zeros(free.number) if may_stay else None)
     graph = Graph(collapse.problem.dynamics)
     try:
-        answer = _without_free_loops(collapse.problem, graph, graph.endless, tolerance, may_stay)
+        answer = _without_free_loops(collapse.problem, graph, tolerance, may_stay)
     except NoTotal as error:
         error.state = int(np.argmax(collapse.node == error.state))
         raise
     return collapse.expand(answer)
 
 
-def _without_free_loops(problem: Problem, graph: Graph, endless: Flags, tolerance: Tolerance, may_stay: bool) -> Answer:
-    policy = problem.first_pairs()
-    gaining = _gaining_states(problem, graph, endless, policy, tolerance)
+def _without_free_loops(problem: Problem, graph: Graph, tolerance: Tolerance, may_stay: bool) -> Answer:
+    policy, endless = problem.first_pairs(), graph.endless
+    gaining = _gaining_states(problem, graph, policy, tolerance)
     if gaining.any() and not may_stay:
         cause = "A loop through state {} gains without limit on the way to the goal, so no policy is best."
         raise NoTotal(int(gaining.argmax()), f"{cause} Drop the goal, or use a discount.")
@@ -134,9 +134,9 @@ def _without_free_loops(problem: Problem, graph: Graph, endless: Flags, toleranc
     return _with_infinite(answer, source, infinite, np.where(rich, np.inf, -np.inf)[infinite], policy)
 
 
-def _gaining_states(problem: Problem, graph: Graph, endless: Flags, policy: Indices, tolerance: Tolerance) -> Flags:
+def _gaining_states(problem: Problem, graph: Graph, policy: Indices, tolerance: Tolerance) -> Flags:
     """States of loops that gain without limit, enough to reach from every such loop. Sets `policy` to stay in them."""
-    gaining = np.zeros(len(policy), bool)
+    gaining, endless = np.zeros(len(policy), bool), graph.endless
     if not (problem.reward[endless] > 0).any():
         return gaining
     # A loop that never loses must gain, now that the free ones are gone; however rarely, which numbers could miss.

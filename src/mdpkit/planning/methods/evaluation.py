@@ -7,6 +7,7 @@ import numpy as np
 from mdpkit.arrays import Floats, Indices
 from mdpkit.planning.chain import Chain, sweep
 from mdpkit.planning.components import strong_components
+from mdpkit.planning.methods import tiny
 from mdpkit.planning.methods.elimination import Eliminated, eliminate, sparse_places
 from mdpkit.planning.methods.krylov import Krylov
 from mdpkit.planning.problem import Problem
@@ -24,8 +25,9 @@ class Evaluator:
     def __init__(self, problem: Problem) -> None:
         self._n_states = problem.dynamics.n_states
         self._allowance, self._failures, self._insists = 8.0, 0, False
+        is_tiny = self._n_states <= tiny.MOST_STATES
         # With a discount, BiCGSTAB seldom needs many iterations, unless the chain is nearly deterministic.
-        self._eliminates = problem.discount == 1 or self._n_states < 100 or problem.dynamics.mean_row_length < 1.5
+        self._eliminates = problem.discount == 1 or is_tiny or problem.dynamics.mean_row_length < 1.5
         self._places: Indices | None = None
         self._last_work = 0
 

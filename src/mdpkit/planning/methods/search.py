@@ -73,6 +73,11 @@ class Search:
         """`answer`, in the numbering of the problem as it was given."""
         return answer if self._arrangement is None else answer.lifted(self._arrangement.node, self._arrangement.source)
 
+    def candidate(self) -> tuple[Floats, Indices]:
+        """The values and the policy so far, which nothing has proven, numbered as the problem was given."""
+        found = self.restored(Answer(self.values, self.values, self.values, self.policy))
+        return found.values, found.policy
+
     def settle(self, allowed: Floats, share: float) -> bool:
         """Exact policy iteration, until no change gains more than what is `allowed` plus the `share` of the value.
 
@@ -81,7 +86,7 @@ class Search:
         if self._order is None:
             return False
         share += self._bellman.precision
-        has_choices = self.problem.dynamics.n_pairs > np.count_nonzero(self.policy != NONE)
+        has_choices = self.problem.has_choices
         if self._is_acyclic:
             self.sweep_in_place(allowed, share)
             return True
