@@ -35,7 +35,7 @@ from .planning.objectives import Reach as Reach
 from .planning.objectives import Total as Total
 from .planning.solution import Solution as Solution
 from .planning.solve import evaluate as evaluate
-from .planning.solve import solve as solve
+from .solving import solve as solve
 from .worlds.maze import Maze as Maze
 
 __version__: str

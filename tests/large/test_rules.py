@@ -178,7 +178,7 @@ def test_a_box_is_the_product_of_its_ranges(ranges):
     box = Box(ranges)
     listed = [tuple(int(r.start + i) for r, i in zip(ranges, at, strict=True)) for at in np.ndindex(*map(len, ranges))]
     assert list(box) == box[:] == box.take(np.arange(len(box))).tolist() == listed
-    assert box.printed().to_list() == list(map(str, listed))
+    assert box.column().to_list() == list(map(str, listed))
     assert [box.find_printed(str(state)) for state in listed] == list(range(len(listed)))
     assert not any(state in box for state in [(9,), (0, 0, 0), 0, "a", ("a",)])
 

@@ -49,7 +49,7 @@ def maze(
 
     Try: mdpkit maze --slip 0.2 --step-reward -0.01
     """
-    from mdpkit.planning.solve import solve
+    from mdpkit.solving import solve
     from mdpkit.worlds.journey import Journey
 
     if aim.discount is None and aim.horizon is None and not (aim.reach or aim.average):

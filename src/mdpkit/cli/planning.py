@@ -41,7 +41,7 @@ def solve(
 
     Try: mdpkit solve example:machine --discount 0.95
     """
-    from mdpkit.planning.solve import solve
+    from mdpkit.solving import solve
 
     aim.check()
     results.check(*source.files())

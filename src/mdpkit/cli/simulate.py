@@ -37,7 +37,7 @@ def simulate(
     import polars as pl
 
     from mdpkit.learning.simulation import simulate
-    from mdpkit.planning.solve import solve
+    from mdpkit.solving import solve
 
     if policy and policy_file:
         raise ModelError("Give one policy: mdpkit simulate MODEL POLICY, and an objective.")

@@ -20,15 +20,20 @@ from mdpkit.model.policy import Policy
 from mdpkit.planning.discounted import solve_discounted
 from mdpkit.planning.horizon import Always
 from mdpkit.planning.objectives import Average, Discounted, Horizon, Objective
-from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.posing import final_values, problem_of, start_values
+from mdpkit.planning.problem import Answer
 from mdpkit.planning.promise import Promise
 from mdpkit.planning.solution import Solution
 
 
+@np.errstate(all="ignore")
 def solve_large(
-    model: MDP, objective: Objective, promise: Promise, given: Floats | None, checkpoint: Checkpoint | PathLike | None
+    model: MDP,
+    objective: Objective,
+    promise: Promise,
+    warm_start: Solution | None,
+    checkpoint: Checkpoint | PathLike | None,
 ) -> Solution:
-    """`given` holds the terminal values for `Horizon`, and else perhaps values to start from; all to be maximised."""
     discount, is_horizon = float(getattr(objective, "discount", 1)), isinstance(objective, Horizon)
     if not (is_horizon or isinstance(objective, Average) or discount < 1):
         lack = "With a checkpoint" if model.stored else "Without the whole table in one process"
@@ -43,22 +48,22 @@ def solve_large(
     if isinstance(objective, Horizon):
         if share.team.size > 1:
             raise ModelError("On several ranks, the objective must be --discount or --average. Run --horizon on one.")
-        assert given is not None
+        final = final_values(model, objective)
         task += f" to rtol={tolerance.rtol:g} and atol={tolerance.atol:g}, with{'' if model.stored else 'out'} a table"
-        keeper = Keeper(checkpoint, share, task, given)
+        keeper = Keeper(checkpoint, share, task, final)
         sweeper = Sweeper(share, discount, objective.minimize)
-        schedule = BlockwiseSchedule(sweeper, objective.steps, given, tolerance, keeper)
+        schedule = BlockwiseSchedule(sweeper, objective.steps, final, tolerance, keeper)
         return promise.kept(schedule, schedule.policy)
 
     keeper = Keeper(checkpoint, share, task)
     start = keeper.kept_values()
+    given = start_values(model, objective, warm_start) if isinstance(objective, Discounted) else None
     if start is None and given is not None:
         start = given[share.own.start : share.own.stop]
     if start is not None:
         start = np.where(share.acting & np.isfinite(start), start, 0.0)
     if model.stored and isinstance(objective, Discounted):
-        problem = Problem(model._dynamics, 0.0 - model._rewards if objective.minimize else model._rewards, discount)
-        answer = solve_discounted(problem, replace(tolerance, keep=keeper.keep_values), start)
+        answer = solve_discounted(problem_of(model, objective), replace(tolerance, keep=keeper.keep_values), start)
         keeper.keep_values(lambda: answer.values, last=True)
         return promise.kept([answer], Always(Policy(answer.policy)))
     return _stationary(Sweeper(share, discount, objective.minimize), objective, promise, keeper, start)

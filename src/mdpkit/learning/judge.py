@@ -10,7 +10,8 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Objective
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.solve import evaluate, solve
+from mdpkit.planning.solve import evaluate
+from mdpkit.solving import solve
 
 
 class Judge:

@@ -19,7 +19,6 @@ from mdpkit.learning.table import TRACE
 from mdpkit.model.labels import Labels
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Objective
-from mdpkit.planning.solution import _column
 from mdpkit.threads import in_blocks
 
 if TYPE_CHECKING:
@@ -131,8 +130,8 @@ class Learned:
         codes = pl.Series(layout._action.take(pairs, mode="clip")).set(pl.Series(pairs == NONE), None)
         return pl.DataFrame(
             {
-                "state": _column(layout.states),
-                "action": _column(layout._action_labels).gather(codes),
+                "state": layout.states.column(),
+                "action": layout._action_labels.column().gather(codes),
                 "value": pl.Series(self.values).fill_nan(None),
                 "visits": np.asarray(self._run.table.visits, np.int64),
             }

@@ -20,7 +20,7 @@ from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Discounted
-from mdpkit.planning.solve import solve
+from mdpkit.solving import solve
 
 GROWTH = 0.04
 """A new plan is made once the samples have grown by this share, so there are only hundreds in a million steps."""

@@ -22,8 +22,7 @@ from mdpkit.learning.world import Simulator, World, start_of
 from mdpkit.memory import require_memory
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
-from mdpkit.planning.solution import _column
-from mdpkit.planning.solve import _check_types, _final, _goal_and_stops
+from mdpkit.planning.posing import check_types, final_values, goal_and_stops
 from mdpkit.wording import counted
 
 if TYPE_CHECKING:
@@ -78,13 +77,13 @@ class Simulation:
             np.concatenate(part)[:total] for part in zip(*self._replay(len(lengths)), strict=True)
         )
         episode, ends = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths)
-        last, states = np.arange(total) == ends[episode] - 1, _column(layout.states)
+        last, states = np.arange(total) == ends[episode] - 1, layout.states.column()
         return pl.DataFrame(
             {
                 "episode": episode,
                 "step": np.arange(total) - (ends - lengths)[episode],
                 "state": states.gather(owners(layout._dynamics.first_pair)[pairs]),
-                "action": _column(layout._action_labels).gather(layout._action[pairs]),
+                "action": layout._action_labels.column().gather(layout._action[pairs]),
                 "cost" if layout.costs else "reward": rewards,
                 "next_state": states.gather(afters),
                 "terminated": last & ~self.truncated[episode],
@@ -130,8 +129,8 @@ def simulate(
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
     world: World
     layout = source if isinstance(source, MDP) else (world := Live(source, start)).layout
-    _check_types(layout, objective)
-    goal, stops = _goal_and_stops(layout, objective)
+    check_types(layout, objective)
+    goal, stops = goal_and_stops(layout, objective)
     if goal is not None and layout is not source:
         raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
     stops = stops | ~layout._acting
@@ -153,7 +152,7 @@ def simulate(
 
     truncated = ~stops[ends]
     if isinstance(objective, Horizon):
-        final = np.where(lengths == objective.steps, _final(layout, objective)[ends], 0.0)
+        final = np.where(lengths == objective.steps, final_values(layout, objective)[ends], 0.0)
         returns += book.discount**lengths * (-final if objective.minimize else final)
     elif isinstance(objective, Average):
         returns = np.where(truncated, returns / np.maximum(lengths, 1), 0.0)

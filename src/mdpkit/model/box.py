@@ -61,8 +61,8 @@ class Box(Labels):
         columns = [(values.start + at // stride % len(values)).tolist() for values, stride in self._variables()]
         return np.fromiter(zip(*columns, strict=True), object, len(at))
 
-    def printed(self) -> pl.Series:
-        """Each label as `str` gives it, without making millions of tuples."""
+    def column(self) -> pl.Series:
+        """Without making millions of tuples."""
         import polars as pl
 
         parts = [pl.int_range(len(self)) // stride % len(values) + values.start for values, stride in self._variables()]

@@ -1,15 +1,20 @@
 """The names of states or actions."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.arrays import Integers
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,30}")
 
@@ -78,6 +83,12 @@ class Labels(Sequence[Any]):
     def take(self, positions: Integers) -> NDArray[Any]:
         """The labels at `positions`: an array of integers if all labels are, and of objects otherwise."""
         return self._array[positions]
+
+    def column(self) -> pl.Series:
+        """The labels for a table: integers if all are, and otherwise as they print."""
+        import polars as pl
+
+        return pl.Series(self._array) if self._array.dtype != object else pl.Series([*map(str, self)], dtype=pl.String)
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from mdpkit.arrays import NONE, Floats, read_only
 from mdpkit.errors import ModelError
-from mdpkit.model.box import Box
-from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
@@ -122,8 +120,8 @@ class Solution:
         frame = pl.DataFrame(
             {
                 "step": np.repeat(steps, len(self.values)),
-                "state": pl.concat([_column(self.model.states)] * len(steps)),
-                "action": _column(self.model._action_labels).gather(codes),
+                "state": pl.concat([self.model.states.column()] * len(steps)),
+                "action": self.model._action_labels.column().gather(codes),
                 "value": values,
                 "lower": lower,
                 "upper": upper,
@@ -182,12 +180,3 @@ class Solution:
         with np.errstate(invalid="ignore"):
             means: Floats = np.add.reduceat(probabilities * measure(values[successors]), starts[:-1])
         return means * float(getattr(self.objective, "discount", 1))
-
-
-def _column(labels: Labels) -> pl.Series:
-    import polars as pl
-
-    if isinstance(labels, Box):
-        return labels.printed()
-    array = labels.take(np.arange(len(labels)))
-    return pl.Series(array) if array.dtype != object else pl.Series([str(label) for label in labels], dtype=pl.String)

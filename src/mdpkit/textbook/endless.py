@@ -11,7 +11,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.loops import EndComponents, Graph
 from mdpkit.planning.problem import Problem
-from mdpkit.planning.solve import solve
+from mdpkit.solving import solve
 from mdpkit.textbook.choices import ROUNDING, first_of, greedy
 from mdpkit.textbook.task import Task
 

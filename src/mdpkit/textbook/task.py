@@ -17,7 +17,8 @@ from mdpkit.planning.loops import Graph
 from mdpkit.planning.objectives import Discounted, Objective, Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.solve import evaluate, solve
+from mdpkit.planning.solve import evaluate
+from mdpkit.solving import solve
 
 
 class Task:
