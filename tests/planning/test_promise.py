@@ -9,7 +9,7 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.planning import enclosure
-from mdpkit.planning.methods import evaluation, tiny
+from mdpkit.planning.methods import evaluation, howard
 from tests.planning import exact
 
 CASES = int(os.environ.get("MDPKIT_TEST_CASES", "150"))
@@ -20,7 +20,7 @@ DISCOUNTS = [0, 0.1, 0.5, 0.9, 0.99, 0.9999, 0.999999, 0.999999]
 def method(request, monkeypatch):
     """Models this small are solved by elimination, so also run them through the methods for large ones."""
     if request.param == "iteration":
-        monkeypatch.setattr(tiny, "MOST_STATES", 0)
+        monkeypatch.setattr(howard, "MOST_STATES", 0)
         monkeypatch.setattr(evaluation, "CHEAP", -1e5)
 
 

@@ -81,16 +81,17 @@ def _dynamics(draft: Draft) -> Dynamics:
         lengths = first_outcome[source + 1] - first_outcome[source]
         places = ranges(first_outcome[source], lengths)
         first_outcome, successor, probability = offsets(lengths), successor[places], probability[places]
+    given = first_outcome, successor, probability, len(draft.states), draft.rescale
     stored = successor, probability
     if draft.borrowed and len(source) == len(row):
-        first_outcome, stored = first_outcome.copy(), (np.empty_like(successor), np.empty_like(probability))
-
-    given = first_outcome, successor, probability, len(draft.states), draft.rescale
-    faults, zeros = zip(*in_blocks(rows.normalise_rows, len(source), len(successor), *given, *stored), strict=True)
-    if min(faults) != NONE:
-        _refuse(draft)
-    successor, probability = stored
-    if any(zeros):
+        first_outcome = first_outcome.copy()
+        stored = successor, probability = np.empty_like(successor), np.empty_like(probability)
+    zeros = 0
+    for fault, found in in_blocks(rows.normalise_rows, len(source), len(successor), *given, *stored):
+        if fault != NONE:
+            _refuse(draft)
+        zeros += found
+    if zeros:
         kept = probability > 0
         first_outcome, successor, probability = (
             offsets(kept)[first_outcome],

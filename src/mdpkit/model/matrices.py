@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, offsets, owners, ranges
+from mdpkit.arrays import NONE, ONE, Floats, Indices, Integers, offsets, owners, ranges, signed, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.errors import ModelError
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import LARGEST_REWARD, Draft
 from mdpkit.model.labels import Labels
+from mdpkit.model.rows import all_within
 from mdpkit.threads import in_blocks
 
 Layout = Literal["action,state,next", "state,action,next", "state,next,action"]
@@ -70,16 +71,17 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
     elif rewards.shape != (n_states, n_actions):
         shapes = f"({n_states},), ({n_states}, {n_actions}) or that of transitions"
         raise ModelError(f"rewards has shape {rewards.shape}. It must be {shapes}.")
-    elif np.count_nonzero(rewards == -np.inf):
+    elif not all_within(rewards.ravel(), LARGEST_REWARD):
         present = rewards != -np.inf
         return draft_from_pairs(matrix[present.ravel()], rewards[present], *present.nonzero())
 
-    rows, pairs = _rows(matrix), np.arange(n_states * n_actions + 1, dtype=np.uint32)
+    rows = _rows(matrix)
     if by_outcome is not None:
         rewards = np.asarray(by_outcome[owners(rows.first_outcome), rows.successor], float)
+    first_pair, action = np.empty(n_states + 1, np.uint32), np.empty(n_states * n_actions, np.uint32)
+    _pair_all(n_actions, first_pair, action)
     states, actions = Labels(range(n_states)), Labels(range(n_actions))
-    first_pair, action = pairs[::n_actions].copy(), pairs[:-1] % np.uint32(n_actions)
-    outcomes = rows.first_outcome, rows.successor, rows.probability, np.array(rewards).ravel()
+    outcomes = rows.first_outcome, rows.successor, rows.probability, rewards.flatten()
     return Draft(states, actions, first_pair, action, *outcomes, by_outcome is not None, rows.borrowed)
 
 
@@ -109,7 +111,7 @@ def _is_sparse(matrix: object) -> bool:
 
 
 def _is_sparse_list(given: Any) -> bool:
-    listed = given.dtype.hasobject if isinstance(given, np.ndarray) else isinstance(given, list | tuple)
+    listed = given.dtype.hasobject if isinstance(given, np.ndarray) else isinstance(given, (list, tuple))
     return listed and len(given) > 0 and all(map(_is_sparse, given))
 
 
@@ -152,13 +154,13 @@ def _rows(matrix: Any) -> _Rows:
         probability = np.ascontiguousarray(matrix.data[: matrix.nnz], float)
         return _Rows(_unsigned(matrix.indptr), _unsigned(matrix.indices[: matrix.nnz]), probability, borrowed=True)
     matrix = np.ascontiguousarray(matrix)
-    counts = np.empty(len(matrix), np.uint32)
-    in_blocks(_count_nonzero, len(matrix), matrix.size, matrix, counts)
-    first_outcome = offsets(counts)
-    size = int(first_outcome[-1])
-    rows = _Rows(first_outcome, np.empty(size, np.uint32), np.empty(size))
-    in_blocks(_copy_nonzero, len(matrix), matrix.size, matrix, *rows[:3])
-    return rows
+    first_outcome, room = np.zeros(len(matrix) + 1, np.uint32), matrix.size
+    if room > 1000:  # Below that, counting costs more than the room that it saves.
+        in_blocks(_count_nonzero, len(matrix), matrix.size, matrix, first_outcome[1:])
+        room = int(np.add.accumulate(first_outcome, dtype=np.uint32, out=first_outcome)[-1])
+    successor, probability = np.empty(room, np.uint32), np.empty(room)
+    size = in_blocks(_copy_nonzero, len(matrix), matrix.size, matrix, first_outcome, successor, probability)[-1]
+    return _Rows(first_outcome, successor[:size], probability[:size])
 
 
 def _unsigned(indices: Integers) -> Indices:
@@ -181,6 +183,16 @@ def _index_pairs(state: Indices, action: Indices, first_pair: Indices) -> bool:
 
 
 @kernel
+def _pair_all(n_actions: int, first_pair: Indices, action: Indices) -> None:
+    """Give every state every action."""
+    for state in range(len(first_pair)):
+        first_pair[state] = state * n_actions
+    for first in first_pair[:-1]:
+        for place in range(n_actions):
+            action[first + place] = place
+
+
+@kernel
 def _count_nonzero(start: int, stop: int, matrix: Floats, counts: Indices) -> None:
     for row in range(start, stop):
         count = 0
@@ -192,10 +204,19 @@ def _count_nonzero(start: int, stop: int, matrix: Floats, counts: Indices) -> No
 @kernel
 def _copy_nonzero(
     start: int, stop: int, matrix: Floats, first_outcome: Indices, successor: Indices, probability: Floats
-) -> None:
+) -> int:
+    """Returns where the last row ends. `first_outcome` is filled in, and need only be right at `start`."""
+    k, width = unsigned(first_outcome[start]), unsigned(matrix.shape[1])
     for row in range(start, stop):
-        k = int(first_outcome[row])
-        for column in range(matrix.shape[1]):
-            if matrix[row, column] != 0:
-                successor[k], probability[k] = column, matrix[row, column]
-                k += 1
+        chances = matrix[row]
+        if first_outcome[row + 1] == k + width:  # A row that is known to be full is copied with vector instructions.
+            for column in range(width):
+                successor[k + column], probability[k + column] = column, chances[column]
+            k += width
+            continue
+        for column in range(width):
+            if chances[column] != 0:
+                successor[k], probability[k] = column, chances[column]
+                k += ONE
+        first_outcome[row + 1] = k
+    return signed(k)

@@ -192,9 +192,25 @@ class Step(NamedTuple):
     size: float
 
 
+@inlined
 def step_precision(longest_row: int, roundings: int = 1) -> float:
     """The most that rounding changes a q by, as a share of the size of its terms."""
     return (longest_row + roundings + 12) * UNIT
+
+
+@inlined
+def _step(tally: _Tally, out: Floats, precision: float, reward_error: float) -> Step:
+    low, high, switched, size = tally
+    error = precision * (size + max(-low, high)) + reward_error + (TINY if size else 0.0)
+    return Step(out, float(low), float(high), float(error), switched, float(size))
+
+
+@inlined
+def plain_step(dynamics: Dynamics, reward: Floats, discount: float, values: Floats, policy: Indices) -> Step:
+    """A whole step from within a kernel, on a model as it was stored."""
+    task = _Task(dynamics, reward, discount, values, 0.0, policy, np.empty(len(values)), values)
+    precision = step_precision(longest_run(dynamics.first_outcome), 1)
+    return _step(_try_each(0, len(values), task, 0, values), task.backed_up, precision, 0.0)
 
 
 def tally_block(problem: Problem, first: int, values: Floats, policy: Indices, out: Floats) -> _Tally:
@@ -205,10 +221,8 @@ def tally_block(problem: Problem, first: int, values: Floats, policy: Indices, o
 
 def joined(tallies: Iterable[_Tally], out: Floats, precision: float, reward_error: float = 0.0) -> Step:
     """The step whose blocks, which must cover all states, gave these tallies."""
-    lows, highs, switched, size = zip(*tallies, strict=True)
-    low, high, largest = float(min(lows)), float(max(highs)), float(max(size))
-    error = precision * (largest + max(-low, high)) + reward_error + (TINY if largest else 0.0)
-    return Step(out, low, high, float(error), sum(switched), largest)
+    lows, highs, switched, sizes = zip(*tallies, strict=True)
+    return _step((min(lows), max(highs), sum(switched), max(sizes)), out, precision, reward_error)
 
 
 class Bellman:

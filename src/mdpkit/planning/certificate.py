@@ -15,6 +15,7 @@ from mdpkit.rounding import TINY, UNIT, add_product, divide, two_sum
 from mdpkit.threads import in_blocks
 
 
+@inlined
 def span_offsets(step: Step, discount: float) -> tuple[float, float]:
     """What to add to Tv for a lower and an upper bound in every state (MacQueen, 1966)."""
     low, high = step.low - step.error, step.high + step.error

@@ -60,12 +60,12 @@ def wanted_width(step: Step, below: float, above: float, tolerance: Tolerance) -
 
 def span_answer(policy: Indices, step: Step, below: float, above: float) -> Answer:
     values, lower, upper = np.empty(len(policy)), np.empty(len(policy)), np.empty(len(policy))
-    _shift(step.backed_up, policy, below, above, values, lower, upper)
+    shift(step.backed_up, policy, below, above, values, lower, upper)
     return Answer(values, lower, upper, policy.copy())
 
 
 @kernel
-def _shift(
+def shift(
     backed_up: Floats, policy: Indices, below: float, above: float, values: Floats, lower: Floats, upper: Floats
 ) -> None:
     middle = 0.0 if below <= 0 <= above else (below + above) / 2

@@ -13,7 +13,7 @@ from mdpkit.memory import require_memory
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import Bellman, Step, q_values
 from mdpkit.planning.problem import Answer, Problem
-from mdpkit.planning.tolerance import Tolerance
+from mdpkit.planning.tolerance import Tolerance, atol_needed
 from mdpkit.rounding import TINY, UNIT
 from mdpkit.threads import in_blocks
 
@@ -74,7 +74,7 @@ class Schedule(Sequence[Answer]):
         if step % self._stride == 0:
             self._kept[step] = stage._replace(values=stage.values.copy())
         if self._by_state or stage.error > tolerance.atol / 2.5:
-            self.atol_needed = max(self.atol_needed, tolerance.atol_needed(*self._bounds(stage)))
+            self.atol_needed = max(self.atol_needed, atol_needed(*self._bounds(stage), tolerance.rtol))
             self.largest = max(self.largest, np.abs(stage.values).max())
         tolerance.report(np.inf, tolerance.atol)
 

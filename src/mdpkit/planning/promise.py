@@ -1,6 +1,7 @@
 """The tolerance that a caller asks for, and the last check that a result meets it."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -13,7 +14,7 @@ from mdpkit.planning.horizon import Schedule
 from mdpkit.planning.objectives import Objective, Reach
 from mdpkit.planning.problem import Answer
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.tolerance import Progress, Tolerance
+from mdpkit.planning.tolerance import Progress, Tolerance, atol_needed
 
 DEFAULT_SHARE = 1e-9
 """The default `atol` as a share of a typical reward; and, where rounding forces it, of the largest value or reward."""
@@ -27,31 +28,40 @@ class Promise:
     def __init__(
         self, model: MDP, objective: Objective, rtol: float, atol: float | None, progress: Progress | None
     ) -> None:
-        for name, number in ("rtol", rtol), ("atol", 0 if atol is None else atol):
-            if not (isinstance(number, float | int | Real) and 0 <= number < np.inf):
-                raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
-        self._model, self._objective = model, objective
-        self._may_widen = atol is None and not isinstance(objective, Reach)
-        self._rewards = model._all_rewards() if self._may_widen else []
+        self.rtol, self._atol = _checked("rtol", rtol), None if atol is None else _checked("atol", atol)
+        self._model, self._objective, self._progress = model, objective, progress
+
+    @cached_property
+    def tolerance(self) -> Tolerance:
+        atol = self._atol
         if atol is None:
-            typical = min(filter(None, map(_typical_size, self._rewards)), default=0)
+            typical = min(filter(None, map(_typical_size, self._rewards())), default=0)
             atol = max(DEFAULT_SHARE * typical, 1e-300)
-        self.tolerance = Tolerance(float(rtol), float(atol), progress)
+        return Tolerance(self.rtol, atol, self._progress)
+
+    def allows(self, atol: float) -> bool:
+        """Whether bounds that need this `atol` will do. Where `rtol` suffices, the default is never worked out."""
+        return atol == 0 or atol <= self.tolerance.atol
+
+    def _rewards(self) -> list[Floats]:
+        """The rewards that `atol` follows, if it is not fixed."""
+        return [] if self._atol is not None or isinstance(self._objective, Reach) else self._model._all_rewards()
 
     def kept(
         self, answers: Sequence[Answer], policy_at: Callable[[int], Policy], relative_values: Floats | None = None
     ) -> Solution:
         """The solution, if its bounds are close enough. Otherwise raise `NotCertified`."""
         solution = Solution(self._model, self._objective, answers, policy_at, relative_values)
-        (_, lower, upper, _), tolerance = solution._answer(0), self.tolerance
-        needed, largest = tolerance.atol_needed(lower, upper), 0.0
+        _, lower, upper, _ = solution._answer(0)
+        needed, largest = atol_needed(lower, upper, self.rtol), 0.0
         if isinstance(answers, Schedule):
             needed, largest = max(needed, answers.atol_needed), answers.largest
-        if needed <= tolerance.atol:
+        if self.allows(needed):
             return solution
-        if self._may_widen:
+        tolerance = self.tolerance
+        if rewards := self._rewards():
             sizes = np.maximum(lower, -upper)
-            largest = max(largest, sizes[sizes < np.inf].max(initial=0), *(np.abs(r).max() for r in self._rewards))
+            largest = max(largest, sizes[sizes < np.inf].max(initial=0), *(np.abs(r).max() for r in rewards))
             if needed <= DEFAULT_SHARE * largest:
                 return solution
         worst = int((excess := tolerance.excess(lower, upper)).argmax())
@@ -63,6 +73,12 @@ class Promise:
         if not needed < 0.01 * np.maximum(np.abs(lower), np.abs(upper)).max():
             remedy = "The process may take too many steps for floating point. Use a discount, or drop rare events."
         raise NotCertified(f"{bounds} (rtol={tolerance.rtol:g}, atol={tolerance.atol:g}). {remedy}", lower, upper)
+
+
+def _checked(name: str, number: float) -> float:
+    if not (isinstance(number, (float, Real)) and 0 <= number < np.inf):
+        raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
+    return float(number)
 
 
 def _typical_size(rewards: Floats) -> float:

@@ -19,7 +19,8 @@ from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.promise import Promise
 from mdpkit.planning.reach import solve_reach
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.tolerance import Progress, Tolerance
+from mdpkit.planning.tiny import solve_tiny
+from mdpkit.planning.tolerance import Progress
 from mdpkit.planning.total import NoTotal, solve_total, solve_until
 
 
@@ -29,7 +30,7 @@ def solve_table(model: MDP, objective: Objective, promise: Promise, warm_start: 
     if isinstance(objective, Horizon):
         schedule = Schedule(Always(problem), objective.steps, final_values(model, objective), promise.tolerance)
         return promise.kept(schedule, schedule.policy)
-    answer, relative = _stationary(model, objective, problem, promise.tolerance, warm_start)
+    answer, relative = _stationary(model, objective, problem, promise, warm_start)
     return promise.kept([answer], Always(Policy(answer.policy)), relative)
 
 
@@ -64,15 +65,17 @@ def evaluate(
             schedule = Schedule(chain_by_step(problem, policy_at), objective.steps, final, promise.tolerance)
             return promise.kept(schedule, policy_at)
         given = stationary_policy(model, policy, acting)
-        answer, relative = _stationary(model, objective, following(problem, given), promise.tolerance, None)
+        answer, relative = _stationary(model, objective, following(problem, given), promise, None)
         return promise.kept([answer], Always(given), relative)
 
 
 def _stationary(
-    model: MDP, objective: Objective, problem: Problem, tolerance: Tolerance, warm_start: Solution | None
+    model: MDP, objective: Objective, problem: Problem, promise: Promise, warm_start: Solution | None
 ) -> tuple[Answer, Floats | None]:
     if problem.discount < 1:
-        return solve_discounted(problem, tolerance, start_values(model, objective, warm_start)), None
+        start = start_values(model, objective, warm_start)
+        return solve_tiny(problem, promise) or solve_discounted(problem, promise.tolerance, start), None
+    tolerance = promise.tolerance
     if isinstance(objective, Average):
         return solve_average(problem, tolerance)
     goal, stops = goal_and_stops(model, objective)

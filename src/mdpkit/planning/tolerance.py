@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.arrays import Floats
-from mdpkit.compiler import kernel
+from mdpkit.compiler import inlined, kernel
 
 Progress = Callable[[float, float], object]
 """Called now and then with the current width of the bounds, and the width that is wanted."""
@@ -27,18 +27,12 @@ class Tolerance:
 
     def excess(self, lower: Floats, upper: Floats) -> Floats:
         """How many times too far apart the bounds are in each state, wherever between them the value lies."""
-        return self._judge(lower, upper)[0]
+        excess = np.empty(len(lower))
+        _excess(lower, upper, self.rtol, self.atol, excess)
+        return excess
 
     def worst_excess(self, lower: Floats, upper: Floats) -> float:
         return float(self.excess(lower, upper).max())
-
-    def atol_needed(self, lower: Floats, upper: Floats) -> float:
-        """The least `atol` under which these bounds would do."""
-        return self._judge(lower, upper)[1]
-
-    def _judge(self, lower: Floats, upper: Floats) -> tuple[Floats, float]:
-        excess = np.empty(len(lower))
-        return excess, _judge(lower, upper, self.rtol, self.atol, excess)
 
     def tightened(self, factor: float) -> "Tolerance":
         return Tolerance(self.rtol * factor, self.atol * factor, self.progress)
@@ -48,13 +42,24 @@ class Tolerance:
             self.progress(float(width), float(wanted))
 
 
+@inlined
+def _width_and_allowance(low: float, high: float, rtol: float) -> tuple[float, float]:
+    width = 0.0 if low == high else high - low if low < high else np.inf
+    return width, rtol * max(low, -high, 0.0) if 0 < width < np.inf else 0.0
+
+
 @kernel
-def _judge(lower: Floats, upper: Floats, rtol: float, atol: float, excess: Floats) -> float:
+def _excess(lower: Floats, upper: Floats, rtol: float, atol: float, excess: Floats) -> None:
+    for state in range(len(lower)):
+        width, allowance = _width_and_allowance(lower[state], upper[state], rtol)
+        excess[state] = width / (atol + allowance) if width else 0.0
+
+
+@kernel
+def atol_needed(lower: Floats, upper: Floats, rtol: float) -> float:
+    """The least `atol` under which these bounds would do."""
     needed = 0.0
     for state in range(len(lower)):
-        low, high = lower[state], upper[state]
-        width = 0.0 if low == high else high - low if low < high else np.inf
-        relative = rtol * max(low, -high, 0.0) if 0 < width < np.inf else 0.0
-        excess[state] = width / (atol + relative) if width else 0.0
-        needed = max(needed, width - relative)
+        width, allowance = _width_and_allowance(lower[state], upper[state], rtol)
+        needed = max(needed, width - allowance)
     return needed

@@ -7,7 +7,7 @@ import numpy as np
 from mdpkit.arrays import Floats, Indices
 from mdpkit.planning.chain import Chain, sweep
 from mdpkit.planning.components import strong_components
-from mdpkit.planning.methods import tiny
+from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.elimination import Eliminated, eliminate, sparse_places
 from mdpkit.planning.methods.krylov import Krylov
 from mdpkit.planning.problem import Problem
@@ -25,7 +25,7 @@ class Evaluator:
     def __init__(self, problem: Problem) -> None:
         self._n_states = problem.dynamics.n_states
         self._allowance, self._failures, self._insists = 8.0, 0, False
-        is_tiny = self._n_states <= tiny.MOST_STATES
+        is_tiny = self._n_states <= howard.MOST_STATES
         # With a discount, BiCGSTAB seldom needs many iterations, unless the chain is nearly deterministic.
         self._eliminates = problem.discount == 1 or is_tiny or problem.dynamics.mean_row_length < 1.5
         self._places: Indices | None = None

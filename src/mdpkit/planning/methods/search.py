@@ -12,7 +12,7 @@ from mdpkit.planning.bellman import Bellman, Step, myopic_policy
 from mdpkit.planning.chain import Chain, sweep
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.graph import reaching
-from mdpkit.planning.methods import tiny
+from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.evaluation import Evaluator
 from mdpkit.planning.methods.ordering import Arrangement, arrange, renumber
 from mdpkit.planning.methods.pace import Pace
@@ -40,7 +40,7 @@ class Search:
     def __init__(self, problem: Problem, values: Floats | None = None, *, ending: Indices | None = None) -> None:
         """Without a discount, where some policies never end, `ending` is one that does. The search keeps to such."""
         n = problem.dynamics.n_states
-        self._is_warm, self._may_loop, is_tiny = values is not None, ending is not None, n <= tiny.MOST_STATES
+        self._is_warm, self._may_loop, is_tiny = values is not None, ending is not None, n <= howard.MOST_STATES
         self._arrangement: Arrangement | None = None
         self._order: Indices | None = None
         self._unarranged: Problem | None = problem
@@ -50,7 +50,7 @@ class Search:
         values = np.zeros(n) if values is None else values
         if problem.discount < 1 and is_tiny:
             policy = np.empty(n, np.uint32)
-            tiny.policy_iteration(problem.dynamics, problem.reward, problem.discount, values, policy)
+            howard.policy_iteration(problem.dynamics, problem.reward, problem.discount, values, policy)
         else:
             policy = myopic_policy(problem) if ending is None else ending
         self._start(problem, values, policy)

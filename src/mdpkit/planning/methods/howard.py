@@ -1,4 +1,4 @@
-"""Howard's policy iteration in one call, for discounted problems so small that calls cost more than the work."""
+"""Howard's policy iteration with dense elimination, for small discounted problems."""
 
 import numpy as np
 

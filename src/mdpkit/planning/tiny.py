@@ -1,0 +1,62 @@
+"""Discounted problems so small that calls cost more than the work: the method and the certificate in one kernel."""
+
+import numpy as np
+
+from mdpkit.arrays import Floats, Indices
+from mdpkit.compiler import inlined, kernel
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.bellman import plain_step, row_expectation
+from mdpkit.planning.certificate import span_offsets
+from mdpkit.planning.discounted import shift
+from mdpkit.planning.methods import howard
+from mdpkit.planning.methods.howard import policy_iteration
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.promise import Promise
+from mdpkit.planning.tolerance import atol_needed
+
+
+def solve_tiny(problem: Problem, promise: Promise) -> Answer | None:
+    """The answer; or None if the problem is larger, needs closer bounds, or has ties that may need steering."""
+    n = len(problem.dynamics.first_pair) - 1
+    if n > howard.MOST_STATES or problem.reward_error is not None:
+        return None
+    answer = Answer(np.zeros(n), np.empty(n), np.empty(n), np.empty(n, np.uint32))
+    needed = _solve(*problem.dynamics, problem.reward, problem.discount, promise.rtol, *answer)
+    return answer if promise.allows(needed) else None
+
+
+@kernel
+def _solve(
+    first_pair: Indices,
+    row: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    reward: Floats,
+    discount: float,
+    rtol: float,
+    values: Floats,
+    lower: Floats,
+    upper: Floats,
+    policy: Indices,
+) -> float:
+    """Returns the `atol` that the bounds need. The arrays come singly, as Numba takes longer over a named tuple."""
+    dynamics = Dynamics(first_pair, row, first_outcome, successor, probability)
+    policy_iteration(dynamics, reward, discount, values, policy)
+    step = plain_step(dynamics, reward, discount, values, policy)
+    below, above = span_offsets(step, discount)
+    shift(step.backed_up, policy, below, above, values, lower, upper)
+    for state in range(len(policy)):
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            if pair != policy[state] and _may_leave(dynamics, state, pair):
+                hope = reward[pair] + discount * row_expectation(dynamics, row[pair], upper)
+                if not hope + step.error < lower[state]:
+                    return np.inf
+    return atol_needed(lower, upper, rtol)
+
+
+@inlined
+def _may_leave(dynamics: Dynamics, state: int, pair: int) -> bool:
+    row = dynamics.row[pair]
+    first, last = dynamics.first_outcome[row], dynamics.first_outcome[row + 1]
+    return bool(last - first > 1 or dynamics.successor[first] != state)
