@@ -2,6 +2,7 @@ import pickle
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -28,6 +29,20 @@ def test_stated_probabilities_match_frequencies(name, available):
     assert set(seen) <= set(stated) == set(available or "abcd")
     for arm, chance in stated.items():
         assert abs(seen[arm] / 10_000 - chance) <= 4.5 * (chance * (1 - chance) / 10_000) ** 0.5
+
+
+def test_thompson_samples_follow_every_change_of_the_posterior():
+    rng, surprise, variance = np.random.default_rng(0), 0.0, 0.0
+    for seed in range(600):
+        agent, totals, weights = Agent(bandits.ThompsonGaussian(), [0, 1], seed=seed), np.zeros(2), np.ones(2)
+        for step in range(8):
+            lead = totals[0] / weights[0] - totals[1] / weights[1]
+            chance, decision = NormalDist().cdf(abs(lead) / (1 / weights).sum() ** 0.5), agent.choose()
+            surprise, variance = surprise + (decision.arm == (lead < 0)) - chance, variance + chance * (1 - chance)
+            arm, reward = decision.arm if step % 3 else int(rng.integers(2)), rng.normal(0, 2)
+            agent.update(decision, reward) if step % 3 else agent.warm_start([(arm, reward)])
+            totals[arm], weights[arm] = totals[arm] + reward, weights[arm] + 1
+    assert abs(surprise) < 3.5 * variance**0.5
 
 
 def test_a_thompson_probability_is_that_of_its_moment_and_disturbs_nothing():

@@ -53,9 +53,28 @@ def test_version_1_still_opens():
     assert [(each.id, each.arm) for each in (agent.choose() for _ in draws)] == list(enumerate(expected, 8))
 
 
+def test_version_2_keeps_the_samples_drawn_in_advance(tmp_path):
+    state = json.loads(VERSION_1.read_bytes()) | {
+        "version": 2,
+        "strategy": {"name": "thompson-gaussian", "settings": {}},
+    }
+    state["samples"] = [["red", [0, 0, 9]], ["blü", [0, 9, 0]], [7, [9, 0, 0]]]
+    (path := tmp_path / "agent.json").write_text(json.dumps(state))
+    agent = Agent.load(path)
+    assert [agent.choose().arm for _ in range(3)] == ["red", "blü", 7]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_saving_changes_no_decision(name, tmp_path):
+    saved, twin = (Agent(BUILT_IN[name](), list("abcd"), seed=0) for _ in range(2))
+    for turn in range(5):
+        assert play(saved, 20, seed=turn) == play(twin, 20, seed=turn)
+        saved.save(tmp_path / "agent.json")
+
+
 def test_a_later_version_is_named(tmp_path):
-    (path := tmp_path / "agent.json").write_text('{"format": "mdpkit-agent", "version": 2, "arms": "other"}')
-    with pytest.raises(ValueError, match=r"agent\.json.*version 2"):
+    (path := tmp_path / "agent.json").write_text('{"format": "mdpkit-agent", "version": 3, "arms": "other"}')
+    with pytest.raises(ValueError, match=r"agent\.json.*version 3"):
         Agent.load(path)
 
 

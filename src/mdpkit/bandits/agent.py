@@ -11,11 +11,12 @@ import numpy as np
 from numpy.random import PCG64, Generator
 
 from mdpkit.bandits import catalogue, state
-from mdpkit.bandits.checks import ANY, number, whole
 from mdpkit.bandits.decision import SAMPLES, Decision
 from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
 from mdpkit.bandits.strategy import Strategy
+from mdpkit.bandits.thompson import Stock, ThompsonBeta, ThompsonGaussian
+from mdpkit.checks import ANY, number, whole
 from mdpkit.files import PathLike, replacing
 from mdpkit.wording import counted, html_table
 
@@ -43,12 +44,15 @@ class Agent:
             raise ValueError(f"The reward range {tuple(reward_range)} holds no reward that the strategy can take.")
         self._rng = Generator(PCG64(None if seed is None else whole("seed", seed, 0)))
         self._draws: list[float] = []  # NumPy makes 32 nearly as fast as one.
+        self._stock = None
+        if type(strategy) is ThompsonBeta or type(strategy) is ThompsonGaussian:  # A subclass may choose otherwise.
+            self._stock = Stock(strategy, self._rng)
         self._roster = Roster()
         self._decisions = 0
         self._pending: dict[int, Pending] = {}
         self._lock, self._saving = Lock(), Lock()
         for name in listed(arms):
-            self.add_arm(name)
+            self._roster.add(name, strategy.initial_value)
 
     def choose(self, available: Iterable[Name] | None = None) -> Decision:
         """Decide among all arms, or among those `available` now."""
@@ -60,7 +64,10 @@ class Agent:
             if not self._draws:
                 self._draws = self._rng.random(32).tolist()
             draw = self._draws.pop()
-            position, probability = self.strategy.choose(arms, draw, self._rng)
+            if self._stock is None:
+                position, probability = self.strategy.choose(arms, draw, self._rng)
+            else:
+                position, probability = self._stock.choose(arms, names, draw)
             name = names[position]
             basis = None
             if not probability >= 0.0:
@@ -80,17 +87,18 @@ class Agent:
         self._lock.acquire()
         try:
             roster, pending = self._roster, self._close(decision)
-            if pending.arm is None:
+            if (name := pending.arm) is None:
                 return
-            position = roster.positions[pending.arm]
-            roster.arms.counts[position] += 1.0
+            arms, position = roster.arms, roster.positions[name]
+            arms.counts[position] += 1.0
             if pending.available is None:
-                self.strategy.learn(roster.arms, position, reward)
+                self.strategy.learn(arms, position, reward)
             else:
                 positions = roster.remaining(pending.available)
-                arms = roster.arms.take(positions)
-                self.strategy.learn(arms, positions.index(position), reward)
-                roster.arms.put(positions, arms)
+                self.strategy.learn(part := arms.take(positions), positions.index(position), reward)
+                arms.put(positions, part)
+            if self._stock is not None:
+                self._stock.renew(arms, position, name)
         finally:
             self._lock.release()
 
@@ -106,6 +114,7 @@ class Agent:
         with self._lock:
             located = [(self._roster.position(name), reward) for name, reward in rows]
             self.strategy.replay(self._roster.arms, located, self._rng)
+            self._samples.clear()
 
     def add_arm(self, name: Name) -> None:
         with self._lock:
@@ -115,6 +124,7 @@ class Agent:
         """Forget an arm. Rewards that are still on their way to it will be accepted, and dropped."""
         with self._lock:
             self._roster.remove(name)
+            self._samples.pop(name, None)
             for pending in self._pending.values():
                 if pending.arm == name:
                     pending.arm = None
@@ -157,6 +167,10 @@ class Agent:
             rows = list(zip(self._roster.names, *self._roster.arms[:2], strict=True))
         return html_table(repr(self), ["arm", "estimate", "count"], rows)
 
+    @property
+    def _samples(self) -> dict[Name, list[float]]:
+        return {} if self._stock is None else self._stock.samples
+
     def _close(self, decision: Decision | int) -> Pending:
         key = decision.id if type(decision) is Decision else whole("A decision's id", decision)
         if (pending := self._pending.get(key)) is None:
@@ -198,15 +212,17 @@ class Agent:
         kind = type(self.strategy)
         with self._lock:
             names, (values, counts, _, memory, _, _) = self._roster.names, self._roster.arms
+            samples = [(name, numbers) for name, numbers in self._samples.items() if numbers]
             saved = state.State(
                 state.FORMAT,
-                state.VERSION,
+                2 if samples else 1,
                 state.SavedStrategy(catalogue.name_of(kind), vars(self.strategy)),
                 self.reward_range,
                 list(map(state.SavedArm, names, map(float, values), map(int, counts), map(float, memory))),
                 self._decisions,
                 list(self._pending.values()),
                 state.SavedGenerator.of(self._rng.bit_generator.state, self._draws),
+                samples,
             )
             return state.encode(saved), kind
 
@@ -216,13 +232,18 @@ class Agent:
         known: catalogue.Catalogue = {**catalogue.BUILT_IN, **({catalogue.name_of(custom): custom} if custom else {})}
         strategy = catalogue.build(saved.strategy.name, saved.strategy.settings, known)
         Agent.__init__(self, strategy, [], reward_range=saved.reward_range)
-        for arm in saved.arms:
-            estimate = number(f"The estimate of {arm.name!r}", arm.estimate, strategy.reward_range)
-            memory = number(f"The memory of {arm.name!r}", arm.memory, strategy.memory_range)
-            self._roster.add(arm.name, estimate, arm.count, memory)
+        self._roster.restore(saved.arms)
+        _check_all("estimate", self._roster.names, self._roster.arms.values, strategy.reward_range)
+        _check_all("memory", self._roster.names, self._roster.arms.memory, strategy.memory_range)
+        self._samples.update(saved.samples)
         for pending in saved.pending:
             self._pending[pending.id] = pending
             if pending.arm is not None:
                 self._roster.arms.pulls[self._roster.positions[pending.arm]] += 1.0
         self._decisions, self._draws = saved.decisions, saved.generator.draws
         self._rng.bit_generator.state = saved.generator.numpy_state()
+
+
+def _check_all(what: str, names: list[Name], numbers: list[float], limits: tuple[float, float]) -> None:
+    for extreme in (min(numbers), max(numbers)) if numbers else ():
+        number(f"The {what} of {names[numbers.index(extreme)]!r}", extreme, limits)

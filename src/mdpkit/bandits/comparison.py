@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import SFC64, Generator, SeedSequence
 
 from mdpkit.arrays import Floats
-from mdpkit.bandits.checks import FRACTION, whole
 from mdpkit.bandits.strategy import Strategy
 from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
+from mdpkit.checks import FRACTION, whole
 from mdpkit.threads import in_blocks, thread_count
 from mdpkit.wording import counted, html_table
 

@@ -11,7 +11,7 @@ SAMPLES = 10_000
 """How many choices are simulated to estimate a probability that has no formula."""
 
 
-class Decision(msgspec.Struct, frozen=True):
+class Decision(msgspec.Struct, frozen=True, gc=False):
     """A chosen `arm`, and the `id` under which the agent awaits its reward."""
 
     id: int

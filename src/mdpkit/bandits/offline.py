@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.arrays import Floats
-from mdpkit.bandits.checks import ANY, FRACTION, POSITIVE_FRACTION, number
+from mdpkit.checks import ANY, FRACTION, POSITIVE_FRACTION, number
 
 CANNOT = "The log cannot support this policy"
 
@@ -79,7 +79,9 @@ def estimate_value(
 
 
 def _as_list(names: Any) -> list[Any]:
-    return names.to_list() if hasattr(names, "to_list") else list(names)
+    if isinstance(names, list):
+        return names
+    return names.to_list() if hasattr(names, "to_list") else names.tolist() if hasattr(names, "tolist") else list(names)
 
 
 def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float]) -> Floats:
@@ -95,10 +97,12 @@ def _by_row(policy: Mapping[Any, float], names: list[Any]) -> Floats:
     chances = {arm: number(f"The probability of {arm!r}", chance, FRACTION) for arm, chance in policy.items()}
     if abs((total := sum(chances.values())) - 1) > 1e-6:
         raise ValueError(f"The policy's probabilities add up to {total:.8g}, not 1.")
-    seen = set(names)
-    if missing := [arm for arm, chance in chances.items() if chance and arm not in seen]:
+    places = {arm: place for place, arm in enumerate(chances, 1)}
+    codes = np.fromiter(map(places.get, names, repeat(0)), np.intp, len(names))
+    rows = np.bincount(codes, minlength=len(places) + 1)
+    if missing := [arm for arm, chance in chances.items() if chance and not rows[places[arm]]]:
         raise ValueError(f"{CANNOT}: it never chose {missing[0]!r}.")
-    return np.fromiter(map(chances.get, names, repeat(0.0)), float, len(names))
+    return np.array([0.0, *chances.values()]).take(codes)
 
 
 def _check_support(logged: Floats, wanted: Floats, weights: Floats) -> None:

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterable
 from numbers import Integral
 
-from mdpkit.bandits.state import Name
+from mdpkit.bandits.state import Name, SavedArm
 from mdpkit.bandits.strategy import Arms
 
 
@@ -14,7 +14,7 @@ class Roster:
         self.positions: dict[Name, int] = {}
         self.arms = Arms([], [], [], [], [], [0.0] * 3)
 
-    def add(self, name: Name, value: float, count: int = 0, memory: float = 0.0) -> None:
+    def add(self, name: Name, value: float) -> None:
         if isinstance(name, bool) or not isinstance(name, str | Integral):
             raise ValueError(f"An arm's name must be a string or an integer, not {name!r}.")
         name = name.encode().decode() if isinstance(name, str) else int(name)  # Plain, and fit for JSON.
@@ -22,9 +22,17 @@ class Roster:
             raise ValueError(f"There is already an arm {name!r}.")
         self.positions[name] = len(self.names)
         self.names.append(name)
-        for field, start in zip(self.arms[:5], (value, count, count, memory, 0), strict=True):
+        for field, start in zip(self.arms[:5], (value, 0, 0, 0, 0), strict=True):
             field.append(float(start))
         self.arms.cache[:] = [0.0] * 3
+
+    def restore(self, saved: list[SavedArm]) -> None:
+        self.names, counts = [arm.name for arm in saved], [float(arm.count) for arm in saved]
+        self.positions = dict(zip(self.names, range(len(saved)), strict=True))
+        if len(self.positions) < len(saved):
+            raise ValueError("Two of its arms have the same name.")
+        values, memory = [arm.estimate for arm in saved], [arm.memory for arm in saved]
+        self.arms = Arms(values, counts, counts[:], memory, [0.0] * len(saved), [0.0] * 3)
 
     def remove(self, name: Name) -> None:
         removed = self.position(name)

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from mdpkit.files import PathLike
 
 FORMAT = "mdpkit-agent"
-VERSION = 1
+VERSIONS = 1, 2
 
 Name = str | int
 Count = Annotated[int, Meta(ge=0, le=2**53)]
@@ -28,14 +28,14 @@ class SavedStrategy(Struct, forbid_unknown_fields=True):
     settings: dict[str, Any]
 
 
-class SavedArm(Struct, forbid_unknown_fields=True):
+class SavedArm(Struct, forbid_unknown_fields=True, gc=False):
     name: Name
     estimate: Moderate
     count: Count
     memory: Moderate
 
 
-class Pending(Struct, forbid_unknown_fields=True):
+class Pending(Struct, forbid_unknown_fields=True, gc=False):
     id: Count
     arm: Name | None
     """None once the arm has been retired."""
@@ -65,16 +65,20 @@ class SavedGenerator(Struct, forbid_unknown_fields=True):
         }
 
 
-class State(Header, forbid_unknown_fields=True):
+class State(Header, forbid_unknown_fields=True, omit_defaults=True):
     strategy: SavedStrategy
     reward_range: tuple[float, float]
     arms: list[SavedArm]
     decisions: Count
     pending: list[Pending]
     generator: SavedGenerator
+    samples: list[tuple[Name, list[Moderate]]] = []
+    """Since version 2: by arm, those that Thompson sampling has drawn but not yet used."""
 
     def __post_init__(self) -> None:
-        names, last = {arm.name for arm in self.arms}, 0
+        names, last = {arm.name for arm in self.arms} if self.pending or self.samples else set(), 0
+        if unknown := [name for name, _ in self.samples if name not in names]:
+            raise ValueError(f"There are samples of the unknown arm {unknown[0]!r}")
         for decision in self.pending:
             if not last < decision.id <= self.decisions:
                 raise ValueError(f"The pending decision {decision.id} is repeated, out of order or not yet made")
@@ -91,8 +95,8 @@ def decode(text: bytes) -> State:
         header = msgspec.json.decode(text, type=Header)
         if header.format != FORMAT:
             raise ValueError(f"Its format is {header.format!r}, not {FORMAT!r}.")
-        if header.version != VERSION:
-            raise ValueError(f"It has version {header.version}, and this mdpkit reads only {VERSION}. Upgrade mdpkit.")
+        if header.version not in VERSIONS:
+            raise ValueError(f"It has version {header.version}, which this mdpkit cannot read. Upgrade mdpkit.")
         return msgspec.json.decode(text, type=State)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{error}.") from None
@@ -102,7 +106,8 @@ def encode(state: State) -> bytes:
     """JSON that is known to read back, whatever a user's own strategy has left in the state."""
     text = msgspec.json.format(msgspec.json.encode(state)) + b"\n"
     try:
-        decode(text)
+        if state.strategy.name.startswith("custom:"):
+            decode(text)
     except ValueError as error:
         raise ValueError(f"The agent was not saved, since it could not be loaded again. {error}") from None
     return text

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpkit.arrays import Floats
-from mdpkit.bandits.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, settle
 from mdpkit.bandits.exploration import Choice, epsilon_greedy, rank, ucb
 from mdpkit.bandits.strategy import Arms, Strategy, shares_of_best
+from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, settle
 from mdpkit.compiler import inlined
 
 FRESH, LEADER, RIVAL = range(3)  # The places in `Arms.cache`.

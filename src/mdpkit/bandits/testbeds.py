@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpkit.arrays import Floats
-from mdpkit.bandits.checks import ANY, FRACTION, NOT_NEGATIVE, number, settle, whole
+from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, number, settle, whole
 
 LARGEST_TABLE = 2**17
 
@@ -56,7 +56,7 @@ class Testbed(ABC):
         object.__setattr__(self, "arms", whole("arms", arms if self.arms is None else self.arms))
         settle(self, drift=NOT_NEGATIVE)
         if self.change_every is not None:
-            whole("change_every", self.change_every)
+            object.__setattr__(self, "change_every", whole("change_every", self.change_every))
 
     def stretches(self, runs: int, steps: int, rng: Generator) -> Iterator[Stretch]:
         """The course of `runs` runs, a few steps at a time."""

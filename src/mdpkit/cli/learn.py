@@ -101,7 +101,7 @@ def learn(
 
     Try: mdpkit learn gym:FrozenLake-v1 --discount 0.99 --plot gap.png
     """
-    from mdpkit.bandits.checks import whole
+    from mdpkit.checks import whole
     from mdpkit.learning.entrance import compare
     from mdpkit.planning.objectives import Discounted, Total
 

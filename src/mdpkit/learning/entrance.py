@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.bandits.checks import whole
+from mdpkit.checks import whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.judge import Judge
 from mdpkit.learning.learned import Checkpoints, Learned, Progress, advance

@@ -7,12 +7,12 @@ import numpy as np
 
 from mdpkit.arrays import Flags, Floats, Integers, offsets
 from mdpkit.learning.dice import Dice, roll
-from mdpkit.learning.policies import tabulated, weights
 from mdpkit.learning.world import World
 from mdpkit.memory import require_memory
 from mdpkit.model.policy import Policy
 from mdpkit.planning.given import policy_by_step, stationary_policy
 from mdpkit.planning.objectives import Horizon, Objective
+from mdpkit.textbook.policies import tabulated, weights
 
 Steps = tuple[Any, Any, Any]
 """The pair, reward and next state of each of some steps."""

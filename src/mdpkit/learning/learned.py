@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats, read_only
-from mdpkit.bandits.checks import whole
+from mdpkit.checks import whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.judge import Judge
 from mdpkit.learning.learners import Estimate, Prediction

@@ -7,16 +7,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats
-from mdpkit.bandits.checks import ANY, POSITIVE, number, whole
+from mdpkit.checks import ANY, POSITIVE, number, whole
 from mdpkit.learning import rules
 from mdpkit.learning.dice import Dice
-from mdpkit.learning.policies import tabulated, weights
 from mdpkit.learning.schedules import Decay, Schedule, curve
 from mdpkit.learning.table import TRACE, Settings, Table, explore
 from mdpkit.learning.tally import Tally
 from mdpkit.learning.world import World
 from mdpkit.model.policy import Policy, weighted_policy
 from mdpkit.planning.given import stationary_policy
+from mdpkit.textbook.policies import tabulated, weights
 
 LONGEST_TRAIL = 10_000
 """Monte Carlo treats a longer episode as several, each cut short."""

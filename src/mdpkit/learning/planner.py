@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices, looked_up, offsets, owners
-from mdpkit.bandits.checks import POSITIVE, settle
+from mdpkit.checks import POSITIVE, settle
 from mdpkit.compiler import inlined
 from mdpkit.learning.learners import Estimate, Learner
 from mdpkit.learning.rules import UNDECIDED, Move

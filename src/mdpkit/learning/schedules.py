@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mdpkit.bandits.checks import FRACTION, POSITIVE, number, settle
+from mdpkit.checks import FRACTION, POSITIVE, number, settle
 from mdpkit.compiler import inlined
 
 Curve = tuple[float, float, float, float]

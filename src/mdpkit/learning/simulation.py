@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.arrays import Flags, Floats, Integers, owners, read_only
-from mdpkit.bandits.checks import whole
+from mdpkit.checks import whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.episodes import Steps, play, playbook
 from mdpkit.learning.learned import Progress

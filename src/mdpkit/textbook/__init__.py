@@ -4,7 +4,7 @@ They follow chapter 4 of Sutton and Barto, "Reinforcement Learning: An Introduct
 sweep changes no value by `theta`. That proves nothing about the error: for an answer to rely on, use `mdpkit.solve`.
 
 Each takes a model and an objective: a discount, `Discounted` or `Total`. Starting `values` are a number, an array in
-the order of `model.states`, `{state: value}`, a sweep or a solution. Policies are as for `mdpkit.evaluate`.
+the order of `model.states`, `{state: value}`, a sweep or a solution. Policies are as for `mdpkit.simulate`.
 """
 
 from mdpkit.textbook.algorithms import (
@@ -22,8 +22,8 @@ from mdpkit.textbook.definitions import (
     greedy_from_v,
     policy_improvement,
     q_from_v,
-    uniform_policy,
 )
+from mdpkit.textbook.policies import uniform_policy
 from mdpkit.textbook.sweep import ActionValues, Sweep, last
 
 __all__ = [

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from itertools import count, islice
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.checks import whole
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.given import following
 from mdpkit.planning.objectives import Objective
-from mdpkit.textbook.backups import state_values, sweep_q, sweep_v
+from mdpkit.textbook.backups import state_values, sweep_q, sweeper
 from mdpkit.textbook.choices import improved
 from mdpkit.textbook.endless import Loops, idle_states
+from mdpkit.textbook.policies import weights
 from mdpkit.textbook.sweep import Sweep, numbered
 from mdpkit.textbook.task import Task
 
@@ -45,9 +45,9 @@ def policy_evaluation(
     task = Task(model, objective, theta)
     task.evaluated = policy = task.policy(policy)
     chain = following(task.problem, policy)
-    v = np.where(idle_states(task, chain), 0.0, task.values(values))
+    sweep, v = sweeper(chain, in_place), np.where(idle_states(task, chain), 0.0, task.values(values))
     for number in numbered(task, max_sweeps):
-        v, change = sweep_v(chain, v, in_place=in_place)
+        v, change = sweep(v)
         yield Sweep(task, number, v, change, policy)
         if change < theta:
             return
@@ -69,9 +69,9 @@ def value_iteration(
     [2.0, 2.0, 2.0, 5.0625, 5.0625]
     """
     task = Task(model, objective, theta)
-    loops, v = Loops(task), task.values(values)
+    loops, sweep, v = Loops(task), sweeper(task.problem, in_place), task.values(values)
     for number in numbered(task, max_sweeps):
-        v, change = sweep_v(task.problem, v, in_place=in_place)
+        v, change = sweep(v)
         yield Sweep(task, number, v, change)
         if change < theta:
             return loops.check_settled(v)
@@ -111,19 +111,19 @@ def generalised_policy_iteration(
 
     With `k=None` evaluation runs to its end, which is policy iteration.
     """
-    if not (k is None or (isinstance(k, Integral) and k > 0)):
-        raise ModelError(f"k is {k!r}. It must be a whole number of sweeps, 1 or more.")
+    k = None if k is None else whole("k", k)
     task = Task(model, objective, theta)
     loops, v, numbers = Loops(task), task.values(values), numbered(task, max_sweeps)
     policy, improvements = loops.starting_policy(v) if policy is None else task.policy(policy), 0
     for turn in count():
         # Policy evaluation.
         chain = following(task.problem, policy)
+        sweep = sweeper(chain, in_place)
         if k is None:
             name = f"The policy after improvement {turn}, from values only as good as theta," if turn else "The policy"
             v = np.where(idle_states(task, chain, name), 0.0, v)
         for number in islice(numbers, k):
-            v, change = sweep_v(chain, v, in_place=in_place)
+            v, change = sweep(v)
             yield Sweep(task, number, v, change, policy, improvements=improvements)
             if change < theta:
                 break
@@ -151,7 +151,7 @@ def q_policy_evaluation(
     """
     task = Task(model, objective, theta)
     task.evaluated = policy = task.policy(policy)
-    weight, idle = task.weights(policy), idle_states(task, following(task.problem, policy))
+    weight, idle = weights(model, policy), idle_states(task, following(task.problem, policy))
     q = np.where(idle[task.problem.owner], 0.0, task.action_values(q))
     v = state_values(task.problem, q, weight)
     for number in numbered(task, max_sweeps):

@@ -1,51 +1,61 @@
 """One sweep of Bellman backups, on v or on q. Two arrays let it use every thread; in place, it must go in order."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from mdpkit.arrays import ONE, Floats, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.bellman import row_expectation
-from mdpkit.planning.chain import expectation
+from mdpkit.planning.bellman import _padded, row_expectation
 from mdpkit.planning.problem import Problem
 from mdpkit.threads import in_blocks
 
-_TWO, _THREE = unsigned(2), unsigned(3)
+
+def sweeper(problem: Problem, in_place: bool) -> Callable[[Floats], tuple[Floats, float]]:
+    """Does v(s) ← max over a of r + discount·Σ p·v. It returns the new v, in a new array, and the largest change."""
+    dynamics, work = problem.dynamics, 0 if in_place else problem.dynamics.work
+    longest = dynamics.longest_row()
+    width = longest if longest <= min(8, 1.5 * dynamics.mean_row_length) and not dynamics.shares_rows else 0
+    rows, loop = _padded(dynamics, width) if width else dynamics, _loop_for(width)
+
+    def sweep(values: Floats) -> tuple[Floats, float]:
+        new = values.copy() if in_place else np.empty_like(values)
+        old = new if in_place else values
+        return new, float(max(in_blocks(loop, len(new), work, rows, problem.reward, problem.discount, old, new)))
+
+    return sweep
 
 
-def sweep_v(problem: Problem, values: Floats, *, in_place: bool) -> tuple[Floats, float]:
-    """v(s) ← max over a of r + discount·Σ p·v. Returns the new v, in an array of its own, and the largest change."""
-    new = values.copy() if in_place else np.empty_like(values)
-    old, work = (new, 0) if in_place else (values, problem.dynamics.work)
-    changes = in_blocks(_sweep_v, len(new), work, problem.dynamics, problem.reward, problem.discount, old, new)
-    return new, float(max(changes))
+@cache
+def _loop_for(width: int) -> Callable[..., float]:
+    """For rows padded to a `width`, which compiles as a constant; or, given 0, for any rows."""
 
+    def sweep_v(
+        start: int, stop: int, rows: Dynamics, reward: Floats, discount: float, old: Floats, new: Floats
+    ) -> float:
+        first_pair, row, _, successor, probability = rows
+        pair, change = unsigned(first_pair[start]), 0.0
+        for state in range(unsigned(start), unsigned(stop)):
+            last = unsigned(first_pair[state + ONE])
+            best = -np.inf if pair < last else 0.0
+            while pair < last:
+                if width:
+                    k, ahead, other = pair * unsigned(width), -0.0, -0.0  # Two sums at once. Adding -0.0 is free.
+                    for j in range(width):
+                        ahead, other = other + probability[k + unsigned(j)] * old[successor[k + unsigned(j)]], ahead
+                    ahead += other
+                else:
+                    ahead = row_expectation(rows, row[pair], old)
+                q = reward[pair] + discount * ahead
+                best = best if best > q else q
+                pair += ONE
+            moved = abs(best - old[state])
+            new[state], change = best, change if change > moved else moved
+        return change
 
-@kernel
-def _sweep_v(
-    start: int, stop: int, dynamics: Dynamics, reward: Floats, discount: float, old: Floats, new: Floats
-) -> float:
-    first_pair, row, first_outcome, successor, probability = dynamics
-    change = 0.0
-    for state in range(unsigned(start), unsigned(stop)):
-        pair, last = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
-        best = -np.inf if pair < last else 0.0
-        while pair < last:
-            k, end = unsigned(first_outcome[row[pair]]), unsigned(first_outcome[row[pair] + ONE])
-            if k + _THREE < end:
-                ahead = expectation(k, end, successor, probability, old)
-            else:  # A loop would cost as much as the arithmetic.
-                ahead = probability[k] * old[successor[k]]
-                if k + ONE < end:
-                    ahead += probability[k + ONE] * old[successor[k + ONE]]
-                    if k + _TWO < end:
-                        ahead += probability[k + _TWO] * old[successor[k + _TWO]]
-            q = reward[pair] + discount * ahead
-            best = q if q > best else best
-            pair += ONE
-        change = max(change, abs(best - old[state]))
-        new[state] = best
-    return change
+    return kernel(sweep_v)
 
 
 def state_values(problem: Problem, q: Floats, weight: Floats | None = None) -> Floats:

@@ -13,6 +13,7 @@ from mdpkit.planning.bellman import q_values
 from mdpkit.planning.objectives import Discounted, Objective
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.choices import greedy, improved
+from mdpkit.textbook.policies import weights
 from mdpkit.textbook.sweep import ActionValues
 from mdpkit.textbook.task import Task
 
@@ -25,12 +26,6 @@ def discounted_return(rewards: Iterable[float], discount: float) -> float:
     """
     discount = float(Discounted(discount).discount)
     return math.fsum(discount**delay * reward for delay, reward in enumerate(rewards))
-
-
-def uniform_policy(model: MDP) -> Policy:
-    """The policy that takes each of a state's actions equally often. Use it wherever a policy is wanted."""
-    problem = Task(model, 1).problem
-    return Policy(problem.first_pairs(), 1 / problem.dynamics.action_counts()[problem.owner])
 
 
 def q_from_v(model: MDP, values: Any, objective: Objective | float) -> ActionValues:
@@ -54,6 +49,8 @@ def greedy_from_q(q: Mapping[Any, Mapping[Any, float]], *, minimize: bool = Fals
     """
     if isinstance(q, ActionValues):
         return _by_state(q._task, greedy(q._task, 0.0 - q.array if minimize else q._q))
+    if not (isinstance(q, Mapping) and all(isinstance(row, Mapping) for row in q.values())):
+        raise ModelError("Write q as {state: {action: value}}.")
     for state, row in q.items():
         if any(map(math.isnan, row.values())):
             raise ModelError(f"q of state {state!r} is {row}, so no action is best. Give each action a number.")
@@ -72,7 +69,7 @@ def bellman_residual(model: MDP, values: Any, objective: Objective | float, poli
     With a discount below 1, no value is further than residual / (1 - discount) from the truth.
     """
     task = Task(model, objective)
-    v, weight = task.values(values), None if policy is None else task.weights(task.policy(policy))
+    v, weight = task.values(values), None if policy is None else weights(model, task.policy(policy))
     return float(np.abs(state_values(task.problem, q_values(task.problem, v), weight) - v).max())
 
 

@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.arrays import Floats
+from mdpkit.checks import whole
 from mdpkit.errors import ModelError
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import q_values
@@ -17,6 +18,9 @@ from mdpkit.planning.solution import Solution
 from mdpkit.textbook.choices import ROUNDING, greedy
 from mdpkit.textbook.endless import give_up
 from mdpkit.textbook.task import Task
+from mdpkit.wording import counted, html_table
+
+USED_UP = "There are no sweeps. An algorithm's sweeps can be used only once: run it again, or keep them in a list."
 
 
 class ActionValues(Mapping[Any, dict[Any, float]]):
@@ -26,9 +30,13 @@ class ActionValues(Mapping[Any, dict[Any, float]]):
         self._task, self._q, self.array = task, q, task.signed(q)
 
     def __getitem__(self, state: Hashable) -> dict[Any, float]:
-        model = self._task.model
-        if state not in model.states:
+        if state not in self._task.model.states:
             raise KeyError(state)
+        return self(state)
+
+    def __call__(self, state: Hashable) -> dict[Any, float]:
+        """So that `sweep.q(state)` reads like `solution.q(state)`."""
+        model = self._task.model
         return dict(zip(model.actions(state), self.array[model._pairs(state)].tolist(), strict=True))
 
     def __iter__(self) -> Iterator[Any]:
@@ -93,12 +101,16 @@ class Sweep:
 
     def best_actions(self, state: Hashable) -> list[Any]:
         """The actions whose q is within theta of the best."""
-        q = {action: self._task.sign * value for action, value in self.q[state].items()}
+        q = {action: self._task.sign * value for action, value in self.q(state).items()}
         best = max(q.values(), default=0)
         return [action for action in q if q[action] >= best - ROUNDING * abs(best) - self._task.theta]
 
     def __repr__(self) -> str:
-        return f"<Sweep {self.number:,}: {len(self.values):,} states, largest change {self.change:.3g}>"
+        return f"<Sweep {self.number:,}: {counted(len(self.values), 'state')}, largest change {self.change:.3g}>"
+
+    def _repr_html_(self) -> str:
+        rows = zip(self.model.states, self.policy, self.values, strict=True)
+        return html_table(repr(self), ["state", "action", "value"], rows)
 
     def _policy_at(self, step: int) -> Policy:
         """As for a solution, so that plots can take either."""
@@ -108,7 +120,9 @@ class Sweep:
 
 def last(sweeps: Iterable[Sweep]) -> Sweep:
     """Run an algorithm to its end, keeping only the final sweep."""
-    return deque(sweeps, maxlen=1).pop()
+    if not (final := deque(sweeps, maxlen=1)):
+        raise ValueError(USED_UP)
+    return final.pop()
 
 
 def numbered(task: Task, max_sweeps: int) -> Iterator[int]:
@@ -116,8 +130,7 @@ def numbered(task: Task, max_sweeps: int) -> Iterator[int]:
     theta = task.theta
     if not (isinstance(theta, Real) and theta > 0):
         raise ModelError(f"theta is {theta!r}. It must be a number above 0.")
-    if not (isinstance(max_sweeps, Integral) and max_sweeps > 0):
-        raise ModelError(f"max_sweeps is {max_sweeps!r}. It must be a whole number, 1 or more.")
+    max_sweeps = whole("max_sweeps", max_sweeps)
     yield from range(1, max_sweeps + 1)
     remedy = "Allow more with max_sweeps (--max-sweeps), use a larger theta, or use mdpkit solve."
-    give_up(task, f"The values have not settled to theta={theta:g} in {max_sweeps:,} sweeps. {remedy}")
+    give_up(task, f"The values have not settled to theta={theta:g} in {counted(max_sweeps, 'sweep')}. {remedy}")

@@ -19,14 +19,14 @@ from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.solve import evaluate
 from mdpkit.solving import solve
+from mdpkit.textbook.policies import require_model, tabulated
 
 
 class Task:
     """Inside, rewards are always maximised; `sign` turns numbers into the user's, and back."""
 
     def __init__(self, model: MDP, objective: Objective | float, theta: float = 0) -> None:
-        if not isinstance(model, MDP):
-            raise TypeError(f"The model must be an MDP, not a {type(model).__name__}. For a maze, use maze.to_mdp().")
+        require_model(model)
         if not isinstance(objective, Objective):
             objective = Discounted(objective)
         if not (isinstance(objective, Discounted) or (isinstance(objective, Total) and objective.until is None)):
@@ -54,14 +54,7 @@ class Task:
         return read_only(numbers if self.sign > 0 else 0.0 - numbers)
 
     def policy(self, given: Any) -> Policy:
-        return stationary_policy(self.model, given, ~self.problem.terminal)
-
-    def weights(self, policy: Policy) -> Floats:
-        """The probability with which `policy` takes each pair."""
-        if policy.weight is None:
-            return np.bincount(policy.pair[policy.pair != NONE], minlength=self.model.n_pairs).astype(float)
-        owner = self.problem.owner
-        return np.divide(policy.weight, np.bincount(owner, policy.weight)[owner])
+        return stationary_policy(self.model, tabulated(self.model, given, self.model._acting), self.model._acting)
 
     def values(self, given: Any) -> Floats:
         """A value for each state: 0 where none is given, and always in terminal states."""

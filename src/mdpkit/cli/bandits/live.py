@@ -37,8 +37,8 @@ def new(
 
     Try: mdpkit bandits new agent.json red green blue --strategy ucb:c=1
     """
-    from mdpkit.bandits.checks import ANY
     from mdpkit.bandits.state import locked
+    from mdpkit.checks import ANY
 
     (_, _, rule), *others = words.strategies(strategy)
     if others:

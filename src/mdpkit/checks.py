@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.errors import ModelError
+
 HUGE = 1e50
 """The limit on rewards and settings, under which no sum, square or quotient of them overflows."""
 
@@ -19,13 +21,14 @@ def number(name: str, value: Any, limits: tuple[float, float]) -> float:
     low, high = limits
     plain = value.item() if isinstance(value, np.generic) else value  # NumPy's narrow floats cannot hold the limits.
     if not isinstance(plain, (int, float, Real)) or not low <= plain <= high:  # type: ignore[operator]
-        raise ValueError(f"{name} is {plain!r}. It must be a number from {low:g} to {high:g}.")
+        raise ModelError(f"{name} is {plain!r}. It must be a number from {low:g} to {high:g}.")
     return float(plain)
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+    """A count, which may be written as 1e6."""
+    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())) or value < least:
+        raise ModelError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
     return int(value)
 
 
