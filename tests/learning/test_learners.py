@@ -15,6 +15,7 @@ CONTROL = [mk.QLearning, mk.DoubleQLearning, mk.Sarsa, mk.ExpectedSarsa, mk.Mont
 # With discount 0.5: going on from b earns 4, so a is worth 1 + 0.5 * 4 = 3, which beats stopping for 2.
 STEPS = [("a", "on", "b", 1, 1), ("a", "stop", "end", 1, 2), ("b", "off", "end", 1, -1)]
 STEPS += [("b", "on", "end", 0.75, 6), ("b", "on", "end", 0.25, -2)]
+RIVER = (-1, 0.1), (0, 0.3), (1, 0.6)
 HALF = mk.Discounted(0.5)
 
 
@@ -119,6 +120,21 @@ def test_without_a_discount_doing_nothing_is_not_mistaken_for_progress():
     rows = [("s", "wait", "s", 1, 0), ("s", "bet", "end", 0.4, 1), ("s", "bet", "end", 0.6, 0)]
     learned = mk.learn(mk.MDP.from_table(rows), mk.QLearning(), mk.Total(), steps=100_000, start="s")
     assert (learned.action("s"), learned.value("s")) == ("bet", pytest.approx(0.4, abs=0.05))
+
+
+@pytest.mark.parametrize("kind", [mk.QLearning, mk.DoubleQLearning])
+def test_the_default_exploring_gets_to_the_end_of_a_long_river(kind):
+    rows = [(s, "down", max(s - 1, 0), 1, 5) for s in range(20)]
+    rows += [(s, "up", np.clip(s + move, 0, 19), p, 80 * (s == 19)) for s in range(20) for move, p in RIVER]
+    runs = runs_of(mk.MDP.from_table(rows), kind(), steps=1_000_000, seeds=3, start=0, checkpoints=1)
+    assert [each.gap for each in runs] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("name", "best"), [("gambler", 0.4), ("FrozenLake-v1", 14 / 17)])
+def test_without_a_discount_luck_does_not_last(name, best):
+    model = mk.gallery.gambler() if name == "gambler" else model_of(name)
+    runs = runs_of(model, mk.QLearning(), mk.Total(), steps=1e6, seeds=3, checkpoints=1)
+    assert np.median([each.exact_value for each in runs]) == pytest.approx(best, rel=0.02)
 
 
 def test_q_learning_takes_the_edge_of_the_cliff_and_sarsa_falls_less():

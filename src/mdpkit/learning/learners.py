@@ -36,8 +36,11 @@ class Learner:
     _rules: ClassVar[tuple[Callable[..., int], Callable[..., int]]]
     """How to choose, and how to update."""
 
-    def _settings(self, discount: float, horizon: float) -> Settings:
-        """`horizon` is how many steps ahead have so far mattered, given the discount and how often episodes end."""
+    def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
+        """`horizon` is how many steps ahead have so far mattered, given the discount and how often episodes end.
+
+        `caution` is 1, until `watching` finds chance in the transitions. It then grows with the number of actions.
+        """
         return Settings(discount, curve("epsilon", 0), curve("step_size", 0), 0.0)
 
     def _usual_step_size(self, horizon: float) -> Decay:
@@ -84,10 +87,10 @@ class Control(Learner):
     def __post_init__(self) -> None:
         if self.ucb is not None and self.epsilon is not None:
             raise ValueError("Choose one way to explore: epsilon or ucb.")
-        self._settings(0.0, 1.0)
+        self._settings(0.0, 1.0, 1.0)
         self._initial_value(1.0)
 
-    def _settings(self, discount: float, horizon: float) -> Settings:
+    def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
         epsilon = 0.0 if self.ucb else self._usual_epsilon if self.epsilon is None else self.epsilon
         ucb = 0.0 if self.ucb is None else number("ucb", self.ucb, POSITIVE)
         step_size = self._usual_step_size(horizon) if self.step_size is None else self.step_size
@@ -97,13 +100,25 @@ class Control(Learner):
         return TRACE if self.initial_value is None else sign * number("initial_value", self.initial_value, ANY)
 
 
-class QLearning(Control):
-    """Learns the values of the best policy, however it explores: the target is r + γ · max q(s', ·)."""
+class OffPolicy(Control):
+    """Learns the values of the best policy, and so is free to explore in any way."""
+
+    def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
+        """Without a discount, an overestimate from a lucky sample never fades, so chance calls for smaller steps."""
+        settings = super()._settings(discount, horizon, caution)
+        if self.step_size is None and self.ucb is None and discount == rules.LARGEST_DISCOUNT:
+            careful = Decay(1 / caution, 0, caution * self._usual_step_size(horizon).half_life)
+            settings = settings._replace(step_size=curve("step_size", careful), watching=caution == 1)
+        return settings._replace(streaks=self.epsilon is None and self.ucb is None)
+
+
+class QLearning(OffPolicy):
+    """The target is r + γ · max q(s', ·)."""
 
     _rules = explore, rules.q_learning
 
 
-class DoubleQLearning(Control):
+class DoubleQLearning(OffPolicy):
     """Q-learning without its bias towards noisy actions, at the price of splitting the samples between two tables."""
 
     _rules = explore, rules.double_q_learning
@@ -153,7 +168,7 @@ def _trail(world: World) -> rules.Trail:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DynaQ(Control):
+class DynaQ(OffPolicy):
     """Q-learning that follows each real step with `rehearsals` updates from remembered ones."""
 
     rehearsals: int = 10
@@ -181,9 +196,9 @@ class Prediction(Learner):
     step_size: Schedule | None = None
 
     def __post_init__(self) -> None:
-        self._settings(0.0, 1.0)
+        self._settings(0.0, 1.0, 1.0)
 
-    def _settings(self, discount: float, horizon: float) -> Settings:
+    def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
         step_size = self._usual_step_size(horizon) if self.step_size is None else self.step_size
         return Settings(discount, curve("epsilon", 0), curve("step_size", step_size), 0.0)
 

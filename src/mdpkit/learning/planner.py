@@ -70,8 +70,12 @@ class Planner(Learner):
         settle(self, optimism=POSITIVE)
         curve("epsilon", self.epsilon)
 
-    def _settings(self, discount: float, horizon: float) -> Settings:
-        return super()._settings(min(discount, 1 - 1e-6), horizon)._replace(epsilon=curve("epsilon", self.epsilon))
+    def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
+        return (
+            super()
+            ._settings(min(discount, 1 - 1e-6), horizon, caution)
+            ._replace(epsilon=curve("epsilon", self.epsilon))
+        )
 
     def _initial_value(self, sign: float) -> float:
         return 1.0

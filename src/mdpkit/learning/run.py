@@ -10,6 +10,8 @@ from mdpkit.learning.rules import LARGEST_DISCOUNT, UNDECIDED
 from mdpkit.learning.table import Settings, Table
 from mdpkit.learning.world import World
 
+_PERIOD, _LONGEST_STREAK = 2500, 1000.0
+
 
 class Episode(NamedTuple):
     """The episode in progress, of which none is if its `length` is 0; and the count and reward of those before it."""
@@ -21,6 +23,12 @@ class Episode(NamedTuple):
     finished: int = 0
     finished_reward: float = 0.0
     terminated: int = 0
+    left: int = 0
+    """The steps left in this period. In the last `streak` of them, the one draw `held` picks the action."""
+    streak: int = 0
+    held: float = 0.0
+    chancy: bool = False
+    """Whether a pair has been seen to lead to two states."""
 
 
 def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]:
@@ -33,15 +41,25 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
         rng: Any,
         terms: tuple[int, int, float],
     ) -> tuple[Any, ...]:
-        state, pair, length, earned, finished, finished_reward, terminated = episode
+        state, pair, length, earned, finished, finished_reward, terminated, left, streak, held, chancy = episode
         steps, max_steps, sign = terms
         clock, visits, tries = table.clock, table.visits, table.tries
+        streaks, watching = settings.streaks, settings.watching and not chancy
         for _ in range(steps):
             if not length:
                 state, pair, earned = reset(world, rng), UNDECIDED, 0.0
+            if streaks:
+                if not left:
+                    left, streak, held = _PERIOD, int(_LONGEST_STREAK ** rng.random()), rng.random()
+                left -= 1
+                if left < streak:
+                    pair = table.first[state] + int(held * (table.first[state + 1] - table.first[state]))
             if pair < 0:
                 pair = choose(table, own, settings, state, rng)
             after, reward, over = step(world, pair, rng)
+            if watching:
+                chancy = tries[pair] > 0 and table.scratch[pair] != after
+                table.scratch[pair], watching = float(after), not chancy
             visits[state] += 1.0
             tries[pair] += 1.0
             length += 1
@@ -54,7 +72,7 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
             pair = update(table, own, settings, (state, pair, sign * reward, after, over), rng)
             state = after
             clock[0] += 1.0
-        return state, pair, length, earned, finished, finished_reward, terminated
+        return state, pair, length, earned, finished, finished_reward, terminated, left, streak, held, chancy
 
     return learn
 
@@ -66,7 +84,7 @@ class Run:
         self, world: World, learner: Learner, discount: float, sign: float, max_steps: int, seed: int | None
     ) -> None:
         self.world, self.learner, self.sign, self.max_steps = world, learner, sign, max_steps
-        self.settings = learner._settings(min(discount, LARGEST_DISCOUNT), 1.0)
+        self.settings = learner._settings(min(discount, LARGEST_DISCOUNT), 1.0, 1.0)
         self._review = 0
         self.table = Table.open(world, learner._initial_value(sign))
         self.own = learner._memory(world, self.table)
@@ -83,15 +101,20 @@ class Run:
         """How the steps are split between calls changes nothing."""
         while self.steps < until:
             if self.steps == self._review:
-                discount, endings = self.settings.discount, (self.episode.terminated + 1) / (self.steps + 100)
-                self.settings = self.learner._settings(discount, 1 / (1 - discount + endings))
-                self._review = max(1000, 2 * self.steps)
+                self._revise()
             steps = min(until, self._review) - self.steps
             self.own, steps = self.learner._ready(self.world, self.table, self.own, self.settings, steps)
             table, settings = self.world.record(self.table), self.world.record(self.settings)
             terms = steps, self.max_steps, self.sign
             ending = loop(self.world.parts, table, self.own, settings, self.episode, self.rng, terms)
             self.episode = Episode(*(each.item() if isinstance(each, np.generic) else each for each in ending))
+
+    def _revise(self) -> None:
+        discount, endings = self.settings.discount, (self.episode.terminated + 1) / (self.steps + 100)
+        layout = self.world.layout
+        caution = max(4, layout.n_pairs / int(layout._acting.sum())) if self.episode.chancy else 1.0
+        self.settings = self.learner._settings(discount, 1 / (1 - discount + endings), caution)
+        self._review = max(125, 2 * self.steps)
 
     def abandon_episode(self) -> None:
         self.learner._interrupt(self.own)

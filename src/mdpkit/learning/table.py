@@ -20,6 +20,10 @@ class Settings(NamedTuple):
     step_size: Curve
     ucb: float
     """UCB's c, or 0 for ε-greedy choices."""
+    streaks: bool = False
+    """Whether to repeat one random action now and then, which goes where single ones almost never do."""
+    watching: bool = False
+    """Whether to look out for chance in the transitions."""
 
 
 class Table(NamedTuple):
@@ -34,6 +38,7 @@ class Table(NamedTuple):
     tries: Any
     updates: Any
     scratch: Any
+    """UCB's bounds or, while `watching`, the last next state."""
 
     # By state.
     value: Any
