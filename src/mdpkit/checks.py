@@ -1,5 +1,6 @@
-"""Checks on the numbers that users give."""
+"""Checks on the settings that users give."""
 
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,7 +28,8 @@ def number(name: str, value: Any, limits: tuple[float, float]) -> float:
 
 def whole(name: str, value: Any, least: int = 1) -> int:
     """A count, which may be written as 1e6."""
-    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())) or value < least:
+    exact = isinstance(value, float) and value.is_integer() and value <= 2**53
+    if not (exact or isinstance(value, Integral)) or value < least:
         raise ModelError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
     return int(value)
 
@@ -36,3 +38,17 @@ def settle(settings: object, **limits: tuple[float, float]) -> None:
     """Check the named fields of a frozen dataclass, and make them floats."""
     for name, allowed in limits.items():
         object.__setattr__(settings, name, number(name, getattr(settings, name), allowed))
+
+
+def as_call(settings: Any) -> str:
+    """A dataclass as the call that makes it, without the keywords that have their defaults."""
+    given = [(field, getattr(settings, field.name)) for field in fields(settings)]
+    shown = [f"{field.name}={value!r}" for field, value in given if not field.kw_only or value != field.default]
+    return f"{type(settings).__name__}({', '.join(shown)})"
+
+
+def require(sound: bool, given: object, wanted: str) -> None:
+    """Unless `given` is `sound`, say what is `wanted` in its place."""
+    if not sound:
+        found = f"the class {given.__name__}" if isinstance(given, type) else type(given).__name__
+        raise TypeError(f"Expected {wanted}, but got {found}.")

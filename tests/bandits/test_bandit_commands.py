@@ -80,7 +80,7 @@ def test_the_life_of_an_agent(run):
         ("compare ucb:c=two", "not a number"),
         ("compare --bernoulli --noise 2", "--noise"),
         ("compare --plot a.json", ".png"),
-        ("compare --runs 0", "runs is 0"),
+        ("compare --runs 0", "0 is not a whole number from 1"),
         ("study ucb", "several values"),
     ],
 )

@@ -63,7 +63,8 @@ def test_an_environment_without_a_table(mdpkit, tmp_path):
         ("learn gallery:gambler --total -o a.csv --history a.csv", "would overwrite the other"),
         ("learn gym:CartPole-v1 --total", "are a Box"),
         ("simulate gym:Blackjack-v1 --total", "no model to solve"),
-        ("simulate gallery:gambler --total --episodes 0", "episodes is 0"),
+        ("simulate gallery:gambler --total --episodes 0", "0 is not a whole number from 1"),
+        ("learn gallery:gambler --total --steps 1e30", "1e30 is not a whole number from 1"),
         ("simulate gallery:gambler --total --plot a.txt", "kind of picture"),
     ],
 )

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import pytest
 
@@ -16,6 +17,12 @@ def test_each_sweep_has_its_change_and_its_true_error(mdpkit, save):
     numbers = [float(row[name]) for row in rows(ending) for name in ("change", "error", "v(here)")]
     assert numbers == pytest.approx([1, 3, 1, 0.75, 2.25, 1.75, 0.5625, 1.6875, 2.3125])
     assert "stopped after 3 sweeps: the last change was 0.562, and the error is 1.69" in ending.err
+
+
+def test_the_sweeps_go_to_a_file(mdpkit, tmp_path):
+    path = tmp_path / "sweeps.json"
+    assert not mdpkit("trace", "gallery:chain", "--discount", 0.5, "--max-sweeps", "1e1", "--values", "-o", path).out
+    assert [row["v(s3)"] for row in json.loads(path.read_bytes())["rows"]][:3] == [0, 6, 6]
 
 
 @pytest.mark.parametrize("algorithm", ["policy-evaluation", "q-policy-evaluation"])

@@ -8,6 +8,7 @@ from PIL import Image
 
 import mdpkit as mk
 from mdpkit import gallery, plots, textbook
+from mdpkit.worlds.cells import MOVES
 
 
 def arrows(ax, layer, cell):
@@ -84,3 +85,26 @@ def test_a_film_keeps_to_its_frames(tmp_path):
 def test_only_a_maze_is_drawn_as_one():
     with pytest.raises(mk.ModelError, match="values by state"):
         plots.maze(mk.solve(gallery.forest(), mk.Discounted(0.9)))
+
+
+@pytest.mark.parametrize(
+    ("plot", "remedy"),
+    [
+        (plots.maze, r"evaluate\(model, learned"),
+        (plots.returns, "simulate"),
+        (plots.comparison, "bandits.compare"),
+        (plots.convergence, "textbook algorithm"),
+        (lambda learned: plots.save(learned, "never.png"), "what a plot returned"),
+    ],
+)
+def test_the_wrong_kind_of_result_is_named(plot, remedy):
+    with pytest.raises(TypeError, match=f"{remedy}.*got Learned"):
+        plot(mk.learn(gallery.chain(), mk.QLearning(), mk.Total(), steps=10))
+
+
+@pytest.mark.parametrize("objective", [mk.Horizon(3), mk.Discounted(0.5, minimize=True), mk.Total()])
+def test_ties_are_the_solutions_best_actions(objective):
+    solution = mk.solve(mk.Maze.parse("S..\n..G").to_mdp(step_reward=-1), objective)
+    ax = plots.maze(solution)
+    for cell in (0, 0), (0, 2), (1, 1):
+        assert arrows(ax, 0, cell) | arrows(ax, 1, cell) == {MOVES[each] for each in solution.best_actions(cell)}

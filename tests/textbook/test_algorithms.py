@@ -21,13 +21,13 @@ both_ways = pytest.mark.parametrize("in_place", [False, True])
 LEFT = {f"s{place}": "left" for place in range(2, 6)}
 
 
-def random_model(rng, rewards):
+def random_model(rng, rewards, counts=(1, 1, 2, 5)):
     n = int(rng.integers(2, 7))
     rows = [
         (state, action, int(target), 1 / count, reward)
         for state in range(n)
         for action in range(rng.integers(1, 4))
-        for count, reward in [(rng.choice([1, 1, 2, 5]), rng.choice(rewards))]
+        for count, reward in [(rng.choice(counts), rng.choice(rewards))]
         for target in rng.integers(n + 1, size=count)
     ]
     return mk.MDP.from_table(rows)
@@ -47,10 +47,11 @@ def test_textbook_and_certified_answers_agree(name, in_place):
 
 
 @both_ways
-def test_each_sweep_is_the_one_printed(in_place):
+@pytest.mark.parametrize("counts", [(1, 1, 2, 5), (1,), (2,), (2, 3), (7, 8, 8)])
+def test_each_sweep_is_the_one_printed(in_place, counts):
     for seed in range(10):
         rng = np.random.default_rng(seed)
-        model = random_model(rng, [-1, 0, 2.5])
+        model = random_model(rng, [-1, 0, 2.5], counts)
         v = {state: rng.normal() if model.actions(state) else 0 for state in model.states}
         for sweep in islice(textbook.value_iteration(model, 0.8, values=dict(v), in_place=in_place), 5):
             before = dict(v)
@@ -80,6 +81,15 @@ def test_a_small_change_is_not_a_small_error():
     model = mk.MDP.from_table([("here", "stay", "here", 1, 1)])
     final = last(textbook.value_iteration(model, 0.99, theta=0.1))
     assert final.error == pytest.approx(99 * final.change)
+
+
+def test_policies_and_q_are_written_as_elsewhere():
+    chain = gallery.chain()
+    assert last(textbook.policy_evaluation(chain, lambda state: "left", 0.5)).q("s5") == {"left": 1.5, "right": 2}
+    sweeps = textbook.policy_evaluation(gallery.gridworld_4x4(size=4.0), "uniform", 1, max_sweeps=1e3)
+    assert last(sweeps).value((0, 1)) == pytest.approx(-14, abs=1e-3)
+    with pytest.raises(ValueError, match="used only once"):
+        last(sweeps)
 
 
 def test_q_of_a_fixed_policy():

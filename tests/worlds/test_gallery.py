@@ -80,3 +80,7 @@ def test_machines_wear_and_rooms_cool():
 def test_bad_descriptions(description, message):
     with pytest.raises(mk.ModelError, match=message):
         gallery.load(description)
+
+
+def test_whole_parameters_may_be_negative_or_have_an_exponent():
+    assert list(gallery.load("thermostat:target=-1e1,span=1").states) == [-11, -10, -9]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import PCG64, Generator
@@ -14,11 +15,14 @@ from mdpkit.bandits import catalogue, state
 from mdpkit.bandits.decision import SAMPLES, Decision
 from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
-from mdpkit.bandits.strategy import Strategy
+from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.bandits.thompson import Stock, ThompsonBeta, ThompsonGaussian
-from mdpkit.checks import ANY, number, whole
+from mdpkit.checks import ANY, number, require, whole
 from mdpkit.files import PathLike, replacing
 from mdpkit.wording import counted, html_table
+
+if TYPE_CHECKING:
+    from mdpkit.bandits.logs import Log
 
 
 class Agent:
@@ -35,8 +39,7 @@ class Agent:
         seed: int | None = None,
         reward_range: tuple[float, float] = ANY,
     ) -> None:
-        if not isinstance(strategy, Strategy):
-            raise TypeError(f"{strategy!r} is not a strategy, such as UCB(c=2).")
+        require(isinstance(strategy, Strategy), strategy, A_STRATEGY)
         self.strategy = strategy
         lows, highs = zip(reward_range, strategy.reward_range, ANY, strict=True)
         self.reward_range = float(max(lows)), float(min(highs))
@@ -108,9 +111,13 @@ class Agent:
             if (name := self._close(decision).arm) is not None:
                 self._roster.arms.pulls[self._roster.positions[name]] -= 1.0
 
-    def warm_start(self, log: Iterable[tuple[Name, float]]) -> None:
-        """Learn from earlier pairs of arm and reward, oldest first."""
-        rows = [(name, number(f"The reward of {name!r}", reward, self.reward_range)) for name, reward in log]
+    def warm_start(self, log: Iterable[tuple[Name, float]] | Log) -> None:
+        """Learn from earlier pairs of arm and reward, oldest first, or from what `read_log` returns."""
+        pairs: Any = (
+            zip(log.arms, log.rewards, strict=True) if hasattr(log, "arms") and hasattr(log, "rewards") else log
+        )
+        require(not isinstance(pairs, Mapping), pairs, "a list of pairs of arm and reward")
+        rows = [(name, number(f"The reward of {name!r}", reward, self.reward_range)) for name, reward in pairs]
         with self._lock:
             located = [(self._roster.position(name), reward) for name, reward in rows]
             self.strategy.replay(self._roster.arms, located, self._rng)
@@ -172,7 +179,7 @@ class Agent:
         return {} if self._stock is None else self._stock.samples
 
     def _close(self, decision: Decision | int) -> Pending:
-        key = decision.id if type(decision) is Decision else whole("A decision's id", decision)
+        key = decision.id if type(decision) is Decision else whole("The decision (or its id)", decision)
         if (pending := self._pending.get(key)) is None:
             cause = "has not been made" if key > self._decisions else "already has its reward, or was cancelled"
             raise ValueError(f"Decision {key} {cause}.")

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import SFC64, Generator, SeedSequence
 
 from mdpkit.arrays import Floats
-from mdpkit.bandits.strategy import Strategy
+from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
-from mdpkit.checks import FRACTION, whole
+from mdpkit.checks import FRACTION, require, whole
 from mdpkit.threads import in_blocks, thread_count
 from mdpkit.wording import counted, html_table
 
@@ -92,7 +92,7 @@ def compare(
     """
     from mdpkit.bandits.simulation import Ledger, player
 
-    strategies = [strategies] if isinstance(strategies, Strategy) else strategies
+    strategies = strategies if isinstance(strategies, Iterable) else [strategies]
     named = dict(strategies) if isinstance(strategies, Mapping) else {repr(each): each for each in strategies}
     _check(named, testbed)
     steps, runs = whole("steps", steps), whole("runs", runs)
@@ -148,6 +148,8 @@ def study(
     """
     import polars as pl
 
+    for family in families.values() if isinstance(families, Mapping) else [families]:
+        require(isinstance(family, Mapping), family, 'families such as {"UCB": {1: UCB(1), 2: UCB(2)}}')
     rows = [(name, float(value), each) for name, family in families.items() for value, each in family.items()]
     strategies = {f"{name} at {value!r}": each for name, value, each in rows}
     curves = compare(strategies, testbed, steps=steps, runs=runs, seed=seed, last=last, progress=progress)
@@ -158,17 +160,15 @@ def study(
 
 
 def _check(strategies: Mapping[str, Strategy], testbed: Testbed) -> None:
-    if not isinstance(testbed, Testbed):
-        raise TypeError(f"{testbed!r} is not a testbed, such as Gaussian(arms=10).")
+    require(isinstance(testbed, Testbed), testbed, "a testbed, such as Gaussian(arms=10)")
     if not strategies:
         raise ValueError("There are no strategies to compare.")
     lowest, highest = FRACTION if testbed.binary else (-np.inf, np.inf)
     for name, strategy in strategies.items():
-        if not isinstance(strategy, Strategy):
-            raise TypeError(f"{strategy!r} is not a strategy, such as UCB(c=2).")
+        require(isinstance(strategy, Strategy), strategy, A_STRATEGY)
         low, high = strategy.reward_range
         if lowest < low or highest > high:
-            raise ValueError(f"{name!r} needs rewards from {low:g} to {high:g}. Use a Bernoulli testbed.")
+            raise ValueError(f"{name!r} needs rewards from {low:g} to {high:g}. Use a Bernoulli testbed (--bernoulli).")
 
 
 def _curves(names: list[str], sums: Floats, totals: Floats, level: float, last: int) -> Curves:

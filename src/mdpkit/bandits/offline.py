@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.arrays import Floats
-from mdpkit.checks import ANY, FRACTION, POSITIVE_FRACTION, number
+from mdpkit.checks import ANY, FRACTION, POSITIVE_FRACTION, number, require
 
 CANNOT = "The log cannot support this policy"
 
@@ -52,6 +52,7 @@ def estimate_value(
         raise ValueError("The log is empty.")
     earned = _column("reward", rewards, rows, ANY)
     logged = _column("propensity", propensities, rows, POSITIVE_FRACTION)
+    require(not isinstance(policy, str | int), policy, "a policy such as {arm: 1.0}")
     by_row = _by_row(policy, names) if isinstance(policy, Mapping) else policy
     wanted = _column("probability under the policy", by_row, rows, FRACTION)
     weights = wanted / logged
@@ -85,6 +86,7 @@ def _as_list(names: Any) -> list[Any]:
 
 
 def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float]) -> Floats:
+    require(numbers is not None, numbers, f"a {name} for each row")
     column = np.asarray(numbers, np.float64)
     if column.shape != (rows,):
         raise ValueError(f"The log has {rows:,} rows, and each needs one {name}; the shape given is {column.shape}.")

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from mdpkit.arrays import Floats
 from mdpkit.bandits.exploration import Choice, epsilon_greedy, rank, ucb
 from mdpkit.bandits.strategy import Arms, Strategy, shares_of_best
-from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, settle
+from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, as_call, settle
 from mdpkit.compiler import inlined
 
 FRESH, LEADER, RIVAL = range(3)  # The places in `Arms.cache`.
@@ -30,6 +30,8 @@ class EpsilonGreedy(Strategy):
     _: KW_ONLY
     initial_value: float = 0.0
     step_size: float | None = None
+
+    __repr__ = as_call
 
     def __post_init__(self) -> None:
         settle(self, epsilon=FRACTION, initial_value=ANY)
@@ -76,6 +78,8 @@ class UCB(_Optimist):
     _: KW_ONLY
     initial_value: float = 0.0
     step_size: float | None = None
+
+    __repr__ = as_call
 
     def __post_init__(self) -> None:
         settle(self, c=NOT_NEGATIVE, initial_value=ANY)

@@ -11,6 +11,8 @@ from numpy.random import Generator
 from mdpkit.arrays import Floats
 from mdpkit.bandits.exploration import Choice
 
+A_STRATEGY = "a strategy, such as UCB(c=2)"
+
 
 class Arms(NamedTuple):
     """One float for each arm in every field but the last: lists in an agent, and arrays in a simulation."""

@@ -1,7 +1,7 @@
 """Simulated arms, on which to compare strategies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpkit.arrays import Floats
-from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, number, settle, whole
+from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, number, require, settle, whole
 
 LARGEST_TABLE = 2**17
 
@@ -47,7 +47,9 @@ class Testbed(ABC):
 
     def __post_init__(self) -> None:
         arms = 10
+        require(np.ndim(self.arms) == 0, self.arms, "the number of arms, or else means=[...]")
         if self.means is not None:
+            require(isinstance(self.means, Iterable), self.means, "a list of means")
             means = tuple(number("A mean", mean, FRACTION if self.binary else ANY) for mean in self.means)
             object.__setattr__(self, "means", means)
             arms = len(means)

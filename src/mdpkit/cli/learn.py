@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from mdpkit.cli import terminal
+from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import ModelOptions, grouped, text_option
+from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions
-from mdpkit.cli.sampling import EpisodeOptions, check_outputs, save_picture
+from mdpkit.cli.sampling import EpisodeOptions, check_outputs
 from mdpkit.errors import ModelError
 from mdpkit.wording import counted
 
@@ -43,7 +45,7 @@ class LearnerOptions:
     ucb: Annotated[float | None, text_option("C", "Explore by UCB with this constant, in place of --epsilon.")] = None
     rehearsals: Annotated[int | None, text_option("N", "For dyna-q: remembered steps to each real one.")] = None
     optimism: Annotated[float | None, text_option("X", "For planner: how much to explore. [default: 0.001]")] = None
-    policy: Annotated[str | None, text_option("FILE", "For prediction: a table of the policy, or random.")] = None
+    policy: Annotated[str | None, text_option("FILE", "For prediction: a table of the policy, or uniform.")] = None
 
     def build(self, policy: Any) -> dict[str, Any]:
         """Each setting goes to the learners that have it."""
@@ -90,8 +92,8 @@ def learn(
     discount: Annotated[float | None, text_option("D", "Discounted reward, with D from 0 to 1.")] = None,
     total: Annotated[bool, Option("--total", help="Total reward, with no discount.")] = False,
     minimize: Annotated[bool, Option("--minimize", "--minimise", help="Seek the least, as for costs.")] = False,
-    steps: Annotated[int, Option(metavar="N", help="The samples that each run takes.")] = 1_000_000,
-    seeds: Annotated[int | None, text_option("N", "The runs of each learner. [default: 1, or 10 with --plot]")] = None,
+    steps: Annotated[int, count_option("The samples that each run takes.")] = 1_000_000,
+    seeds: Annotated[int | None, count_option("The runs of each learner. [default: 1, or 10 with --plot]")] = None,
     plot: Annotated[str | None, text_option("FILE", "Draw the gap against steps to a .png, .svg or .pdf.")] = None,
     history: Annotated[str | None, text_option("FILE", "Write every run's checkpoints to a table.")] = None,
 ) -> None:
@@ -101,7 +103,6 @@ def learn(
 
     Try: mdpkit learn gym:FrozenLake-v1 --discount 0.99 --plot gap.png
     """
-    from mdpkit.checks import whole
     from mdpkit.learning.entrance import compare
     from mdpkit.planning.objectives import Discounted, Total
 
@@ -109,7 +110,7 @@ def learn(
         raise ModelError("Choose one objective: --discount D or --total.")
     objective = Total(minimize=minimize) if discount is None else Discounted(discount, minimize=minimize)
     check_outputs(results, [history], plot, choice.policy, *source.files())
-    numbers = range(episodes.seed, episodes.seed + whole("--seeds", (10 if plot else 1) if seeds is None else seeds))
+    numbers = range(episodes.seed, episodes.seed + (seeds or (10 if plot else 1)))
     sampled, model, exact = episodes.open(source)
     learners = choice.build(choice.policy and reading.read(choice.policy, model, source))
     started, in_all = perf_counter(), steps * len(numbers) * len(learners)
@@ -142,10 +143,7 @@ def learn(
             for seed, frame in zip(numbers, frames, strict=True)
         ]
         OutputOptions(output=history).deliver_frame(pl.concat(labelled), {})
-    if plot:
-        from mdpkit.plots.learning import learning_curves
-
-        save_picture(learning_curves(runs), plot)
+    save_picture(plot, lambda plots: plots.learning_curves(runs))
 
 
 def _summarise(first: "Learned", histories: dict[str, list[Any]], exact: bool, *, predicting: bool) -> None:

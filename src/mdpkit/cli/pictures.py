@@ -1,6 +1,7 @@
 """The option --plot."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
@@ -21,10 +22,15 @@ def check_picture(path: str | None, *inputs: str | None) -> None:
         check_output(path, *inputs)
 
 
-def draw(solution: "Solution", path: str | None) -> None:
+def save_picture(path: str | None, drawing: Callable[[Any], Any]) -> None:
+    """If a picture is wanted, make it by calling `drawing` with the module `mdpkit.plots`."""
     if path is not None:
         from mdpkit import plots
 
         with terminal.Status(f"Drawing {path}"):
-            plots.save(plots.solution(solution), path)
+            plots.save(drawing(plots), path)
         terminal.note(f"Wrote {path}.")
+
+
+def draw(solution: "Solution", path: str | None) -> None:
+    save_picture(path, lambda plots: plots.solution(solution))

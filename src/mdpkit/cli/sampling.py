@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from mdpkit.cli import terminal
+from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import ModelOptions, environment, states_named, text_option
 from mdpkit.cli.pictures import check_picture
 from mdpkit.cli.results import OutputOptions
@@ -13,8 +13,6 @@ from mdpkit.errors import ModelError
 from mdpkit.files import require_distinct
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from mdpkit.model.mdp import MDP
 
 
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
 class EpisodeOptions:
     start: Annotated[list[str] | None, text_option("STATE", "Where episodes start. Repeat it for several.")] = None
     anywhere: Annotated[bool, Option("--anywhere", help="Start in any state that has actions.")] = False
-    max_steps: Annotated[int | None, text_option("N", "Cut episodes short after N steps.")] = None
+    max_steps: Annotated[int | None, count_option("Cut episodes short after N steps.")] = None
     live: Annotated[bool, Option("--live", help="Step a gym: environment itself, even if it has a table.")] = False
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0
 
@@ -43,7 +41,7 @@ class EpisodeOptions:
     def settings(self, model: "MDP") -> dict[str, Any]:
         if self.anywhere and self.start:
             raise ModelError("Choose one of --start and --anywhere.")
-        acting = model._dynamics.action_counts().nonzero()[0]
+        acting = model._acting.nonzero()[0]
         start = model.states.take(acting) if self.anywhere else states_named(model, self.start)
         return {"start": start, "max_steps": self.max_steps}
 
@@ -55,10 +53,3 @@ def check_outputs(results: OutputOptions, tables: list[str | None], plot: str | 
         each.check(*inputs)
     check_picture(plot, *inputs)
     require_distinct(results.path, *tables, plot)
-
-
-def save_picture(figure: "Figure", path: str) -> None:
-    from mdpkit.plots.style import save
-
-    save(figure, path)
-    terminal.note(f"Wrote {path}.")

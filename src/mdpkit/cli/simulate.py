@@ -2,17 +2,19 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from mdpkit.cli import terminal
+from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
+from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions
-from mdpkit.cli.sampling import EpisodeOptions, check_outputs, save_picture
+from mdpkit.cli.sampling import EpisodeOptions, check_outputs
 from mdpkit.errors import ModelError
 from mdpkit.wording import counted
 
-_POLICY = "A table of state and action, such as the output of solve or learn; or random. [default: the best policy]"
+_POLICY = "A table of state and action, such as the output of solve or learn; or uniform. [default: the best policy]"
 _QUANTILES = {"least": 0, "1%": 0.01, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "99%": 0.99}
 
 
@@ -25,7 +27,7 @@ def simulate(
     results: OutputOptions,
     policy: Annotated[str | None, Argument(metavar="POLICY", help=_POLICY, show_default=False)] = None,
     policy_file: Annotated[str | None, text_option("FILE", "The same as POLICY.", "--policy")] = None,
-    episodes: Annotated[int, Option(metavar="N", help="How many episodes to play.")] = 1000,
+    episodes: Annotated[int, count_option("How many episodes to play.")] = 1000,
     log: Annotated[str | None, text_option("FILE", "Write every step of every episode to a table.")] = None,
     returns: Annotated[str | None, text_option("FILE", "Write each episode's return and length to a table.")] = None,
     plot: Annotated[str | None, text_option("FILE", "Draw the returns to a .png, .svg or .pdf file.")] = None,
@@ -46,7 +48,7 @@ def simulate(
     check_outputs(results, [log, returns], plot, path, *source.files())
     sampled, model, exact = options.open(source, need_rewards=not aim.reach)
     if not path and not exact:
-        raise ModelError(f"{source.source} has no model to solve. Give a policy, such as learn's output, or random.")
+        raise ModelError(f"{source.source} has no model to solve. Give a policy, such as learn's output, or uniform.")
     objective, settings = aim.build(model), options.settings(model)
     given = reading.read(path, model, source) if path else None
     with terminal.Status("Starting" if path else "Solving") as status:
@@ -73,7 +75,4 @@ def simulate(
     if returns:
         frame = pl.DataFrame({"return": played.returns, "length": played.lengths, "truncated": played.truncated})
         OutputOptions(output=returns).deliver_frame(frame.with_row_index("episode"), {})
-    if plot:
-        from mdpkit.plots.learning import returns as draw
-
-        save_picture(draw(played), plot)
+    save_picture(plot, lambda plots: plots.returns(played))

@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Option
 
 from mdpkit.cli import terminal
+from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
-from mdpkit.cli.pictures import check_picture
+from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
+from mdpkit.cli.results import Format, OutputOptions
+from mdpkit.cli.sampling import check_outputs
 from mdpkit.errors import ModelError
 from mdpkit.wording import counted
 
@@ -36,11 +39,6 @@ class Algorithm(StrEnum):
     q_policy_evaluation = "q-policy-evaluation"
 
 
-class Layout(StrEnum):
-    table = "table"
-    csv = "csv"
-
-
 class Measures(NamedTuple):
     change: float
     error: float
@@ -62,7 +60,7 @@ class SweepOptions:
         text_option("FILE", "The policy to evaluate (by default uniform) or start from: a table, or uniform."),
     ] = None
     initial_value: Annotated[float, Option(metavar="X", help="The value that every state starts with.")] = 0
-    max_sweeps: Annotated[int, Option(metavar="N", help="Give up after this many sweeps.")] = 100_000
+    max_sweeps: Annotated[int, count_option("Give up after this many sweeps.")] = 100_000
 
     @property
     def algorithms(self) -> list[Algorithm]:
@@ -94,8 +92,8 @@ def trace(
     how: SweepOptions,
     source: ModelOptions,
     reading: PolicyOptions,
+    results: OutputOptions,
     values: Annotated[bool, Option("--values", help="Also show every state's value.")] = False,
-    format: Annotated[Layout | None, Option(help="[default: table on a terminal, otherwise csv]")] = None,
     plot: Annotated[str | None, text_option("FILE", _PLOT)] = None,
 ) -> None:
     """Run a textbook algorithm, sweep by sweep.
@@ -106,7 +104,7 @@ def trace(
     """
     aim.check()
     how.check()
-    check_picture(plot, how.policy, *source.files())
+    check_outputs(results, [], plot, how.policy, *source.files())
     model = source.load()
     objective, policy = aim.build(model), reading.read(how.policy or "uniform", model, source)
     filming = plot is not None and plot.lower().endswith(".gif")
@@ -115,23 +113,18 @@ def trace(
     if values and len(model.states) > _MOST_COLUMNS:
         raise ModelError(f"--values shows at most {_MOST_COLUMNS:,} states, and there are {len(model.states):,}.")
 
-    as_table = format is Layout.table if format else sys.stdout.isatty()
-    printer, runs = _Printer(model, how.algorithms, values=values, as_table=as_table), dict[str, list[Measures]]()
+    printer, runs = _Printer(model, how.algorithms, results, values=values), dict[str, list[Measures]]()
     for algorithm in how.algorithms:
         for sweep in how.run(algorithm, model, objective, policy):
             printer.write(algorithm, sweep)
             runs.setdefault(algorithm, []).append(Measures(sweep.change, sweep.error))
         sys.stdout.flush()
         terminal.note(_verdict(algorithm, sweep))
-    if plot:
-        from mdpkit import plots
-
-        with terminal.Status(f"Drawing {plot}"):
-            if filming:
-                plots.spreading(how.run(how.algorithms[0], model, objective, policy)).save(plot)
-            else:
-                plots.save(plots.convergence(runs), plot)
-        terminal.note(f"Wrote {plot}.")
+    printer.finish({"objective": str(objective)})
+    if filming:
+        save_picture(plot, lambda plots: plots.spreading(how.run(how.algorithms[0], model, objective, policy)))
+    else:
+        save_picture(plot, lambda plots: plots.convergence(runs))
 
 
 def _check_film(model: "MDP", how: SweepOptions) -> None:
@@ -148,10 +141,12 @@ def _verdict(algorithm: Algorithm, sweep: "Sweep") -> str:
 
 
 class _Printer:
-    """Writes a line as each sweep ends, so the columns' widths are fixed beforehand."""
+    """Writes a line as each sweep ends, so the columns' widths are fixed beforehand. Files and JSON come at the end."""
 
-    def __init__(self, model: "MDP", algorithms: list[Algorithm], *, values: bool, as_table: bool) -> None:
-        self._values, self._as_table, self._started = values, as_table, False
+    def __init__(self, model: "MDP", algorithms: list[Algorithm], results: OutputOptions, *, values: bool) -> None:
+        as_table = results.format is Format.table if results.format or results.path else sys.stdout.isatty()
+        self._values, self._as_table, self._started, self._results = values, as_table, False, results
+        self._kept: list[list[Any]] | None = [] if results.path or results.format is Format.json else None
         self._columns = ["algorithm", "sweep", "improvements", "change", "error"]
         if as_table and len(algorithms) == 1:
             self._columns.remove("algorithm")
@@ -162,16 +157,24 @@ class _Printer:
         self._widths = [max(len(name), least.get(name, 11)) for name in self._header]
 
     def write(self, algorithm: Algorithm, sweep: "Sweep") -> None:
-        known = {"algorithm": algorithm, "sweep": sweep.number}
+        known = {"algorithm": algorithm.value, "sweep": sweep.number}
         cells = [known[name] if name in known else getattr(sweep, name) for name in self._columns]
         if not self._started:
             self._started = True
             self._line(self._header)
         self._line(cells + (sweep.values.tolist() if self._values else []))
 
+    def finish(self, facts: dict[str, Any]) -> None:
+        if self._kept:
+            import polars as pl
+
+            self._results.deliver_frame(pl.DataFrame(self._kept[1:], self._header, orient="row"), facts)
+
     def _line(self, cells: list[Any]) -> None:
-        if not self._as_table:
+        if self._kept is not None:
+            self._kept.append(cells)
+        elif self._as_table:
+            texts = (f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in cells)
+            terminal.say("  ".join(text.rjust(width) for text, width in zip(texts, self._widths, strict=True)))
+        else:
             csv.writer(sys.stdout, lineterminator="\n").writerow(cells)
-            return
-        texts = (f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        terminal.say("  ".join(text.rjust(width) for text, width in zip(texts, self._widths, strict=True)))

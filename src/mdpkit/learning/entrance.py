@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.checks import whole
+from mdpkit.checks import require, whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.judge import Judge
 from mdpkit.learning.learned import Checkpoints, Learned, Progress, advance
@@ -124,8 +124,7 @@ class _Task:
                 self.judge = Judge(model, objective, start_of(model, None))
 
     def begin(self, learner: Learner, seed: int | None) -> Learned:
-        if not isinstance(learner, Learner):
-            raise TypeError(f"{learner!r} is not a learner, such as QLearning().")
+        require(isinstance(learner, Learner), learner, "a learner, such as QLearning()")
         objective, world = self.objective, self.world
         if world.layout.costs and not objective.minimize:
             if not isinstance(learner, Prediction):

@@ -20,6 +20,7 @@ from mdpkit.model.labels import Labels
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Objective
 from mdpkit.threads import in_blocks
+from mdpkit.wording import counted, html_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -138,7 +139,11 @@ class Learned:
         )
 
     def __repr__(self) -> str:
-        return f"<Learned by {type(self.learner).__name__} in {self.steps:,} steps: {self.objective}>"
+        return f"<Learned by {type(self.learner).__name__} in {counted(self.steps, 'step')}: {self.objective}>"
+
+    def _repr_html_(self) -> str:
+        rows = zip(self.states, map(self.action, self.states), self.values, strict=True)
+        return html_table(repr(self), ["state", "action", "estimate"], rows)
 
     @property
     def _estimate(self) -> Estimate:
@@ -194,11 +199,13 @@ def advance(group: Sequence[Learned], steps: int, checkpoints: Checkpoints, prog
 
 
 def _marks(begun: int, steps: int, checkpoints: Checkpoints, n_pairs: int) -> list[int]:
-    """Evenly spaced on a logarithmic axis. By default, few enough that copying policies costs less than learning."""
+    """Evenly spaced on a logarithmic axis. By default, few enough that they cost less than learning."""
     end = begun + steps
     if isinstance(checkpoints, Iterable):
         wanted = [whole("A checkpoint", step) for step in checkpoints]
     else:
-        count = min(50, 1 + 4 * steps // n_pairs) if checkpoints is None else whole("checkpoints", checkpoints)
+        count = (
+            min(50, 1 + 4 * steps // max(n_pairs, 400)) if checkpoints is None else whole("checkpoints", checkpoints)
+        )
         wanted = np.geomspace(end, max(begun + 1, min(100, end / 10)), min(count, steps)).round().tolist()
     return sorted({end, *(int(step) for step in wanted if begun < step < end)})

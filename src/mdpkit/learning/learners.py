@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats
-from mdpkit.checks import ANY, POSITIVE, number, whole
+from mdpkit.checks import ANY, POSITIVE, as_call, number, whole
 from mdpkit.learning import rules
 from mdpkit.learning.dice import Dice
 from mdpkit.learning.schedules import Decay, Schedule, curve
@@ -82,6 +82,7 @@ class Control(Learner):
     initial_value: float | None = None
     ucb: float | None = None
 
+    __repr__ = as_call
     _usual_epsilon: ClassVar[Decay] = Decay(1, 0.2, half_life=500)
 
     def __post_init__(self) -> None:
@@ -173,6 +174,7 @@ class DynaQ(OffPolicy):
 
     rehearsals: int = 10
 
+    __repr__ = as_call
     _rules = explore, rules.dyna_q
 
     def __post_init__(self) -> None:
@@ -189,7 +191,7 @@ class DynaQ(OffPolicy):
 
 @dataclass(frozen=True)
 class Prediction(Learner):
-    """Learns the values of a fixed `policy`: anything that `evaluate` takes, a function of the state, or "random"."""
+    """Learns the values of a fixed `policy`: anything that `evaluate` takes, a function of the state, or "uniform"."""
 
     policy: Any = field(repr=False)
     _: KW_ONLY

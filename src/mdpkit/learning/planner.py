@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices, looked_up, offsets, owners
-from mdpkit.checks import POSITIVE, settle
+from mdpkit.checks import POSITIVE, as_call, settle
 from mdpkit.compiler import inlined
 from mdpkit.learning.learners import Estimate, Learner
 from mdpkit.learning.rules import UNDECIDED, Move
@@ -64,6 +64,7 @@ class Planner(Learner):
     optimism: float = 0.001
     epsilon: Schedule = _RARELY
 
+    __repr__ = as_call
     _rules = explore, back_up
 
     def __post_init__(self) -> None:
@@ -71,11 +72,8 @@ class Planner(Learner):
         curve("epsilon", self.epsilon)
 
     def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
-        return (
-            super()
-            ._settings(min(discount, 1 - 1e-6), horizon, caution)
-            ._replace(epsilon=curve("epsilon", self.epsilon))
-        )
+        settings = super()._settings(min(discount, 1 - 1e-6), horizon, caution)
+        return settings._replace(epsilon=curve("epsilon", self.epsilon))
 
     def _initial_value(self, sign: float) -> float:
         return 1.0

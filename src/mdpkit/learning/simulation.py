@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.arrays import Flags, Floats, Integers, owners, read_only
-from mdpkit.checks import whole
+from mdpkit.checks import FRACTION, number, whole
 from mdpkit.errors import ModelError
 from mdpkit.learning.episodes import Steps, play, playbook
 from mdpkit.learning.learned import Progress
@@ -64,7 +64,9 @@ class Simulation:
 
     def quantile(self, share: ArrayLike) -> Any:
         """The least return that at least this `share` of the episodes do not exceed; or several, for a list."""
-        return np.quantile(self.returns, np.asarray(share, float), method="inverted_cdf").tolist()
+        for each in (shares := np.asarray(share, float)).flat:
+            number("A quantile's share", each, FRACTION)
+        return np.quantile(self.returns, shares, method="inverted_cdf").tolist()
 
     def to_frame(self, episodes: int | None = None) -> pl.DataFrame:
         """A polars table of the steps of the first `episodes`, by default all. `MDP.from_experience` can read it."""
@@ -114,7 +116,7 @@ def simulate(
     """Play `policy` on `source`, which is an `MDP` or a Gymnasium environment, and score each episode by `objective`.
 
     Args:
-        policy: Anything that `evaluate` takes, what `learn` returned, a function of the state, or "random".
+        policy: Anything that `evaluate` takes, what `learn` returned, a function of the state, or "uniform".
         start: Where a model's episodes start: a state, a list of states, or `{state: probability}`.
         max_steps: Cut episodes short at this length. By default that is where the discount leaves 1e-9 of the future;
             or 10,000 steps for `Average`; or else 100,000, with a warning if it happens.

@@ -115,7 +115,7 @@ def start_of(model: MDP, start: Any) -> Floats:
     """The distribution meant by a state, a list or set of equally likely states, or `{state: probability}`."""
     if start is None:
         if model.start is None:
-            raise ModelError("The model does not say where episodes start. Give start= (--start STATE).")
+            raise ModelError("The model does not say where episodes start. Give start= (--start STATE or --anywhere).")
         return model.start
     if isinstance(start, Mapping):
         return start_distribution(model.states, start)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from mdpkit.arrays import Floats
+from mdpkit.checks import require
 from mdpkit.plots import style
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _MOST_POINTS = 250
 
 def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figure:
     """A panel for each measure, against the step. In long runs, each point is the mean of neighbouring steps."""
+    require(hasattr(curves, "regret"), curves, "the result of bandits.compare")
     figure, row = _panels(measures, "Step")
     starts = np.arange(0, curves.steps, -(-curves.steps // _MOST_POINTS))
 
@@ -43,6 +45,7 @@ def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figu
 
 def study(table: pl.DataFrame, measures: Sequence[str] = ("reward",)) -> Figure:
     """A panel for each measure, against the value of the setting."""
+    require(hasattr(table, "partition_by"), table, "the result of bandits.study")
     figure, row = _panels(measures, "Value of the setting")
     families = [family.sort("value") for family in table.partition_by("strategy")]
     values = table["value"].to_numpy()

@@ -1,6 +1,6 @@
 """What the pictures of values share: their axes, a colour scale for a grid, and the actions to show."""
 
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ from matplotlib.colors import ListedColormap, Normalize, SymLogNorm
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from mdpkit.arrays import NONE, Floats
+from mdpkit.arrays import NONE, Flags, Floats, Integers, owners
+from mdpkit.checks import require
 from mdpkit.model.mdp import MDP
+from mdpkit.planning.bellman import row_expectations
+from mdpkit.planning.objectives import Average, Horizon, Reach
 from mdpkit.planning.solution import Solution
 from mdpkit.plots import style
 from mdpkit.textbook.sweep import Sweep
@@ -28,12 +31,16 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes
         figure, (ax,) = style.panels(size=size)
         figure.set_layout_engine("compressed")
         ax._repr_png_ = figure._repr_png_  # type: ignore[attr-defined]
+    require(isinstance(ax, Axes), ax, "Matplotlib axes to draw on (for a file, use plots.save)")
     return ax
 
 
 def model_of(result: Result) -> MDP:
-    if not hasattr(result, "model"):
-        raise TypeError(f"This plot takes a solution or a sweep, not a {type(result).__name__}. Solve the model first.")
+    source = "evaluate(model, learned, objective)" if hasattr(result, "learner") else "solve(model, objective)"
+    wanted = (
+        "one sweep, such as textbook.last(sweeps)" if isinstance(result, Iterator) else f"a solution, from {source}"
+    )
+    require(isinstance(result, Result), result, wanted)
     return result.model
 
 
@@ -45,23 +52,33 @@ def resolution(result: Result) -> float:
     return float((result.upper[finite] - result.lower[finite]).max(initial=0))
 
 
-def shown_actions(result: Result, positions: Any) -> list[tuple[list[Any], list[Any]]]:
-    """For the states at `positions`: the actions that the policy takes, and those that tie with them."""
-    model, policy, slack = result.model, result._policy_at(0), 2 * resolution(result)
+def shown_pairs(result: Result, shown: Flags) -> tuple[Integers, Integers]:
+    """In the `shown` states: the pairs that the policy takes, and those that tie with them."""
+    model, policy, owner = result.model, result._policy_at(0), owners(result.model._dynamics.first_pair)
+    shown = shown & (policy.pair != NONE)
+    pairs = np.flatnonzero(shown[owner])
+    if policy.weight is not None:
+        return pairs[policy.weight[pairs] > 0], pairs[:0]
+    own = policy.pair[owner[pairs]]
+    with np.errstate(invalid="ignore"):
+        q = _q(result, shown, pairs)
+        close = pairs[np.isclose(q[pairs], q[own], rtol=1e-5, atol=2 * resolution(result)) & (pairs != own)]
+    best = {state: result.best_actions(model.states[state]) for state in set(owner[close].tolist())}
+    tied = [model._action_labels[model._action[pair]] in best[owner[pair]] for pair in close]
+    return policy.pair[shown], close[np.array(tied, bool)]
 
-    def at(position: int) -> tuple[list[Any], list[Any]]:
-        state = model.states[position]
-        if policy.pair[position] == NONE:
-            return [], []
-        if policy.weight is not None:
-            weights = policy.weight[model._pairs(state)]
-            return [action for action, weight in zip(model.actions(state), weights, strict=True) if weight], []
-        own, q = result.action(state), result.q[state] if isinstance(result, Sweep) else result.q(state)
-        # Under a policy that is not optimal, some of the best actions do not tie with it but beat it.
-        close = {other for other in q if other != own and math.isclose(q[other], q[own], rel_tol=1e-5, abs_tol=slack)}
-        return [own], [action for action in result.best_actions(state) if action in close] if close else []
 
-    return [at(position) for position in positions]
+def _q(result: Result, shown: Flags, pairs: Integers) -> Floats:
+    """By pair, and all at once where the objective allows. `pairs` are those of the `shown` states."""
+    model, objective = result.model, result.objective
+    if isinstance(result, Sweep):
+        return result.q.array
+    if isinstance(objective, Horizon | Average):
+        q = np.zeros(model.n_pairs)
+        q[pairs] = [each for state in np.flatnonzero(shown) for each in result.q(model.states[state]).values()]
+        return q
+    ahead = row_expectations(model._dynamics, result.values.copy())[model._dynamics.row]
+    return ahead if isinstance(objective, Reach) else model._rewards + getattr(objective, "discount", 1) * ahead
 
 
 def colour_scale(values: Floats, floor: float = 0) -> Normalize:

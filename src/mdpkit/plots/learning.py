@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from mdpkit.checks import require
 from mdpkit.plots import style
 
 if TYPE_CHECKING:
@@ -73,15 +74,21 @@ def _grouped(
     """Runs of different learners must not pass for the seeds of one."""
     from mdpkit.learning.entrance import names_of
 
-    if isinstance(runs, Mapping):
-        return {name: group if isinstance(group, Sequence) else [group] for name, group in runs.items()}
-    listed = runs if isinstance(runs, Sequence) else [runs]
-    names = names_of([each.learner for each in listed])
-    return {name: [each for each, own in zip(listed, names, strict=True) if own == name] for name in names}
+    def listed(group: Learned | Sequence[Learned]) -> Sequence[Learned]:
+        each: Sequence[Learned] = group if isinstance(group, Sequence) else [group]
+        require(len(each) > 0 and hasattr(each[0], "learner"), group, "the result of learn or of learning.compare")
+        return each
+
+    if runs and isinstance(runs, Mapping):
+        return {name: listed(group) for name, group in runs.items()}
+    flat = listed(cast("Sequence[Learned]", runs))
+    names = names_of([each.learner for each in flat])
+    return {name: [each for each, own in zip(flat, names, strict=True) if own == name] for name in names}
 
 
 def returns(simulation: Simulation) -> Figure:
     """The share of episodes with each return, with the mean and three quantiles marked."""
+    require(hasattr(simulation, "returns"), simulation, "the result of simulate(model, policy, objective)")
     finite = simulation.returns[np.isfinite(simulation.returns)]
     figure, (axes,) = style.panels(size=(7.6, 3.8))
     left_out = len(simulation.returns) - len(finite)

@@ -8,20 +8,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
 
-from mdpkit.arrays import Flags, Floats
+from mdpkit.arrays import Flags, Floats, owners
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.plots import style
-from mdpkit.plots.grids import (
-    Result,
-    axes_or_new,
-    colour_scale,
-    heat_map,
-    model_of,
-    resolution,
-    shown_actions,
-    value_title,
-)
+from mdpkit.plots import grids, style
+from mdpkit.plots.grids import Result
 from mdpkit.worlds.cells import MOVES, Cell, Cells
 from mdpkit.worlds.routes import route, start_of
 
@@ -61,9 +52,11 @@ class View:
     """The coloured cells of a maze, its gates and its pits, on which more can be drawn."""
 
     def __init__(self, result: Result, ax: Axes | None = None, window: tuple[Cell, Cell] | None = None) -> None:
-        model = model_of(result)
+        model = grids.model_of(result)
         if not (isinstance(cells := model.states, Cells) and is_maze(model)):
             raise ModelError("Only the model of a maze or a gridworld can be drawn as one. Plot its values by state.")
+        if window is not None and np.shape(window) != (2, 2):
+            raise ModelError(f"The window is {window}. Give two cells, as in ((0, 0), (30, 40)).")
         (top, left), (bottom, right) = np.clip(
             window or ((0, 0), cells.is_open.shape), 0, np.array(cells.is_open.shape) - 1
         )
@@ -72,15 +65,15 @@ class View:
             raise ModelError(f"The window {window} has no open cell. Give its top left and bottom right cells.")
         self.result, self.cells, self.shape = result, cells, (bottom - top + 1, right - left + 1)
         self._acting: Flags = model._acting
-        self._shown, self._key = np.flatnonzero(within & self._acting), list[Any]()
+        self._shown, self._key = within & self._acting, list[Any]()
 
         inches = min(0.8, 7.5 / max(self.shape))
-        self.ax = axes_or_new(ax, (max(4.6, inches * self.shape[1] + 2), max(2.2, inches * self.shape[0] + 1.1)))
+        self.ax = grids.axes_or_new(ax, (max(4.6, inches * self.shape[1] + 2), max(2.2, inches * self.shape[0] + 1.1)))
         box = self.ax.get_window_extent()
         self._points = min(box.width / self.shape[1], box.height / self.shape[0]) * 72 / self.ax.figure.dpi
         self.ax.imshow(cells.is_open, cmap=ListedColormap([_WALL, _BLANK]), vmin=0, vmax=1, interpolation="nearest")
-        scale = colour_scale(result.values[self._shown], resolution(result))
-        self.image: AxesImage = heat_map(self.ax, self.grid(result.values), scale, value_title(result))
+        scale = grids.colour_scale(result.values[self._shown], grids.resolution(result))
+        self.image: AxesImage = grids.heat_map(self.ax, self.grid(result.values), scale, grids.value_title(result))
         self.ax.set(xlim=(left - 0.5, right + 0.5), ylim=(bottom + 0.5, top - 0.5))
         self.ax.spines[:].set_visible(True)
         self.mark(model._sets.get("pit", []), "Pit", "X", style.PALETTE[1])
@@ -103,19 +96,25 @@ class View:
         self._key += self.ax.plot([], [], markersize=8, markeredgewidth=0.7, label=name, **look)
 
     def draw_arrows(self, *, numbered: bool) -> None:
-        own, tied = [], []
-        for position, (taken, rivals) in zip(self._shown, shown_actions(self.result, self._shown), strict=True):
-            tail = 0.25 if numbered else 0 if len(taken) > 1 else -0.12 if rivals else -0.35
-            own += [(*self.cells[position], *MOVES[action], tail) for action in taken]
-            tied += [(*self.cells[position], *MOVES[action], 0.25 if numbered else 0.12) for action in rivals]
-        for arrows, colour, name in (own, "black", "Policy"), (tied, "white", "Tied"):
-            if not arrows:
+        model, (own, tied) = self.result.model, grids.shown_pairs(self.result, self._shown)
+        owner, moves = owners(model._dynamics.first_pair), np.array([MOVES[name] for name in model._action_labels])
+        several, rivalled = np.bincount(owner[own])[owner[own]] > 1, np.isin(owner[own], owner[tied])
+        layers = (
+            (own, np.select([several, rivalled], [0, -0.12], -0.35), "black", "Policy"),
+            (tied, 0.12, "white", "Tied"),
+        )
+        for pairs, start, colour, name in layers:
+            if not len(pairs):
                 continue
-            row, column, down, right, tail = np.array(arrows).T
-            down, right = np.array([down, right]) / np.hypot(down, right) ** 0.5
+            row, column, move = (
+                self.cells.rows[owner[pairs]],
+                self.cells.columns[owner[pairs]],
+                moves[model._action[pairs]].T,
+            )
+            (down, right), tail = move / np.hypot(*move) ** 0.5, 0.25 if numbered else start
             x, y, reach = column + tail * right, row + tail * down, 0.46 - tail
             shape: dict[str, Any] = {
-                "width": 0.035 if numbered else 0.08 if arrows is own else 0.065,
+                "width": 0.035 if numbered else 0.08 if pairs is own else 0.065,
                 "headwidth": 4.5,
                 "minshaft": 0.5,
             }
@@ -125,7 +124,7 @@ class View:
             self._key += self.ax.plot([], [], ">", color=colour, markeredgecolor="black", label=name)
 
     def draw_numbers(self) -> None:
-        for position in self._shown:
+        for position in np.flatnonzero(self._shown):
             (row, column), value = self.cells[position], self.result.values[position]
             text = f"{value:.3g}" if 0.1 <= abs(value) < 1000 else f"{value + 0:.2g}".replace("e-0", "e-")
             self.ax.text(column, row, text, ha="center", va="center", fontsize=min(10, 0.21 * self._points), zorder=6)

@@ -11,19 +11,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mdpkit.arrays import NONE, Floats
+from mdpkit.arrays import NONE, Floats, owners
 from mdpkit.model.labels import Labels
-from mdpkit.plots import mazes, style
-from mdpkit.plots.grids import (
-    Result,
-    axes_or_new,
-    colour_scale,
-    heat_map,
-    model_of,
-    resolution,
-    shown_actions,
-    value_title,
-)
+from mdpkit.plots import grids, mazes, style
+from mdpkit.plots.grids import Result
 from mdpkit.worlds.cells import Cells
 
 _MOST_TICKS, _MOST_WITH_TIES = 25, 2000
@@ -31,7 +22,7 @@ _MOST_TICKS, _MOST_WITH_TIES = 25, 2000
 
 def solution(result: Result) -> Figure:
     """The picture that suits the model: its maze, or else its values beside its policy."""
-    if mazes.is_maze(model_of(result)):
+    if mazes.is_maze(grids.model_of(result)):
         return mazes.maze(result).figure.figure
     figure, (left, right) = style.panels(2, size=(10.5, 4.2))
     values(result, left)
@@ -41,39 +32,36 @@ def solution(result: Result) -> Figure:
 
 def values(result: Result, ax: Axes | None = None) -> Axes:
     """The value of each state in a solution or a sweep. Infinite values are triangles on the edge."""
-    ax, states, numbers = axes_or_new(ax), model_of(result).states, result.values
+    ax, states, numbers = grids.axes_or_new(ax), grids.model_of(result).states, result.values
     if isinstance(states, Cells):
-        heat_map(ax, states.spread(numbers), colour_scale(numbers, resolution(result)), value_title(result))
+        grids.heat_map(
+            ax, states.spread(numbers), grids.colour_scale(numbers, grids.resolution(result)), grids.value_title(result)
+        )
         return _name_sides(ax, result)
     x, finite = _places(ax.xaxis, states), np.isfinite(numbers)
-    style.line(ax, x[finite], numbers[finite], linestyle="", **_dots(len(x)))
+    style.line(ax, x[finite], numbers[finite], **_dots(len(x)))
     for infinity, edge, marker in (np.inf, 1, "^"), (-np.inf, 0, "v"):
         if len(at := x[numbers == infinity]):
             where: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
             ax.plot(at, np.full(len(at), edge), marker, color=style.PALETTE[1], label=str(infinity), **where)
             ax.legend()
-    ax.set(xlabel="State", ylabel=value_title(result))
+    ax.set(xlabel="State", ylabel=grids.value_title(result))
     return ax
 
 
 def policy(result: Result, ax: Axes | None = None) -> Axes:
     """The action of each state in a solution or a sweep. Up to 2,000 states, tied actions are rings."""
-    ax, model, pairs = axes_or_new(ax), model_of(result), result._policy_at(0).pair
+    ax, model, pairs = grids.axes_or_new(ax), grids.model_of(result), result._policy_at(0).pair
     states, actions = model.states, model._action_labels
-    acting = np.flatnonzero(pairs != NONE)
     if isinstance(states, Cells):
         return _policy_grid(ax, result, states, np.where(pairs == NONE, np.nan, model._action.take(pairs, mode="clip")))
     x, y = _places(ax.xaxis, states), _places(ax.yaxis, actions)
-    points: list[Any] = [(x[acting], y[model._action[pairs[acting]]]), ([], [])]
-    if len(states) <= _MOST_WITH_TIES:
-        shown = list(zip(x[acting], shown_actions(result, acting), strict=True))
-        points = [
-            np.array([(at, y[actions.index(action)]) for at, both in shown for action in both[kind]]).reshape(-1, 2).T
-            for kind in (0, 1)
-        ]
-    style.line(ax, *points[0], linestyle="", label="Policy", zorder=3, **_dots(len(x)))
-    if len(points[1][0]):
-        style.line(ax, *points[1], series=1, linestyle="", label="Tied", fillstyle="none", **_dots(len(x)))
+    owner, acting = owners(model._dynamics.first_pair), pairs != NONE
+    own, tied = grids.shown_pairs(result, acting) if len(states) <= _MOST_WITH_TIES else (pairs[acting], pairs[:0])
+    dots = _dots(len(x))
+    style.line(ax, x[owner[own]], y[model._action[own]], label="Policy", zorder=3, **dots)
+    if len(tied):
+        style.line(ax, x[owner[tied]], y[model._action[tied]], series=1, label="Tied", fillstyle="none", **dots)
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
     ax.set(xlabel="State", ylabel="Action")
     return ax
@@ -82,7 +70,7 @@ def policy(result: Result, ax: Axes | None = None) -> Axes:
 def _policy_grid(ax: Axes, result: Result, cells: Cells, codes: Floats) -> Axes:
     actions = result.model._action_labels
     colours = colormaps["cividis"].resampled(len(actions))
-    image = heat_map(ax, cells.spread(codes), Normalize(-0.5, len(actions) - 0.5), "Action", colours)
+    image = grids.heat_map(ax, cells.spread(codes), Normalize(-0.5, len(actions) - 0.5), "Action", colours)
     if image.colorbar:
         _name_ticks(image.colorbar.ax.yaxis, actions)
     return _name_sides(ax, result)
@@ -97,7 +85,8 @@ def _name_sides(ax: Axes, result: Result) -> Axes:
 
 def _dots(count: int) -> dict[str, Any]:
     size = 6 if count <= 40 else 3.5 if count <= 400 else 1.5
-    return {"marker": "o" if count <= 100_000 else ",", "markersize": size, "rasterized": count > 5000}
+    marker = "o" if count <= 100_000 else ","
+    return {"linestyle": "", "marker": marker, "markersize": size, "rasterized": count > 5000}
 
 
 def _places(axis: Axis, labels: Labels) -> Floats:
@@ -111,7 +100,7 @@ def _places(axis: Axis, labels: Labels) -> Floats:
 
 
 def _name_ticks(axis: Axis, labels: Sequence[Any]) -> None:
-    places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+    places = range(0, len(labels), 1 if len(labels) <= _MOST_TICKS else -(-len(labels) // 12))
     texts = [style.plain(labels[place], 24) for place in places]
     crowded = axis is axis.axes.xaxis and len(texts) * (max(map(len, texts)) + 1) > 50
     axis.set_ticks(places, texts, rotation=90 * crowded, **style.PLAIN)

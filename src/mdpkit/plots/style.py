@@ -1,10 +1,11 @@
 """What all plots share. Nothing here touches pyplot or Matplotlib's global settings."""
 
+import base64
 import io
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from mdpkit.arrays import Floats
+from mdpkit.checks import require
 from mdpkit.files import PathLike, replacing
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,6 +31,24 @@ class _Figure(Figure):
         """Lets a notebook show the figure without pyplot."""
         self.savefig(picture := io.BytesIO(), format="png")
         return picture.getvalue()
+
+
+class Film(NamedTuple):
+    """A GIF, which notebooks play."""
+
+    gif: bytes
+
+    def save(self, path: PathLike) -> None:
+        if Path(path).suffix.lower() != ".gif":
+            raise ValueError(f"A film is a GIF, so the name {str(path)!r} must end in .gif.")
+        with replacing(path) as file:
+            file.write(self.gif)
+
+    def _repr_html_(self) -> str:
+        return f'<img src="data:image/gif;base64,{base64.b64encode(self.gif).decode()}">'
+
+    def __repr__(self) -> str:
+        return f"<Film: a GIF of {len(self.gif):,} bytes>"
 
 
 def panels(count: int = 1, *, size: tuple[float, float] = (6.4, 4.0)) -> tuple[Figure, list[Axes]]:
@@ -75,8 +95,18 @@ def picture_format(path: PathLike) -> str:
     return kind
 
 
-def save(figure: Figure | Axes, path: PathLike) -> None:
+def save(figure: Figure | Axes | Film, path: PathLike) -> None:
     """Write a figure, or that of some axes, whole or not at all, in the format of the file's extension."""
-    kind = picture_format(path)
-    with replacing(path) as file:
-        cast("Figure", figure.figure).savefig(file, format=kind)
+    require(isinstance(figure, Figure | Axes | Film), figure, "what a plot returned, and then the name of a file")
+    if isinstance(figure, Film):
+        return figure.save(path)
+    kind, whole = picture_format(path), cast("Figure", figure.figure)
+    if ahead := isinstance(whole, _Figure) and whole.get_layout_engine():
+        ahead.execute(whole)  # Left to `savefig`, this would draw everything twice.
+        whole.set_layout_engine(None)
+    try:
+        with replacing(path) as file:
+            whole.savefig(file, format=kind)
+    finally:
+        if ahead:
+            whole.set_layout_engine(ahead)

@@ -1,9 +1,8 @@
 """Algorithms at work: how fast they converge, and a film of value spreading through a maze."""
 
-import base64
 import io
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,13 +11,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from mdpkit.files import PathLike, replacing
+from mdpkit.checks import require, whole
 from mdpkit.plots import style
 from mdpkit.plots.grids import axes_or_new
 from mdpkit.plots.mazes import View
-from mdpkit.textbook.sweep import Sweep
+from mdpkit.textbook.sweep import USED_UP, Sweep
 
 _MARKERS = "os^Dv"
+_SWEEPS = "the sweeps of a textbook algorithm"
 
 
 class Measured(Protocol):
@@ -30,13 +30,14 @@ class Measured(Protocol):
     def error(self) -> float: ...
 
 
-def convergence(runs: Mapping[Any, Iterable[Measured]], ax: Axes | None = None) -> Axes:
+def convergence(runs: Mapping[Any, Iterable[Measured]] | Iterable[Measured], ax: Axes | None = None) -> Axes:
     """For each named run of a textbook algorithm, the true error after each sweep and, dotted, the largest change."""
+    runs = runs if isinstance(runs, Mapping) else {"error": runs}
     if not runs:
         raise ValueError("There are no runs to draw. Give {name: sweeps}.")
     ax, lines = axes_or_new(ax, (7.5, 4.2)), []
     for series, sweeps in enumerate(runs.values()):
-        errors, changes = np.array([(sweep.error, sweep.change) for sweep in sweeps]).reshape(-1, 2).T
+        errors, changes = np.array([(sweep.error, sweep.change) for sweep in _checked(sweeps)]).T
         numbers = np.arange(1.0, len(errors) + 1)
         gap = 1 + len(errors) // 8  # Staggered marks show a line that lies beneath another.
         marks: dict[str, Any] = {
@@ -56,25 +57,9 @@ def convergence(runs: Mapping[Any, Iterable[Measured]], ax: Axes | None = None) 
     return ax
 
 
-class Film(NamedTuple):
-    """A GIF, which notebooks play."""
-
-    gif: bytes
-
-    def save(self, path: PathLike) -> None:
-        with replacing(path) as file:
-            file.write(self.gif)
-
-    def _repr_html_(self) -> str:
-        return f'<img src="data:image/gif;base64,{base64.b64encode(self.gif).decode()}">'
-
-    def __repr__(self) -> str:
-        return f"<Film: a GIF of {len(self.gif):,} bytes>"
-
-
-def spreading(sweeps: Iterable[Sweep], *, frames: int = 60) -> Film:
+def spreading(sweeps: Iterable[Sweep], *, frames: int = 60) -> style.Film:
     """The values of a maze sweep by sweep, in at most `frames` evenly spaced pictures. Cells still at 0 are grey."""
-    kept = _thinned(sweeps, frames)
+    kept = _thinned(_checked(sweeps), whole("frames", frames, 2))
     view = View(kept[-1])
     view.draw_key()
     figure, pictures = view.ax.figure.figure, []
@@ -88,13 +73,21 @@ def spreading(sweeps: Iterable[Sweep], *, frames: int = 60) -> Film:
         figure.set_layout_engine("none")
     delays = [max(60, min(500, 5000 // len(kept)))] * (len(kept) - 1) + [2000]
     pictures[0].save(gif := io.BytesIO(), "GIF", save_all=True, append_images=pictures[1:], duration=delays, loop=0)
-    return Film(gif.getvalue())
+    return style.Film(gif.getvalue())
+
+
+def _checked(sweeps: Iterable[Any]) -> Iterator[Any]:
+    require(isinstance(sweeps, Iterable), sweeps, _SWEEPS)
+    sweep = None
+    for sweep in sweeps:
+        require(hasattr(sweep, "change"), sweep, _SWEEPS)
+        yield sweep
+    if sweep is None:
+        raise ValueError(USED_UP)
 
 
 def _thinned(sweeps: Iterable[Sweep], most: int) -> list[Sweep]:
     """The first sweep, the last, and evenly spaced ones between, without holding more than `most` at a time."""
-    if most < 2:
-        raise ValueError(f"frames is {most}. A film needs at least 2.")
     kept, latest, stride = list[Sweep](), list[Sweep](), 1
     for place, sweep in enumerate(sweeps):
         if place % stride == 0:
@@ -102,6 +95,4 @@ def _thinned(sweeps: Iterable[Sweep], most: int) -> list[Sweep]:
         if len(kept) >= most:
             kept, stride = kept[::2], 2 * stride
         latest = [sweep]
-    if not kept:
-        raise ValueError("There are no sweeps to draw. An algorithm's sweeps can be used only once: run it again.")
     return kept if kept[-1:] == latest else kept + latest

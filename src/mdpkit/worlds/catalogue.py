@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from numbers import Integral, Real
+from numbers import Real
 from typing import ParamSpec
 
 from mdpkit.errors import ModelError
@@ -31,7 +31,7 @@ def load(description: str) -> MDP:
             defaults = ",".join(f"{key}={parameter.default}" for key, parameter in known.items())
             raise ModelError(f"{name} has no parameter {key!r}. Its defaults are {name}:{defaults}.")
         try:
-            given[key] = int(text) if text.isdecimal() else float(text)
+            given[key] = int(text) if text.lstrip("-").isdecimal() else float(text)
         except ValueError:
             raise ModelError(f"{name}: {key} is {text!r}. Give a number, as in {key}={known[key].default}.") from None
     return build(**given)
@@ -45,12 +45,14 @@ def exhibit(
     def listed(build: Callable[Parameters, MDP]) -> Callable[Parameters, MDP]:
         @wraps(build)
         def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> MDP:
-            for key, value in inspect.signature(build).bind(*arguments, **keywords).arguments.items():
+            settings = inspect.signature(build).bind(*arguments, **keywords).arguments
+            for key, value in settings.items():
                 whole, (low, high) = build.__annotations__[key] is int, limits.get(key, (-1e100, 1e100))
-                if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+                if not (isinstance(value, Real) and low <= float(value) <= high) or (whole and value % 1):
                     wanted = f"a {'whole ' * whole}number from {low:,} to {high:,}"
                     raise ModelError(f"{build.__name__}: {key} is {value!r}. It must be {wanted}.")
-            return build(*arguments, **keywords)
+                settings[key] = int(float(value)) if whole else value
+            return build(**settings)  # type: ignore[call-arg]
 
         MODELS[build.__name__], OBJECTIVES[build.__name__] = checked, objective
         return checked

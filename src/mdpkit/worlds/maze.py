@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdpkit.arrays import Flags, Floats, offsets, read_only
+from mdpkit.checks import require
 from mdpkit.errors import ModelError
 from mdpkit.files import PathLike
 from mdpkit.formats.source import Source
@@ -50,7 +51,9 @@ class Maze:
     @classmethod
     def parse(cls, text: str | Iterable[str]) -> Maze:
         """As `read`, from a string or its lines, which may be indented."""
-        return cls(parse_grid(text if isinstance(text, str) else "\n".join(text), "The maze"))
+        return cls(
+            parse_grid(text if isinstance(text, str) else "\n".join("".join(map(str, row)) for row in text), "The maze")
+        )
 
     @classmethod
     def random(cls, rows: int = 11, columns: int = 21, *, seed: int = 0, loops: float = 0.1, pits: float = 0.1) -> Maze:
@@ -128,6 +131,7 @@ class Maze:
         """The cells through which the policy goes from the start to a gate, or None if it never gets to one."""
         from mdpkit.worlds.routes import route
 
+        require(hasattr(solution, "model"), solution, "a solution, from solve or from evaluate")
         if hasattr(solution.objective, "steps"):
             raise ModelError("Over a horizon the policy depends on the step, so its arrows make no one route.")
         return route(solution.model, solution._policy_at(0), start)

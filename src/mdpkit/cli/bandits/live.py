@@ -12,6 +12,7 @@ from typer import Argument, Option
 from mdpkit import bandits
 from mdpkit.cli import terminal
 from mdpkit.cli.bandits import words
+from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import parse_columns
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def new(
 def choose(
     state: State,
     available: Annotated[list[str] | None, Argument(help="Choose among these arms only.")] = None,
-    count: Annotated[int, Option(min=1, help="How many decisions to make.")] = 1,
+    count: Annotated[int, count_option("How many decisions to make.")] = 1,
     format: words.FormatOption = words.Format.table,
 ) -> None:
     """Make a decision, and print its id, arm and probability.

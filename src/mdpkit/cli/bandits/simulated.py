@@ -10,7 +10,8 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.bandits import words
-from mdpkit.cli.pictures import check_picture
+from mdpkit.cli.counts import count_option
+from mdpkit.cli.pictures import check_picture, save_picture
 from mdpkit.cli.results import OutputOptions
 from mdpkit.files import require_distinct
 from mdpkit.wording import counted
@@ -31,22 +32,22 @@ def run(
     context: typer.Context,
     strategies: Annotated[list[str] | None, typer.Argument(help=words.STRATEGIES)] = None,
     bernoulli: Annotated[bool, Option("--bernoulli", help="Rewards of 0 or 1, rather than normal ones.")] = False,
-    arms: Annotated[int | None, Option(help="How many arms have random means.  [default: 10]")] = None,
+    arms: Annotated[int | None, count_option("How many arms have random means.  [default: 10]")] = None,
     means: Annotated[str | None, Option(help="The arms' true means, such as 0.1,0.15,0.3.")] = None,
     mean: Annotated[float | None, Option(help="The centre of the random means.  [default: 0]")] = None,
     spread: Annotated[float | None, Option(help="The deviation of the random means.  [default: 1]")] = None,
     noise: Annotated[float | None, Option(help="The deviation of a reward.  [default: 1]")] = None,
     drift: Annotated[float, Option(help="The deviation of each mean's move at each step.")] = 0.0,
-    change_every: Annotated[int | None, Option(help="Shuffle the means after this many steps.")] = None,
-    steps: Annotated[int, Option(help="The length of a run.")] = 1000,
-    runs: Annotated[int, Option(help="How many runs to average.")] = 2000,
-    last: Annotated[int | None, Option(help="Score only this many final steps.")] = None,
+    change_every: Annotated[int | None, count_option("Shuffle the means after this many steps.")] = None,
+    steps: Annotated[int, count_option("The length of a run.")] = 1000,
+    runs: Annotated[int, count_option("How many runs to average.")] = 2000,
+    last: Annotated[int | None, count_option("Score only this many final steps.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw the result to a .png, .svg or .pdf file.")] = None,
     curves: Annotated[str | None, Option(metavar="FILE", help="Write every step to a table (compare only).")] = None,
     format: words.FormatOption = words.Format.table,
 ) -> None:
-    from mdpkit import bandits, plots
+    from mdpkit import bandits
 
     is_study = context.info_name == "study"
     normal = {
@@ -86,9 +87,7 @@ def run(
         words.show(format, header, rows, names=["strategy"])
     if curves:
         OutputOptions(output=curves).deliver_frame(result.to_frame(), {"runs": runs})
-    if plot:
-        plots.save(plots.study(table) if is_study else plots.comparison(result), plot)
-        terminal.note(f"Wrote {plot}.")
+    save_picture(plot, lambda plots: plots.study(table) if is_study else plots.comparison(result))
 
 
 def _family(text: str) -> tuple[str, dict[float, Strategy]]:
