@@ -143,6 +143,15 @@ def test_narrow_numbers_and_shifted_ranges():
     assert list(solution.policy[2:]) == [1, 2, None, None]
 
 
+def test_a_huge_fair_bet_does_not_blur_the_values():
+    def outcomes(state, bets):
+        for stake in 0.1e13, 0.2e13, -0.3e13:
+            yield 1 / 3, (state + 1) % 3, stake if bets else (state - 1) * 1e-5
+
+    model = mk.MDP.from_rule(lambda state: range(2), outcomes, ranges=range(3), store=False)
+    assert mk.solve(model, mk.Discounted(0.5)).values == pytest.approx(np.array([2, 4, 8]) / 7 * 1e-5, rel=2e-6)
+
+
 def test_the_callers_arrays_cannot_change_a_model():
     # Numba makes its own copy only of an array that is small and contiguous.
     costs = namedtuple("Costs", "holding")(np.ones(4)[::2])

@@ -10,6 +10,8 @@ import numpy as np
 from mdpkit.arrays import NONE, Floats, Integers
 from mdpkit.errors import ModelError
 from mdpkit.large.blocks import CHUNK, Block, Table, cut, on_threads, within
+from mdpkit.large.gpu import Gpu, cupy_with_gpu
+from mdpkit.large.hashing import hash_of
 from mdpkit.large.model import BlockwiseMDP, Share, shared_among, surveyed
 from mdpkit.large.rule import Ranges, Rule
 from mdpkit.large.survey import Survey, combined, survey_block
@@ -27,20 +29,31 @@ STORED_SHARE = 0.25
 """Of the memory. Building and solving take more than the table itself."""
 
 
-def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start: Any, store: bool | None) -> MDP:
-    if (team := current_team.get()).rank == 0:
+def model_from_rule(
+    actions: Actions, outcomes: Outcomes, ranges: Ranges, start: Any, store: bool | None, device: str
+) -> MDP:
+    team = current_team.get()
+    if device not in ("cpu", "gpu"):
+        raise ModelError(f'device is {device!r}. It must be "cpu" or "gpu".')
+    if device == "gpu" and (store or team.size > 1):
+        raise ModelError('device="gpu" works in one process and with no table. Leave out store=True and mpiexec.')
+    cupy = cupy_with_gpu() if device == "gpu" else None
+    if team.rank == 0:
         logging.getLogger("mdpkit").info("Compiling the rule. It takes a few seconds, in every run.")
     rule = Rule(actions, outcomes, ranges)
     states = rule.states
     require_memory(48 * len(states) * (team.rank == 0), f"A solution for {len(states):,} states")
     distribution = None if start is None else start_distribution(states, start_chances(start))
     marks, work_before = _estimated_work(rule)
+    gpu, hashes = cupy and Gpu(cupy, rule), []
     shares = shared_among(team, len(states), marks, work_before)
     chunks = cut(shares[team.rank], marks, work_before, int(work_before[-1] / team.size / CHUNK) + 1)
 
     def inspect(chunk: range) -> Iterator[tuple[Block, Survey]]:
         for draft in rule.drafts(chunk):
             block = rule.checked(draft)
+            if gpu:
+                hashes.append(hash_of(block))
             changes = draft.reward[1:] != draft.reward[:-1]
             changes[draft.dynamics.first_outcome[1:-1] - 1] = False
             yield block, survey_block(block, states, outcome_rewards_vary=bool(changes.any()))
@@ -48,6 +61,9 @@ def model_from_rule(actions: Actions, outcomes: Outcomes, ranges: Ranges, start:
     share = surveyed(rule, inspect, team, shares, chunks)
     rule.require_as_written()
     labels = Labels(share.whole.actions.tolist())
+    if gpu:
+        gpu.rows_hash = sum(hashes) % 2**64
+        return BlockwiseMDP(replace(share, gpu=gpu), states, labels, start=distribution)
     by_outcome = team.size == 1 and share.whole.outcome_rewards_vary
     if not _will_store(share, store, by_outcome):
         return BlockwiseMDP(share, states, labels, start=distribution)

@@ -11,16 +11,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Integers, unsigned
-from mdpkit.compiler import inlined, kernel
+from mdpkit.arrays import Floats
 from mdpkit.errors import ModelError
 from mdpkit.files import PathLike, replacing, require_writable
 from mdpkit.large.blocks import on_threads
+from mdpkit.large.hashing import hash_of
 from mdpkit.large.model import Share
-from mdpkit.model.dynamics import Dynamics
 
 _FORMAT = "mdpkit checkpoint 1"
-_ODD = unsigned(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -95,32 +93,10 @@ class Keeper:
 
 
 def _fingerprint(share: Share) -> str:
-    """A sum of the states' hashes, which is the same however the rows are kept, cut up and shared out."""
+    """With actions known by their order, as in a stored model."""
 
     def of_chunk(chunk: range) -> int:
-        total = 0
-        for states, dynamics, reward, action in share.source.blocks(chunk):
-            total += int(_hash(states.start, dynamics, reward, np.searchsorted(share.whole.actions, action)))
-        return total
+        blocks = share.source.blocks(chunk)
+        return sum(hash_of(b._replace(action=np.searchsorted(share.whole.actions, b.action))) for b in blocks)
 
     return f"{sum(share.team.from_all(sum(on_threads(of_chunk, share.chunks)))) % 2**64:016x}"
-
-
-@inlined
-def _mixed(key: int, number: int) -> int:
-    key = (key ^ unsigned(number)) * _ODD
-    key = (key ^ (key >> unsigned(32))) * _ODD
-    return key ^ (key >> unsigned(29))
-
-
-@kernel
-def _hash(first: int, dynamics: Dynamics, reward: Floats, code: Integers) -> int:
-    total, reward_bits, bits = unsigned(0), reward.view(np.uint64), dynamics.probability.view(np.uint64)
-    for state in range(len(dynamics.first_pair) - 1):
-        key = _mixed(_ODD, first + state)
-        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
-            key, row = _mixed(_mixed(key, code[pair]), reward_bits[pair]), dynamics.row[pair]
-            for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
-                key = _mixed(key, _mixed(_mixed(_ODD, dynamics.successor[k]), bits[k]))
-        total += key
-    return total

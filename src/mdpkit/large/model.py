@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from mdpkit.large.survey import Survey, combined, mark_successors, survey_block
 from mdpkit.large.team import Team
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+
+if TYPE_CHECKING:
+    from mdpkit.large.gpu import Gpu
 
 Inspect = Callable[[range], Iterator[tuple[Block, Survey]]]
 
@@ -34,6 +37,7 @@ class Share:
     """The states that own rows lead to. A team of one has no need of them."""
     first_pair: Indices | None = None
     """Each state's, if this is a view of a stored model."""
+    gpu: "Gpu | None" = None
 
     @property
     def own(self) -> range:

@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from math import prod
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-import numba
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
+from mdpkit.arrays import NONE
 from mdpkit.errors import ModelError
 from mdpkit.large.blocks import CHUNK, Block, Sweep
+from mdpkit.large.loops import Room, coded, generate_loop, sweep_loop
 from mdpkit.large.translation import translated
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.box import Box
@@ -35,24 +35,16 @@ Ranges = range | Mapping[str, range]
 _scratch = threading.local()
 
 
-class _Room(NamedTuple):
-    first_pair: Indices
-    action: Integers
-    first_outcome: Indices
-    successor: Indices
-    probability: Floats
-    reward: Floats
-
-
 class Rule:
     def __init__(self, actions: Callable[..., Any], outcomes: Callable[..., Any], ranges: Ranges) -> None:
         self._ranges = _checked(ranges)
         self._is_single = isinstance(ranges, range)
         box = Box(list(self._ranges.values()))
         self.states = Labels(ranges) if isinstance(ranges, range) else box
-        self._as_written = actions, outcomes
-        self._actions, self._outcomes = translated(actions, outcomes, None if self._is_single else len(box.ranges))
-        self._generate, self._sweep = _kernels(self._actions, self._outcomes, *_coding(box, self._is_single))
+        self._actions, self._outcomes = (getattr(function, "py_func", function) for function in (actions, outcomes))
+        translation = translated(self._actions, self._outcomes, None if self._is_single else len(box.ranges))
+        self.coded, self.arrays = coded(translation, box, self._is_single), translation.arrays
+        self._generate, self.sweep_loop = generate_loop(self.coded), sweep_loop(self.coded)
 
     def drafts(self, states: range) -> Iterator[Block]:
         """Like `blocks`, but as the rule gives them: unchecked, and with a reward for each outcome."""
@@ -93,14 +85,13 @@ class Rule:
         return draft._replace(reward=reward)
 
     def sweep(self, states: range, sweep: Sweep) -> int:
-        return int(self._sweep(states.start, sweep))
+        return int(self.sweep_loop(0, len(states), states.start, sweep))
 
     def require_as_written(self) -> None:
         """Spot-check against plain Python. Sound rows may still be random, or come of arithmetic that differs."""
-        actions, outcomes = (getattr(function, "py_func", function) for function in self._as_written)
         for position in np.unique(np.linspace(0, len(self.states) - 1, 32).astype(int)).tolist():
             state, draft = self.states[position], next(self.drafts(range(position, position + 1)))
-            listed = (o for action in actions(state) for o in outcomes(state, int(action)) if o[0] != 0)
+            listed = (o for action in self._actions(state) for o in self._outcomes(state, int(action)) if o[0] != 0)
             try:
                 with np.errstate(over="raise"):  # Compiled code widens NumPy's narrow integers.
                     plain = [(p, self._position(after), r) for p, after, r in islice(listed, SPOT_CHECKED)]
@@ -121,9 +112,9 @@ class Rule:
         state = self.states[position]
         where, cause = f"state {state!r}", None
         try:
-            for action in self._actions.py_func(state):
+            for action in self._actions(state):
                 where = f"state {state!r}, action {action}"
-                if cause := self._fault([o for o in self._outcomes.py_func(state, action) if o[0] != 0]):
+                if cause := self._fault([o for o in self._outcomes(state, int(action)) if o[0] != 0]):
                     break
         except Exception as error:
             raise ModelError(f"{where}: the rule raised {type(error).__name__}: {error}") from error
@@ -158,79 +149,11 @@ def _checked(ranges: Any) -> dict[str, range]:
     return dict(named)
 
 
-def _room(size: int) -> _Room:
+def _room(size: int) -> Room:
     """This thread's arrays for a block, which are kept because fresh memory is slow."""
-    room: _Room | None = getattr(_scratch, "room", None)
+    room: Room | None = getattr(_scratch, "room", None)
     if room is None or len(room.action) != size:
         first_pair, first_outcome = np.zeros((2, size + 1), np.uint32)
         outcomes = np.empty(size, np.uint32), np.empty(size), np.empty(size)
-        room = _scratch.room = _Room(first_pair, np.empty(size, np.int64), first_outcome, *outcomes)
+        room = _scratch.room = Room(first_pair, np.empty(size, np.int64), first_outcome, *outcomes)
     return room
-
-
-def _coding(box: Box, is_single: bool) -> tuple[Any, Any]:
-    """From a position to its state, and back (or NONE). They are written out, so that all numbers are constants."""
-    labels, inside, terms = [], [], []
-    for at, (allowed, stride) in enumerate(zip(box.ranges, box.strides, strict=True)):
-        part = "signed(state)" if is_single else f"signed(state[{at}])"
-        labels.append(f"signed(unsigned(position) // unsigned({stride}) % unsigned({len(allowed)})) + {allowed.start}")
-        inside.append(f"(unsigned({part} - {allowed.start}) < unsigned({len(allowed)}))")
-        terms.append(f"({part} - {allowed.start}) * {stride}")
-    decode = f"lambda position: ({', '.join(labels)}{'' if is_single else ','})"
-    encode = f"lambda state: {' + '.join(terms)} if {' & '.join(inside)} else {NONE}"
-    names = {"signed": np.int64, "unsigned": np.uint64}
-    return numba.njit(eval(decode, names)), numba.njit(eval(encode, names))
-
-
-def _kernels(actions: Any, outcomes: Any, decode: Any, encode: Any) -> tuple[Any, Any]:
-    def generate(first: int, count: int, room: _Room, current: Integers) -> int:
-        """Returns how many states there was room for."""
-        first_pair, action, first_outcome, successor, probability, reward = room
-        pair = k = 0
-        for done in range(count):
-            current[0] = first + done
-            state = decode(first + done)
-            for listed in actions(state):
-                room_left = len(successor) - k  # Zeros count too, or an endless tail of them would never be stopped.
-                for p, next_state, r in outcomes(state, np.int64(listed)):
-                    if not room_left:
-                        return done
-                    at = unsigned(k)
-                    successor[at], probability[at], reward[at] = encode(next_state), p, r
-                    k, room_left = k + (p != 0), room_left - 1
-                if pair == len(action):
-                    return done
-                action[pair], first_outcome[pair + 1] = listed, k
-                pair += 1
-            first_pair[done + 1] = pair
-        return count
-
-    def q(state: Any, action: int, sign: float, discount: float, values: Floats) -> float:
-        total = weight = 0.0
-        for p, next_state, r in outcomes(state, action):
-            if p != 0:
-                total += p * (
-                    sign * r + discount * values[min(unsigned(encode(next_state)), unsigned(len(values) - 1))]
-                )
-                weight += p
-        return total / weight
-
-    compiled_q = numba.njit(error_model="numpy")(q)
-
-    def sweep(first: int, given: Sweep) -> int:
-        reach, sign, discount, values, place, action, out = given
-        switched = 0
-        for at in range(len(out)):
-            state, own = decode(first + at), place[at]
-            best = 0.0 if own == NONE else compiled_q(state, action[at], sign, discount, values)
-            if reach:
-                for other, listed in enumerate(actions(state)):
-                    if other != own and abs(other - np.int64(place[at])) <= reach:
-                        value = compiled_q(state, np.int64(listed), sign, discount, values)
-                        if value > best or place[at] == NONE:
-                            best, place[at], action[at] = value, other, listed
-            out[at] = best
-            switched += place[at] != own
-        return switched
-
-    return numba.njit(nogil=True)(generate), numba.njit(nogil=True)(sweep)

@@ -32,7 +32,7 @@ class BlockwiseSchedule(Schedule):
         sweeper, stage = self._sweeper, self._kept[start]
         for step in range(start - 1, stop - 1, -1):
             sweeper.own[:] = stage.values
-            stage = stage.before(sweeper.step(), sweeper.discount)
+            stage = stage.before(sweeper.step()._replace(backed_up=sweeper.fetched().swept), sweeper.discount)
             yield step, stage, sweeper.policy()
 
     def _snapshot(self, step: int, stage: Stage) -> dict[str, Any]:

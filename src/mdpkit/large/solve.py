@@ -1,6 +1,7 @@
 """What `mdpkit.solve` does when the table is not stored, or when there is a checkpoint."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mdpkit.errors import ModelError, NotCertified
 from mdpkit.files import PathLike
 from mdpkit.large.blocks import Block
 from mdpkit.large.checkpoint import Checkpoint, Keeper
+from mdpkit.large.gpu_sweeper import GpuSweeper
 from mdpkit.large.iteration import Iteration
 from mdpkit.large.model import BlockwiseMDP, Share, table_share
 from mdpkit.large.schedule import BlockwiseSchedule
@@ -44,6 +46,7 @@ def solve_large(
         checkpoint = Checkpoint(checkpoint)
     share = model._share if isinstance(model, BlockwiseMDP) else _share_of(model)
     task, tolerance = f"the {'least' if objective.minimize else 'greatest'} {objective}", promise.tolerance
+    new_sweeper = partial(GpuSweeper if share.gpu else Sweeper, share, discount, objective.minimize)
 
     if isinstance(objective, Horizon):
         if share.team.size > 1:
@@ -51,8 +54,7 @@ def solve_large(
         final = final_values(model, objective)
         task += f" to rtol={tolerance.rtol:g} and atol={tolerance.atol:g}, with{'' if model.stored else 'out'} a table"
         keeper = Keeper(checkpoint, share, task, final)
-        sweeper = Sweeper(share, discount, objective.minimize)
-        schedule = BlockwiseSchedule(sweeper, objective.steps, final, tolerance, keeper)
+        schedule = BlockwiseSchedule(new_sweeper(), objective.steps, final, tolerance, keeper)
         return promise.kept(schedule, schedule.policy)
 
     keeper = Keeper(checkpoint, share, task)
@@ -66,7 +68,7 @@ def solve_large(
         answer = solve_discounted(problem_of(model, objective), replace(tolerance, keep=keeper.keep_values), start)
         keeper.keep_values(lambda: answer.values, last=True)
         return promise.kept([answer], Always(Policy(answer.policy)))
-    return _stationary(Sweeper(share, discount, objective.minimize), objective, promise, keeper, start)
+    return _stationary(new_sweeper(), objective, promise, keeper, start)
 
 
 def _share_of(model: MDP) -> Share:
@@ -81,7 +83,7 @@ def _stationary(
     share, tolerance, is_average = sweeper.share, promise.tolerance, isinstance(objective, Average)
     if start is not None:
         sweeper.own[:] = start
-    iteration = Iteration(sweeper, lambda: keeper.keep_values(lambda: sweeper.own))
+    iteration = Iteration(sweeper, lambda: keeper.keep_values(lambda: sweeper.fetched().own))
     own = iteration.certified(tolerance) if is_average else certified_and_steered(sweeper, iteration, tolerance)
     keeper.keep_values(lambda: sweeper.own, last=True)
     answer = Answer(*(share.team.gathered(array, share.shares) for array in own))

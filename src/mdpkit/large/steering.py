@@ -32,8 +32,13 @@ def certified_and_steered(sweeper: Sweeper, iteration: Iteration, tolerance: Tol
 
 def _steer(sweeper: Sweeper, answer: Answer) -> bool:
     """Change the choices where their value cannot be told from never arriving. Returns whether any changed."""
-    share, idle = sweeper.share, sweeper.earned / (1 - sweeper.discount)
-    lost = (answer.lower <= idle) & (idle <= answer.upper) & share.acting
+    share = sweeper.share
+
+    def find_lost(part: slice) -> Flags:
+        idle = sweeper.earned[part] / (1 - sweeper.discount)
+        return (answer.lower[part] <= idle) & (idle <= answer.upper[part]) & share.acting[part]
+
+    lost = np.concatenate(sweeper.in_parts(find_lost))
     count = sum(share.team.from_all(np.count_nonzero(lost)))
     if not count or not sweeper.discount:
         return False

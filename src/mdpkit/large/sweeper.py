@@ -1,13 +1,21 @@
 """Sweeps over a model's blocks: the same on one thread, on several, and on several ranks."""
 
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Self
+
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.arrays import NONE, Floats, Indices, Integers
 from mdpkit.compiler import kernel
-from mdpkit.large.blocks import Block, Sweep, on_threads, within
+from mdpkit.large.blocks import Block, Result, Sweep, on_threads, within
 from mdpkit.large.model import Share
 from mdpkit.planning.bellman import Step, joined, step_precision, tally_block
 from mdpkit.planning.problem import Problem
+from mdpkit.threads import thread_count
+
+Tally = tuple[float, float, int, float]
+"""The `low`, `high`, `switched` and `size` of a `Step`, for some states."""
 
 
 class Sweeper:
@@ -24,6 +32,13 @@ class Sweeper:
         self.earned = np.zeros(len(share.own))
         """The reward of each choice, as of the last `step`."""
         self.exchange = share.team.exchanger(share.needed, share.shares)
+        # A quick sweep stores no rows and may try just one action in each state, so it takes several chunks at a time.
+        starts = [chunk.start for chunk in share.chunks[:: min(32, len(share.chunks) // (16 * thread_count()) + 1)]]
+        self._stretches = [range(*ends) for ends in pairwise([*starts, share.own.stop])]
+
+    def fetched(self) -> Self:
+        """Itself, with all its arrays in main memory. After a sweep they may be elsewhere."""
+        return self
 
     def problem(self, block: Block) -> Problem:
         return Problem(block.dynamics, block.reward if self._sign > 0 else 0.0 - block.reward, self.discount)
@@ -33,7 +48,7 @@ class Sweeper:
         share = self.share
         self.exchange(self.values)
 
-        def step_chunk(chunk: range) -> list[tuple[float, float, int, float]]:
+        def step_chunk(chunk: range) -> list[Tally]:
             tallies = []
             for block in share.source.blocks(chunk):
                 part, problem = within(block.states, share.own), self.problem(block)
@@ -52,27 +67,36 @@ class Sweeper:
         """Much as `step`, but quick, unchecked, and only with the actions in `reach`. It proves nothing."""
         self.exchange(self.values)
 
-        def sweep_chunk(chunk: range) -> tuple[float, float, int, float]:
-            part = within(chunk, self.share.own)
+        def sweep_part(part: slice) -> Tally:
             given = self.values, self.place[part], self.action[part], self.swept[part]
-            switched = self.share.source.sweep(chunk, Sweep(reach, self._sign, self.discount, *given))
+            switched = self.share.source.sweep(self.share.own[part], Sweep(reach, self._sign, self.discount, *given))
             return _tally(self.own[part], self.swept[part], switched)
 
-        return self._joined(on_threads(sweep_chunk, self.share.chunks))
+        return self._joined(self.in_parts(sweep_part))
 
-    def _joined(self, tallies: list[tuple[float, float, int, float]]) -> Step:
+    def _joined(self, tallies: list[Tally]) -> Step:
         precision = step_precision(self.share.whole.longest_row)
         own = joined(tallies, self.swept, precision)
         return joined(self.share.team.from_all((own.low, own.high, own.switched, own.size)), self.swept, precision)
 
     def policy(self) -> Indices:
         """The choices as a solution holds them: pairs of a stored model, and else the positions of action labels."""
-        share = self.share
-        if share.first_pair is None:
-            found = np.searchsorted(share.whole.actions, self.action).astype(np.uint32)
-        else:
-            found = share.first_pair + self.place
-        return np.where(share.acting, found, np.uint32(NONE))
+        share, policy = self.share, np.full(len(self.own), NONE, np.uint32)
+
+        def fill(part: slice) -> None:
+            found: Integers
+            if share.first_pair is None:
+                found = np.searchsorted(share.whole.actions, self.action[part])
+            else:
+                found = share.first_pair[part] + self.place[part]
+            np.copyto(policy[part], found, "unsafe", share.acting[part])
+
+        self.in_parts(fill)
+        return policy
+
+    def in_parts(self, work: Callable[[slice], Result]) -> list[Result]:
+        """`work` on parts of the own states' arrays, on threads."""
+        return on_threads(lambda stretch: work(within(stretch, self.share.own)), self._stretches)
 
     def choose(self, block: Block, policy: Indices) -> None:
         """Adopt the block's pairs in `policy`, wherever it has one."""
@@ -90,7 +114,7 @@ class Sweeper:
 
 
 @kernel
-def _tally(values: Floats, swept: Floats, switched: int) -> tuple[float, float, int, float]:
+def _tally(values: Floats, swept: Floats, switched: int) -> Tally:
     low, high, size = np.inf, -np.inf, 0.0
     for state in range(len(values)):
         change = swept[state] - values[state]

@@ -4,11 +4,12 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import types
+from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.large.inlining import Inlining
@@ -20,13 +21,25 @@ _ADVICE = (
 )
 
 
-def translated(actions: Callable[..., Any], outcomes: Callable[..., Any], variables: int | None) -> tuple[Any, Any]:
+INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+"""Options that save compiling time, for a function that Python must never call."""
+
+
+class Translation(NamedTuple):
+    actions: Any
+    outcomes: Any
+    arrays: list[NDArray[Any]]
+    """Their own copies of the arrays that they use."""
+
+
+def translated(actions: Callable[..., Any], outcomes: Callable[..., Any], variables: int | None) -> Translation:
     """Both functions, compiled for states that are tuples of so many integers, or (for None) single integers."""
     state = types.int64 if variables is None else types.UniTuple(types.int64, variables)
-    actions, action = _compiled(actions, "actions(state)", state)
+    arrays: list[NDArray[Any]] = []
+    actions, action = _compiled(actions, "actions(state)", arrays, state)
     if not isinstance(action, types.Integer):
         raise ModelError(f"actions(state) must return a range of integers, or yield them. It gives {action}.")
-    outcomes, outcome = _compiled(outcomes, "outcomes(state, action)", state, types.int64)
+    outcomes, outcome = _compiled(outcomes, "outcomes(state, action)", arrays, state, types.int64)
     numbers = types.Integer, types.Float, types.Boolean
     if not (_is_tuple(outcome, 3) and isinstance(outcome[0], numbers) and isinstance(outcome[2], numbers)):
         raise ModelError(f"outcomes(state, action) must yield (probability, next_state, reward). It gives {outcome}.")
@@ -34,19 +47,18 @@ def translated(actions: Callable[..., Any], outcomes: Callable[..., Any], variab
     if not all(isinstance(part, types.Integer | types.Boolean) for part in parts):
         form = "an integer" if variables is None else f"a tuple of {variables} integers, one for each range"
         raise ModelError(f"The next state must be {form}. outcomes(state, action) gives {outcome[1]}.")
-    return actions, outcomes
+    return Translation(actions, outcomes, arrays)
 
 
 def _is_tuple(kind: Any, length: int) -> bool:
     return isinstance(kind, types.BaseTuple) and len(kind) == length
 
 
-def _compiled(function: Any, name: str, *arguments: Any) -> tuple[Any, Any]:
+def _compiled(function: Any, name: str, arrays: list[NDArray[Any]], *arguments: Any) -> tuple[Any, Any]:
     """The compiled function, and the type of the things that it lists."""
-    function = getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
         raise ModelError(f"{name} must be a plain function, not a {type(function).__name__}.")
-    compiled = _with_helpers(function, {})
+    compiled = with_helpers(function, {}, arrays)
     try:
         signature = compiled.get_call_template(arguments, {})[0].cases[0]
     except Exception as error:  # Numba raises many kinds, some of which are not its own.
@@ -55,20 +67,22 @@ def _compiled(function: Any, name: str, *arguments: Any) -> tuple[Any, Any]:
     return compiled, listed.iterator_type.yield_type if isinstance(listed, types.IterableType) else listed
 
 
-def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
-    """A compiled copy, which calls compiled copies of the user's other functions, and has its own copies of arrays."""
+def with_helpers(function: Any, done: dict[FunctionType, Any], arrays: list[NDArray[Any]]) -> Any:
+    """A compiled copy, which calls compiled copies of the functions that it uses, and has its own `arrays`."""
 
     def frozen(value: Any) -> Any:
         if isinstance(value, FunctionType) and str(value.__module__).partition(".")[0] not in _LIBRARIES:
-            return done.get(value) or _with_helpers(value, done)
+            return done.get(value) or with_helpers(value, done, arrays)
         if isinstance(value, tuple):
             return getattr(value, "_make", tuple)(map(frozen, value))
-        return value.copy() if isinstance(value, np.ndarray) else value
+        if isinstance(value, np.ndarray):
+            arrays.append(value := value.copy())
+        return value
 
     names = {key: value for key, value in function.__globals__.items() if key in ("__name__", "__builtins__")}
     cells = tuple(CellType() for _ in function.__closure__ or ())
     copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
-    done[function] = numba.njit(boundscheck=True, pipeline_class=Inlining)(copy)
+    done[function] = numba.njit(boundscheck=True, pipeline_class=Inlining, **INNER)(copy)
     names |= {key: frozen(function.__globals__[key]) for key in {*_names(copy.__code__)} & function.__globals__.keys()}
     for cell, given in zip(cells, function.__closure__ or (), strict=True):
         cell.cell_contents = frozen(given.cell_contents)

@@ -116,16 +116,17 @@ class MDP:
         ranges: range | Mapping[str, range],
         start: Any = None,
         store: bool | None = None,
+        device: str = "cpu",
     ) -> MDP:
         """Build from functions like those of `from_function`, which Numba compiles. Actions are integers.
 
         With `ranges={"stock": range(10), "age": range(3)}` the states are all the tuples `(stock, age)`; with one
         plain range, its integers. Unless `store` says otherwise, the table is stored if it takes at most a quarter of
-        the memory. If it is not, `solve` generates the rows as it sweeps.
+        the memory. If it is not, `solve` generates the rows as it sweeps. `device="gpu"` does so on an NVIDIA GPU.
         """
         from mdpkit.large.building import model_from_rule
 
-        return model_from_rule(actions, outcomes, ranges, start, store)
+        return model_from_rule(actions, outcomes, ranges, start, store, device)
 
     @classmethod
     def from_pairs(cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> MDP:
