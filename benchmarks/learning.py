@@ -48,9 +48,11 @@ def defaults():
     models |= {f"30x30 maze {seed}": mk.Maze.random(30, 30, seed=seed).to_mdp() for seed in (10, 11)}
     models |= {"30x30 maze, no loops": mk.Maze.random(30, 30, seed=12, loops=0, pits=0.01).to_mdp()}
     models |= {"30x30 maze, winding": winding_maze().to_mdp()}
+    undiscounted = {"FrozenLake-v1, total": model_of("FrozenLake-v1"), "gambler": mk.gallery.gambler()}
     print(f"{'QLearning(), 2 million steps':30}{'within 2%':>12}{'worst gap':>12}")
-    for name, model in models.items():
-        runs = runs_of(model, mk.QLearning(), steps=2_000_000, checkpoints=1)
+    for name, model in (models | undiscounted).items():
+        objective = mk.Total() if name in undiscounted else AIM
+        runs = runs_of(model, mk.QLearning(), objective, steps=2_000_000, checkpoints=1)
         gaps = np.array([each.gap / abs(each.optimum) for each in runs])
         print(f"{name:30}{f'{(gaps <= 0.02).sum()} of 10':>12}{gaps.max():12.2%}")
 

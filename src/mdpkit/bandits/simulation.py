@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from mdpkit.arrays import Floats
 from mdpkit.bandits.catalogue import BUILT_IN
+from mdpkit.bandits.strategies import UCB
 from mdpkit.bandits.strategy import Arms, Strategy
 from mdpkit.bandits.testbeds import Bernoulli, Stretch
 from mdpkit.compiler import Kernel
@@ -104,6 +105,7 @@ def _built_in(kind: type[Strategy]) -> Kernel:
 @cache
 def _custom(kind: type[Strategy]) -> Any:
     """Checks its indices, and stays out of the disk cache, which would miss an edit of the strategy."""
+    _ = _built_in(UCB).compiled  # Compiles nothing yet, but makes the rules of `exploration` known to Numba.
     play = _loop(numba.njit(kind.choose, boundscheck=True), numba.njit(kind.learn, boundscheck=True))
     return numba.njit(play, nogil=True, boundscheck=True)
 

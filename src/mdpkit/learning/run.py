@@ -23,9 +23,8 @@ class Episode(NamedTuple):
     finished: int = 0
     finished_reward: float = 0.0
     terminated: int = 0
-    left: int = 0
-    """The steps left in this period. In the last `streak` of them, the one draw `held` picks the action."""
-    streak: int = 0
+    due: float = _PERIOD - 1.0
+    """From this step to the end of the period is a streak, in which the one draw `held` picks the action."""
     held: float = 0.0
     chancy: bool = False
     """Whether a pair has been seen to lead to two states."""
@@ -41,19 +40,17 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
         rng: Any,
         terms: tuple[int, int, float],
     ) -> tuple[Any, ...]:
-        state, pair, length, earned, finished, finished_reward, terminated, left, streak, held, chancy = episode
+        state, pair, length, earned, finished, finished_reward, terminated, due, held, chancy = episode
         steps, max_steps, sign = terms
         clock, visits, tries = table.clock, table.visits, table.tries
-        streaks, watching = settings.streaks, settings.watching and not chancy
+        due, watching = due if settings.streaks else np.inf, settings.watching and not chancy
         for _ in range(steps):
             if not length:
                 state, pair, earned = reset(world, rng), UNDECIDED, 0.0
-            if streaks:
-                if not left:
-                    left, streak, held = _PERIOD, int(_LONGEST_STREAK ** rng.random()), rng.random()
-                left -= 1
-                if left < streak:
-                    pair = table.first[state] + int(held * (table.first[state + 1] - table.first[state]))
+            if clock[0] >= due:
+                pair = table.first[state] + int(held * (table.first[state + 1] - table.first[state]))
+                if (clock[0] + 1) % _PERIOD == 0:
+                    due, held = clock[0] + 1 + _PERIOD - _LONGEST_STREAK ** rng.random(), rng.random()
             if pair < 0:
                 pair = choose(table, own, settings, state, rng)
             after, reward, over = step(world, pair, rng)
@@ -72,7 +69,7 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
             pair = update(table, own, settings, (state, pair, sign * reward, after, over), rng)
             state = after
             clock[0] += 1.0
-        return state, pair, length, earned, finished, finished_reward, terminated, left, streak, held, chancy
+        return state, pair, length, earned, finished, finished_reward, terminated, due, held, chancy
 
     return learn
 
