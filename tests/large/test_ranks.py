@@ -29,6 +29,7 @@ from tests.large.inventory import *
 model = mk.MDP.from_rule(actions, outcomes, ranges=RANGES, store={store})
 if {store}:
     assert len(model._share.source._whole.dynamics.successor) < 0.6 * model.n_transitions
+assert model.actions((0, 0, 0)) == [0, 1, 2, 3, 4] and model.actions((4, 4, 4)) == [0]
 """
 
 DYING = """
@@ -68,6 +69,14 @@ def test_a_parquet_table_on_ranks(table, tmp_path, reference):
     frame = results(solve(2, path, "--discount", 0.95))
     check(reference, frame)
     assert frame["state"].to_list() == list(map(str, table.states))
+
+
+def test_the_first_rank_can_show_the_ties_of_any_state(tmp_path):
+    rows = [(s, a, s + 1, 1.0, float(s == 8 or a == 0)) for s in range(9) for a in (0, 7)]
+    mk.write(mk.MDP.from_table(rows), path := tmp_path / "model.parquet")
+    ended = solve(2, path, "--discount", 0.5, "--format", "table")
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.splitlines()[-2].split() == ["8", "0", "1", "1", "1", "7"]
 
 
 def test_a_plain_table_with_a_far_prize_on_ranks(tmp_path):

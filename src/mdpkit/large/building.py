@@ -63,13 +63,16 @@ def model_from_rule(
     labels = Labels(share.whole.actions.tolist())
     if gpu:
         gpu.rows_hash = sum(hashes) % 2**64
-        return BlockwiseMDP(replace(share, gpu=gpu), states, labels, start=distribution)
-    by_outcome = team.size == 1 and share.whole.outcome_rewards_vary
-    if not _will_store(share, store, by_outcome):
-        return BlockwiseMDP(share, states, labels, start=distribution)
-    if team.size > 1:
-        table = Table(_table(share, rule.blocks, by_outcome=False))
-        return BlockwiseMDP(replace(share, source=table), states, labels, start=distribution)
+        share = replace(share, gpu=gpu)
+    elif _will_store(share, store):
+        if team.size == 1:
+            return _stored_model(rule, share, labels, distribution)
+        share = replace(share, source=Table(_table(share, rule.blocks, by_outcome=False)))
+    return BlockwiseMDP(share, states, labels, foreign=rule.block, start=distribution)
+
+
+def _stored_model(rule: Rule, share: Share, labels: Labels, start: Floats | None) -> MDP:
+    by_outcome = share.whole.outcome_rewards_vary
 
     def drafts(chunk: range) -> Iterator[Block]:
         for draft in rule.drafts(chunk):
@@ -80,7 +83,7 @@ def model_from_rule(
     means = np.empty(len(codes)) if by_outcome else rewards
     if by_outcome:  # Left to the draft, they would be copied in search of impossible outcomes. There are none.
         in_blocks(average_rows, len(means), len(rewards), rows.first_outcome, rows.probability, rewards, means)
-    model = MDP(Draft(states, labels, rows.first_pair, codes, *rows[2:], means), start=distribution)
+    model = MDP(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:], means), start=start)
     model._outcome_rewards = rewards if by_outcome else None
     return model
 
@@ -95,8 +98,8 @@ def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:
     return marks, np.append(0.0, np.cumsum(lengths * np.array(work, float)))
 
 
-def _will_store(share: Share, store: bool | None, by_outcome: bool) -> bool:
-    own = combined(share.surveys)
+def _will_store(share: Share, store: bool | None) -> bool:
+    own, by_outcome = combined(share.surveys), share.team.size == 1 and share.whole.outcome_rewards_vary
     size = (20 if by_outcome else 12) * own.transitions + 24 * own.pairs + 4 * len(share.own)
     if store is None:
         fits = own.transitions < NONE and size * share.team.neighbours <= STORED_SHARE * total_memory()

@@ -91,14 +91,15 @@ class BlockwiseMDP(MDP):
         states: Labels,
         actions: Labels,
         *,
+        foreign: Callable[[range], Block] | None = None,
         start: Floats | None = None,
         sets: Mapping[str, Indices] | None = None,
         costs: bool = False,
     ) -> None:
-        """`actions` has a label for each of `share.whole.actions`."""
+        """`actions` has a label for each of `share.whole.actions`. `foreign` gives the rows of another rank's state."""
         self._share, self._states, self._action_labels = share, states, actions
         self._start, self._sets, self._costs, self._unchosen_rewards = start, dict(sets or {}), costs, None
-        self._action = np.arange(len(actions))
+        self._foreign, self._action = foreign, np.arange(len(actions))
         self._everyone_acting = share.team.gathered(share.acting, share.shares)
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -150,6 +151,7 @@ class BlockwiseMDP(MDP):
         return self._block(state).dynamics.outcomes()
 
     def _block(self, state: Hashable) -> Block:
-        if (position := self._position(state)) not in self._share.own:
-            raise ModelError(f"The transitions of state {state!r} are on another rank.")
-        return next(self._share.source.blocks(range(position, position + 1)))
+        one = range(position := self._position(state), position + 1)
+        if self._foreign and position not in self._share.own:
+            return self._foreign(one)
+        return next(self._share.source.blocks(one))

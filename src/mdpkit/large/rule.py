@@ -69,6 +69,9 @@ class Rule:
     def blocks(self, states: range) -> Iterator[Block]:
         return map(self.checked, self.drafts(states))
 
+    def block(self, one_state: range) -> Block:
+        return next(self.blocks(one_state))
+
     def checked(self, draft: Block) -> Block:
         """Normalise the rows where they lie, and average the rewards, just as for a stored model."""
         first_pair, _, first_outcome, successor, probability = draft.dynamics

@@ -1,6 +1,7 @@
 """Each rank's own rows of a Parquet table."""
 
 import os
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -60,21 +61,27 @@ def _own_part(
     sample = table.select("state").gather_every(rows // 4096 + 1).collect(engine="streaming").to_series()
     marks, counts = np.unique(_positions(sample, states), return_counts=True)
     shares = shared_among(team, len(states), np.append(marks, len(states)), np.append(0, counts.cumsum()))
-    own = shares[team.rank]
-    if _is_run(states):
-        is_own = pl.col("state").is_between(states[own.start], states[own.stop - 1])
-    else:
-        is_own = pl.col("state").is_in(parquet.label_column(states)[own.start : own.stop].implode())
-    frame = table.filter(is_own).collect(engine="streaming")
+    frame = _rows_in(shares[team.rank], table, states)
     if sum(team.from_all(frame.height)) != rows:
         raise ValueError("some rows have no known state")
-    state, action, successor = (_positions(frame[name], actions if name == "action" else states) for name in _LABELS)
-    probability, reward = (frame[name].cast(pl.Float64).to_numpy() for name in ("probability", payoff))
-    draft = Transitions(states, actions, state, action, successor, probability, reward).draft()
-    share = table_share(_stored(draft, own), states, team, shares)
-    return BlockwiseMDP(
-        share, states, Labels(actions.take(share.whole.actions).tolist()), costs=payoff == "cost", **known
-    )
+
+    def block(some: range, frame: pl.DataFrame) -> Block:
+        state, action, after = (_positions(frame[name], actions if name == "action" else states) for name in _LABELS)
+        probability, reward = (frame[name].cast(pl.Float64).to_numpy() for name in ("probability", payoff))
+        return _stored(Transitions(states, actions, state, action, after, probability, reward).draft(), some)
+
+    share = table_share(block(shares[team.rank], frame), states, team, shares)
+    labels = Labels(actions.take(share.whole.actions).tolist())
+    foreign = lru_cache(1)(lambda one: block(one, _rows_in(one, table, states)))
+    return BlockwiseMDP(share, states, labels, foreign=foreign, costs=payoff == "cost", **known)
+
+
+def _rows_in(some: range, table: pl.LazyFrame, states: Labels) -> pl.DataFrame:
+    if _is_run(states):
+        is_among = pl.col("state").is_between(states[some.start], states[some.stop - 1])
+    else:
+        is_among = pl.col("state").is_in(parquet.label_column(states)[some.start : some.stop].implode())
+    return table.filter(is_among).collect(engine="streaming")
 
 
 def _is_run(labels: Labels) -> bool:
