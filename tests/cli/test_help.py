@@ -4,11 +4,10 @@ import re
 import shlex
 
 import pytest
-import typer
 
-from mdpkit.cli import app
+from mdpkit.cli.commands import parser
 
-ROOT = typer.main.get_command(app)
+ROOT = parser()
 
 
 def example(mdpkit, *words):

@@ -1,48 +1,29 @@
 """The `mdpkit` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import gc
+import sys
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
-
-from mdpkit import __version__
-from mdpkit.cli import bandits, learn, maze, models, planning, simulate, trace
-from mdpkit.cli.process import run
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
-
-# The commands.
-app.command()(planning.solve)
-app.command()(planning.evaluate)
-app.command()(models.check)
-app.command()(models.convert)
-app.command()(maze.maze)
-app.command()(trace.trace)
-app.command(short_help="Learn a policy from samples alone.")(learn.learn)
-app.command(short_help="Play a policy, and see the spread of its returns.")(simulate.simulate)
-app.add_typer(bandits.app, name="bandits", short_help="Compare bandit strategies, or run one for real.")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"mdpkit {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    """Solve Markov decision processes with proven error bounds, run bandits, and learn from experience.
-
-    Try: mdpkit solve example:machine --discount 0.95
-    """
+INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status: 2 for bad input, 3 for a tolerance that was not met."""
-    status = run(lambda: typer.main.get_command(app).main(arguments, prog_name="mdpkit"))
+    if arguments is None:
+        gc.set_threshold(200_000)  # Importing makes many objects and no garbage.
+    try:
+        from mdpkit.cli.process import run  # Here, where Ctrl-C is heard.
+
+        status = run(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return INTERRUPTED
     if arguments is None:
         gc.freeze()  # The process is about to end, and need not search the libraries' objects for garbage first.
     return status
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    from mdpkit.cli.commands import parser
+
+    parser(*arguments[:1]).main(arguments, prog_name="mdpkit")

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mdpkit import files
-from mdpkit.cli import terminal
+from mdpkit.cli import INTERRUPTED, terminal
 from mdpkit.errors import NotCertified
 
-BAD_INPUT, NOT_CERTIFIED, INTERRUPTED = 2, 3, 130
+BAD_INPUT, NOT_CERTIFIED = 2, 3
 
 
 def run(command: Callable[[], object]) -> int:
