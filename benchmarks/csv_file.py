@@ -1,6 +1,6 @@
 """From a large CSV file to the written policy: `mdpkit solve` beside pandas and QuantEcon, each as a process.
 
-python -m benchmarks.csv_file [--family garnet] [--scale 1] [--named] [--folder FOLDER]
+python -m benchmarks.csv_file [--family garnet] [--scale 1] [--labels integers text] [--crlf] [--folder FOLDER]
 """
 
 import argparse
@@ -33,7 +33,7 @@ pd.DataFrame({"action": result.sigma, "value": result.v}).to_csv(sys.argv[3], in
 """
 
 
-def write_model(path, family, scale, named):
+def write_model(path, family, scale, named, crlf):
     import numpy as np
     import polars as pl
 
@@ -44,7 +44,9 @@ def write_model(path, family, scale, named):
     labels = pl.DataFrame({"state": states[pair], "action": actions[pair], "next_state": matrix.indices})
     if named:
         labels = labels.select(pl.format("s{}", name).alias(name) for name in labels.columns)
-    labels.with_columns(probability=matrix.data, reward=rewards[pair]).write_csv(path)
+    labels.with_columns(probability=matrix.data, reward=rewards[pair]).write_csv(
+        path, line_terminator="\r\n" if crlf else "\n"
+    )
     path.with_suffix(".txt").write_text(f"{discount} {matrix.nnz}")
 
 
@@ -57,10 +59,12 @@ def measure(command):
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def compare(folder, family, scale, named, repeats):
-    path = folder / f"{family}-{scale:g}{'-named' * named}.csv"
+def compare(folder, family, scale, named, crlf, repeats):
+    path = folder / f"{family}-{scale:g}{'-named' * named}{'-crlf' * crlf}.csv"
     if not path.exists():  # In another process, as a child's peak memory starts at its parent's.
-        maker = multiprocessing.Process(target=write_model, args=(path, family, scale, named))
+        maker = multiprocessing.get_context("spawn").Process(
+            target=write_model, args=(path, family, scale, named, crlf)
+        )
         maker.start()
         maker.join()
     discount, rows = path.with_suffix(".txt").read_text().split()
@@ -70,7 +74,8 @@ def compare(folder, family, scale, named, repeats):
         "mdpkit": ["-m", "mdpkit", "solve", path, "--discount", discount, *tolerance, "--output", ours],
         "pandas + QuantEcon": ["-c", PEER, path, discount, theirs],
     }
-    print(f"{family}: {int(rows):,} rows, {path.stat().st_size / 1e6:.0f} MB; best of {repeats}")
+    size = f"{int(rows):,} rows, {path.stat().st_size / 1e6:.0f} MB"
+    print(f"{family}, {'text' if named else 'integer'} labels: {size}; best of {repeats}")
     runs = [[measure(command) for command in commands.values()] for _ in range(repeats)]
     best = [min(side) for side in zip(*runs, strict=True)]
     for name, (seconds, megabytes) in zip(commands, best, strict=True):
@@ -87,12 +92,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--family", default="garnet")
     parser.add_argument("--scale", type=float, default=1.0)
-    parser.add_argument("--named", action="store_true", help="label states and actions with text")
+    parser.add_argument("--labels", nargs="+", choices=("integers", "text"), default=("integers", "text"))
+    parser.add_argument("--crlf", action="store_true", help="end the lines as Windows does")
     parser.add_argument("--repeats", type=int, default=3, help="the first run also warms the compilers")
     parser.add_argument("--folder", type=Path, help="keep the generated file here, and use it again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        compare(options.folder or Path(scratch), options.family, options.scale, options.named, options.repeats)
+        for labels in options.labels:
+            form = labels == "text", options.crlf
+            compare(options.folder or Path(scratch), options.family, options.scale, *form, options.repeats)
 
 
 if __name__ == "__main__":

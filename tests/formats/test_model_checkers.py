@@ -71,6 +71,14 @@ def test_a_reward_model_is_never_guessed(save):
         mk.read(path, reward_model="steps")
 
 
+def test_numbered_prism_rewards_are_not_taken_for_none(save):
+    rewards, path = save(PRISM["srew"], "model1.srew"), save(PRISM["tra"], "model.tra")
+    with pytest.raises(mk.ModelError, match=r"model1\.srew. Choose"):
+        mk.solve(mk.read(path), mk.Discounted(0.5))
+    assert mk.read(path, rewards=rewards).outcomes(2, 0) == [(1, 0, 2)]
+    assert mk.read(path, rewards=save("3 0\n", "none.srew")).outcomes(2, 0) == [(1, 0, 0)]
+
+
 def test_markov_chains(save, contents):
     drn = (
         "@type: DTMC\n@parameters\n\n@reward_models\n \n@nr_states\n1\n@model\nstate 0 [3]\n\taction 0 [0]\n\t\t0 : 1\n"

@@ -5,13 +5,11 @@ import io
 from contextlib import suppress
 
 import numpy as np
-import polars as pl
 import pytest
 import xlsxwriter
 
 import mdpkit as mk
 from mdpkit import memory
-from mdpkit.formats import delimited, plain
 
 TOP = "state,action,next_state,probability,reward\n"
 
@@ -36,8 +34,8 @@ TOP = "state,action,next_state,probability,reward\n"
         (TOP + "a,go,a,1,1$2\n", "line 2: the reward is '1.2'"),
         (TOP + 'a,go,a,1,"1,250%"\n', "may have decimals or thousands"),
         (TOP.encode("utf-16-le"), "--encoding utf-16-le"),
-        (TOP + "a,go,a,nan,0\n", "line 2: the probability is nan"),
-        (TOP + "a,go,a,1,inf\n", "line 2: the reward is inf"),
+        (TOP + "a,go,a,nan,0\n", "line 2: the probability is 'nan'"),
+        (TOP + "a,go,a,1,inf\n", "line 2: the reward is 'inf'"),
         (TOP + "a,go,a,1,1e300\n", r"line 2: .*the reward is 1e\+300"),
         (TOP + "a,go,a,1,#DIV/0!\n", "line 2: the reward is '#DIV/0!'"),
         (TOP + "a,go,a,1/0,1\n", "line 2: the probability is '1/0'"),
@@ -211,55 +209,3 @@ def test_too_large_for_memory(save, monkeypatch):
         mk.read(save(file.getvalue(), "far.xlsx"))
     with pytest.raises(mk.ModelError, match="too large for this machine"):
         mk.read(save(gzip.compress((TOP + "a,go,a,1,0\n" * 100_000).encode())))
-
-
-@pytest.fixture
-def quick_reads(monkeypatch):
-    """Send small files the quick way too, and list whether each went through."""
-    taken = []
-
-    def read_plain(*arguments):
-        frame = plain.read_plain(*arguments)
-        taken.append(frame is not None)
-        return frame
-
-    monkeypatch.setattr(plain, "SMALLEST_FILE", 0)
-    monkeypatch.setattr(plain, "WINDOW", 512)
-    monkeypatch.setattr(delimited, "read_plain", read_plain)
-    return taken
-
-
-@pytest.mark.parametrize(
-    ("last", "quick"),
-    [
-        ("7,9,x,7,1,-2e-3\n\n", True),
-        ("7,9,,7,1,.5", True),
-        ("7,9,x,007,1,0\n", True),
-        ("7,9,x,4294967303,1,0\n", True),
-        ('"7", né ,x,"a,b","1",0', True),
-        (' 7 , 9, x, "7", 1 , 2 ', True),
-        ('7,"a""b",x,7,1,0', False),
-        ("7,9,x,7,1,0\n , , , , , \n", False),
-        ("7,9,x,7,1,1/4\n", False),
-        ('7,9,"x,7,1,0\n7,9,x",8,1,0\n', False),
-    ],
-)
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_reads, save, contents, monkeypatch):
-    state, reward = np.arange(150), np.random.default_rng(0).normal(size=150)
-    frame = pl.DataFrame({"s": state, "a": 0, "note": "é", "to": state[::-1], "p": 1.0, "r": reward})
-    text = f"Title\n{frame.write_csv()}{last}".replace("\n", line_end)
-    models = [mk.read(save(form)) for form in (text, gzip.compress(text.encode()), text.encode("utf-16"))]
-    assert set(quick_reads) == {quick}
-    monkeypatch.setattr(plain, "SMALLEST_FILE", 10**9)
-    general = mk.read(save(text))
-    assert all((model.states, contents(model)) == (general.states, contents(general)) for model in models)
-
-
-@pytest.mark.parametrize(
-    ("first", "last", "reward", "quick"),
-    [("0,5", "-1,234", -1.234, True), ("0,5", "1.234,5", 1234.5, False), ("0.5", "1,234", 1234, False)],
-)
-def test_the_quick_way_with_decimal_commas(first, last, reward, quick, quick_reads, save):
-    model = mk.read(save(f"{TOP.replace(',', ';')}0;0;1;1;{first}\n1;0;0;1;{last}\n"))
-    assert (quick_reads[0], model.outcomes(0, 0), model.outcomes(1, 0)) == (quick, [(1, 1, 0.5)], [(1, 0, reward)])

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -88,6 +90,7 @@ FORMS = {
     "accounts.csv": lambda text: text.replace("-2", "($2.00)").replace("-4", "−4"),
     "zipped.csv.gz": lambda text: gzip.compress(text.encode()),
     "book.xlsx": lambda text: workbook(notes="Read me", data=f"A title\n\n{text}"),
+    "macros.xlsm": lambda text: workbook(data=text),
     "frame.parquet": parquet,
 }
 
@@ -160,6 +163,16 @@ def test_awkward_data_frames(contents):
     assert mk.MDP.from_table(pairs).states == [(0, 0), (0, 1)]
 
 
+@pytest.mark.parametrize("library", [pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize("height", [3, 3000])
+def test_a_frame_may_declare_a_terminal_state(library, height, contents):
+    names = [f"s{height - at}" for at in range(height + 1)]
+    filled = {"a": ["go"] * height, "to": names[1:], "p": [1.0] * height, "r": [2] * height}
+    model = mk.MDP.from_table(library({"s": names} | {name: [*cells, None] for name, cells in filled.items()}))
+    assert model.states == names
+    assert contents(model) == {(state, "go"): [(1, after, 2)] for state, after in pairwise(names)}
+
+
 def test_a_frame_is_not_shared_with_the_model(contents):
     probability, reward = np.array([0.5, 0.5]), np.array([1.0, 3.0])
     zeros, next_states = np.zeros(2, np.uint32), np.arange(2, dtype=np.uint32)
@@ -195,6 +208,20 @@ def test_merged_cells(tmp_path, contents):
     assert contents(mk.read(tmp_path / "merged.xlsx")) == OUTCOMES
 
 
+@pytest.mark.parametrize("name", ["model.xls", "model.xlsb", "model.ods"])
+def test_other_kinds_of_workbook(name, contents):
+    """Written by xlwt (with merged cells), pyxlsbwriter and odfpy."""
+    assert contents(mk.read(Path(__file__).with_name("workbooks") / name)) == OUTCOMES
+
+
+def test_a_number_in_a_workbook_says_nothing_of_the_comma_in_a_text(tmp_path):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=MODEL)))
+    book.active["E2"] = "1,234"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(mk.ModelError, match="row 2: the reward '1,234' may have decimals or thousands"):
+        mk.read(tmp_path / "book.xlsx")
+
+
 def test_a_choice_of_sheets(save):
     book = save(workbook(a=MODEL, b=MODEL.replace("neuf", "new")), "two.xlsx")
     with pytest.raises(mk.ModelError, match=r"\['a', 'b'\] could be meant"):
@@ -228,6 +255,18 @@ def test_a_wide_column_that_may_be_a_state_is_not_guessed(save):
     with pytest.raises(mk.ModelError, match=r"line 2: .* 0\.75.*\['2', '3'\]"):
         mk.read(path, rescale=True)
     assert mk.read(path, terminal=[2]).outcomes(0, "go") == [(0.5, 0, 1), (0.25, 1, 1), (0.25, 2, 1)]
+
+
+def test_rescaling_does_not_hide_a_wide_terminal_state(save):
+    path = save("state,action,well,dead,reward\nwell,go,75,25,1\n")
+    with pytest.raises(mk.ModelError, match=r"unclear which of \['dead'\]"):
+        mk.read(path, rescale=True)
+    assert mk.read(path, rescale=True, terminal="dead").outcomes("well", "go") == [(0.75, "well", 1), (0.25, "dead", 1)]
+
+
+def test_done_in_the_wide_layout(save, contents):
+    model = mk.read(save("state,action,on,reward,done\non,go,1,1,no\non,quit,1,5,yes\n"))
+    assert contents(model) == {("on", "go"): [(1, "on", 1)], ("on", "quit"): [(1, "terminated", 5)]}
 
 
 def test_a_wide_policy(save):

@@ -3,7 +3,8 @@
 import io
 import json
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import IO, TYPE_CHECKING, Annotated, Any
@@ -66,6 +67,12 @@ class OutputOptions:
         rows = len(solution.values) * getattr(solution.objective, "steps", 1)
         row_size = 100 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
         require_memory(rows * row_size, f"A table of {rows:,} rows")
+        if self._suffix() in (".csv", ".tsv") and (columns := _columns(solution)):
+            from mdpkit.formats.frames import write_columns
+
+            with self._opened() as file:
+                write_columns(columns, self._suffix(), file)
+            return
         facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
         with suppress(ModelError):
             facts["start_value"] = solution.start_value
@@ -73,17 +80,42 @@ class OutputOptions:
 
     def deliver_frame(self, frame: Any, facts: dict[str, Any]) -> None:
         """Any polars table. JSON has the `facts` beside its rows."""
+        if not self.path and self._suffix() == ".table":
+            _show_frame(frame)
+            return
+        with self._opened() as file:
+            _write(frame, facts, self._suffix(), file)
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
         from mdpkit.formats.frames import writing
 
-        if self.path:
-            with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
-                _write(frame, facts, self._suffix(), file)
-            terminal.note(f"Wrote {self.path}.")
-        elif self._suffix() == ".table":
-            _show_frame(frame)
-        else:
+        if not self.path:
             with terminal.data_output() as stream:
-                _write(frame, facts, self._suffix(), stream)
+                yield stream
+            return
+        with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
+            yield file
+        terminal.note(f"Wrote {self.path}.")
+
+
+def _columns(solution: "Solution") -> dict[str, Any] | None:
+    """`to_frame` without the wait for polars, where the arrays tell all."""
+    import numpy as np
+
+    from mdpkit.formats.cells import Cells, Coder
+
+    model = solution.model
+    if hasattr(solution.objective, "steps") or None in model._action_labels:
+        return None
+    states, actions = model.states.take(np.arange(len(solution.values))), solution.policy
+    columns: dict[str, Any] = {"state": states, "action": actions}
+    if states.dtype == object:
+        columns["state"] = Cells(list(map(str, states)), np.arange(len(states), dtype=np.uint32))
+    if actions.dtype == object:
+        distinct, codes = Coder().add(actions.tolist()).cells()
+        columns["action"] = Cells([a if a is None or type(a) is int else str(a) for a in distinct], codes)
+    return columns | {"value": solution.values, "lower": solution.lower, "upper": solution.upper}
 
 
 def listed(model: "MDP", members: Any, most: int = 10) -> str:

@@ -1,13 +1,15 @@
 """Turn columns of labels into a list of the distinct ones, and each row's position in it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from itertools import accumulate, chain, pairwise
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from mdpkit.arrays import NONE, Indices, offsets
+from mdpkit.arrays import NONE, Indices, Integers, offsets
 from mdpkit.formats import names
+from mdpkit.formats.cells import Cells, Coder, Column, blank, has_blank, in_order, listed, recoded
 
 
 class Coded(NamedTuple):
@@ -22,95 +24,69 @@ class Coded(NamedTuple):
     exact: frozenset[str] = frozenset()
 
 
-def code_labels(columns: list[pl.Series], *, typed: bool) -> Coded:
+def code_labels(columns: list[Column], *, typed: bool) -> Coded:
     """Text in `typed` columns is exactly what was meant. In others it is tidied, and may stand for integers."""
-    columns = list(map(_whole, columns))
-    if any(column.dtype.is_nested() or column.dtype == pl.Object for column in columns):
-        return _object_labels(columns)
-    meant_as_text = typed and not any(column.dtype.is_numeric() for column in columns)
-    return (not meant_as_text and _integer_labels(columns)) or _text_labels(columns, typed, meant_as_text)
+    arrays = [column for column in columns if not isinstance(column, Cells) and column.dtype.kind != "f"]
+    if len(arrays) == len(columns):
+        return _integer_labels(arrays)
+    coded = list(map(_as_cells, columns))
+    cells, exact = list(chain.from_iterable(column.distinct for column in coded)), frozenset[str]()
+    kinds = set(map(type, cells)) - {type(None)}
+    from_text = not typed or (str in kinds and len(kinds) > 1 and all(issubclass(k, Real) for k in kinds - {str}))
+    if kinds - {str} and (from_text or all(not isinstance(cell, float) or _is_whole(cell) for cell in cells)):
+        cells = [int(cell) if _is_whole(cell) else cell for cell in cells]
+        cells = [None if cell is None else str(cell) for cell in cells] if from_text else cells
+    if not typed:
+        cells, exact = names.from_cells(cells)
+    distinct, places = Coder().add([None, *cells]).cells()
+    labels: Sequence[Any] = distinct[1:]
+    places = places[1:] - np.uint32(1)  # A blank wraps around to NONE.
+    if from_text and not exact:
+        labels = names.typed_labels(labels)
+    if labels and all(type(label) is int for label in labels):
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+        labels, ranks = sorted(labels), np.argsort(order).astype(np.uint32)
+        labels = range(len(labels)) if (labels[0], labels[-1]) == (0, len(labels) - 1) else labels
+        places = np.append(ranks, np.uint32(NONE))[np.minimum(places, len(ranks))]
+    spans = pairwise(accumulate((len(column.distinct) for column in coded), initial=0))
+    return Coded(labels, [recoded(places[a:b], c.codes) for (a, b), c in zip(spans, coded, strict=True)], exact)
 
 
-def _text_labels(columns: list[pl.Series], typed: bool, meant_as_text: bool) -> Coded:
-    if not (
-        isinstance(columns[0].dtype, pl.Enum | pl.Categorical) and all(c.dtype == columns[0].dtype for c in columns)
-    ):
-        kind = pl.Categorical(pl.Categories.random())
-        columns = [column.cast(pl.String).cast(kind) for column in columns]
-    cells = pl.concat(columns)
-    distinct = cells.gather(_first_rows(cells.to_physical()))
-    texts, exact = (distinct.cast(pl.String), frozenset[str]()) if typed else _tidied(distinct.cast(pl.String))
-    merged = texts if typed else texts.drop_nulls().unique(maintain_order=True)
-    labels = merged.to_list() if meant_as_text or exact else names.typed_labels(merged.to_list())
-    if labels and isinstance(labels[0], int):
-        labels.sort()
-        merged = pl.Series(list(map(str, labels)))
-    physical = distinct.to_physical().to_numpy()
-    positions = np.zeros(int(physical.max(initial=0)) + 1, np.uint32)
-    places = None if merged.equals(texts) else texts.cast(pl.Enum(merged)).to_physical().cast(pl.UInt32)
-    positions[physical] = np.arange(len(texts)) if places is None else places.fill_null(NONE)
-    codes = pl.Series(positions).gather(cells.to_physical()).fill_null(NONE).to_numpy()
-    return Coded(labels, np.split(codes, len(columns)), exact)
+def _is_whole(cell: object) -> bool:
+    """Workbooks have only floats, and data frames turn integers into floats wherever a cell is missing."""
+    return isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16
 
 
-def _first_rows(codes: pl.Series) -> Indices:
-    """Where each code first appears, in order. A table by code is several times as quick as hashing."""
-    blank = cast("int", codes.max() or 0) + 1
-    first = np.full(blank + 1, NONE, np.uint32)
-    np.minimum.at(first, codes.cast(pl.UInt32).fill_null(blank).to_numpy(), np.arange(len(codes), dtype=np.uint32))
-    return np.sort(first[:-1][first[:-1] != NONE])
-
-
-def _tidied(cells: pl.Series) -> tuple[pl.Series, frozenset[str]]:
-    """The label in each cell, or null; and those that are in the exact form."""
-    odd = (~cells.str.contains(names.ORDINARY)).arg_true()
-    read = list(map(names.from_cell, cells.gather(odd).to_list()))
-    exact = frozenset(text for text, sure in read if sure and text is not None)
-    return cells.scatter(odd, pl.Series([text for text, _ in read], dtype=pl.String)) if read else cells, exact
-
-
-def _whole(column: pl.Series) -> pl.Series:
-    """Data frames turn integers into floats wherever a cell is missing."""
-    if not column.dtype.is_float():
+def _as_cells(column: Column) -> Cells:
+    if isinstance(column, Cells):
         return column
-    column = column.fill_nan(None)
-    return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
+    codes = np.unique(column, return_inverse=True)[1] if column.dtype.kind == "f" else _integer_labels([column])[1][0]
+    rows, codes = in_order(np.where(codes == NONE, len(codes), codes))
+    return Cells(listed(column[rows]), codes)
 
 
-def _object_labels(columns: list[pl.Series]) -> Coded:
-    """Labels such as tuples, which a polars frame holds as lists or structs."""
-
-    def hashable(cell: Any) -> Any:
-        parts = list(cell.values()) if isinstance(cell, dict) else cell
-        return tuple(map(hashable, parts)) if isinstance(parts, list) else cell
-
-    seen: dict[Any, int] = {}
-    cells = [map(hashable, column.to_list()) for column in columns]
-    codes = [[NONE if cell is None else seen.setdefault(cell, len(seen)) for cell in column] for column in cells]
-    return Coded(list(seen), list(np.array(codes, np.uint32)))
-
-
-def _integer_labels(columns: list[pl.Series]) -> Coded | None:
-    """Without a Python object for each label, if all the cells are plain integers."""
-    numbers = []
-    for column in columns:
-        if column.dtype == pl.String:
-            if any(cells.str.contains("^(0.|[^0-9-]|-0)").any() for cells in (column.head(100), column)):
-                return None
-            column = column.cast(pl.Int64, strict=False)
-        if not column.dtype.is_integer() or column.has_nulls() or column.dtype in (pl.UInt64, pl.Int128):
-            return None
-        numbers.append(column.to_numpy())
-    low, high = min(int(cells.min()) for cells in numbers), max(int(cells.max()) for cells in numbers)
-    if low < 0 or high > 4 * len(numbers[0]) + 1000:
-        labels, codes = np.unique(np.concatenate(numbers), return_inverse=True)
-        return Coded(labels.tolist(), np.split(codes.astype(np.uint32), len(columns)))
+def _integer_labels(columns: list[Integers]) -> Coded:
+    """Without a Python object for each label."""
+    highs = [int(column.max(initial=0)) for column in columns]
+    if NONE in highs and any(map(has_blank, columns)):
+        filled = [~blank(column) for column in columns]
+        labels, some, _ = _integer_labels([column[rows] for column, rows in zip(columns, filled, strict=True)])
+        codes = [np.full(len(column), NONE, np.uint32) for column in columns]
+        for whole, rows, part in zip(codes, filled, some, strict=True):
+            whole[rows] = part
+        return Coded(labels, codes)
+    high = max(highs)
+    starts_at_0 = all(column.dtype.kind == "u" for column in columns) and 0 in columns[0][:1]
+    low = 0 if starts_at_0 else min(int(column.min(initial=high)) for column in columns)
+    if low < 0 or high > 4 * len(columns[0]) + 1000:
+        found, inverse = np.unique(np.concatenate(columns), return_inverse=True)
+        return Coded(found.tolist(), np.split(inverse.astype(np.uint32), np.cumsum(list(map(len, columns)))[:-1]))
     used = np.zeros(high + 1, bool)
-    for cells in numbers[0][::13], *numbers:  # A sample usually meets every label.
+    for cells in columns[0][::13], *columns:  # A sample usually meets every label.
         if not used[low:].all():
             used[cells] = True
     if used[low:].all():
-        shifted = [cells - low if low else cells for cells in numbers]
+        shifted = [cells - low if low else cells for cells in columns]
         return Coded(range(low, high + 1), [cells.astype(np.uint32, copy=False) for cells in shifted])
     rank = offsets(used)
-    return Coded(np.flatnonzero(used).tolist(), [rank[cells] for cells in numbers])
+    return Coded(np.flatnonzero(used).tolist(), [rank[cells] for cells in columns])

@@ -1,97 +1,80 @@
-"""CSV and its relatives. Polars splits the blocks that are regular, and the more patient `csv` module the rest."""
+"""CSV and its relatives, split by the `csv` module unless a file is large and regular."""
 
 import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
-
-import polars as pl
+from itertools import chain, islice
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.grid import HEAD, Request, batches_of_rows, numbered
+from mdpkit.formats.grid import HEAD, Body, Grid, Request
 from mdpkit.formats.plain import read_plain
 from mdpkit.formats.source import Source
 
 SEPARATORS = "\t;|, "
 LONGEST_ROW = 1 << 26
 
+_END = "\ud800"
+"""A line added after the last, which a quote that is left open swallows. No text decodes to it."""
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+
 
 def delimited_grids(source: Source) -> list["DelimitedGrid"]:
     """A grid for each separator that the text might have."""
-    start = next(_blocks(source), "")
-    if not start.strip():
+    lines = _lines(source)
+    head = list(islice(lines, HEAD))
+    start = "".join(head)
+    if not start.strip() and not any(map(str.strip, lines)):
         raise ModelError(f"{source.name} is empty. It needs a header, and a row of cells on each line below.")
     if 4 * start.count("\0") > len(start):
         raise ModelError(f"{source.name} is not plain text. If it is UTF-16, use --encoding utf-16-le or utf-16-be.")
-    start = "".join(islice(io.StringIO(start), HEAD))
-    return [DelimitedGrid(source, separator, start) for separator in SEPARATORS if separator in start + ","]
+    return [DelimitedGrid(source, separator, head) for separator in SEPARATORS if separator in start + ","]
 
 
-class DelimitedGrid:
-    unit, typed = "line", False
+class DelimitedGrid(Grid):
+    unit = "line"
 
-    def __init__(self, source: Source, separator: str, start: str) -> None:
+    def __init__(self, source: Source, separator: str, first_lines: list[str]) -> None:
         self.source, self.name, self.separator = source, source.name, separator
-        self.head: list[list[str]] = []
-        self._lines_in_head = [0]
-        reader = csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True)
+        self.head, self._lines_in_head = [], [0]
+        reader = csv.reader(first_lines, delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
             for row in reader:
                 self.head.append(row)
                 self._lines_in_head.append(reader.line_num)
 
-    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
+    def read(self, request: Request) -> Body:
         skip = self._lines_in_head[request.skip]
-        line = skip + 1
-        if (frame := read_plain(self.source, skip, self.separator, request, self.head[request.skip :])) is not None:
-            yield numbered(frame, line)
-            return
-        for block in _blocks(self.source):
-            if skip:
-                block, skip = "".join(block.split("\n", skip)[skip:]), 0
-            lines = block.count("\n")
-            frame = self._split_regular(block, request)
-            if frame is not None and frame.height == lines:
-                yield numbered(frame, line)
-            else:
-                yield from batches_of_rows(self._rows(block, line), request, f"{self.name}, line")
-            line += lines
+        quick = read_plain(self.source, skip, self.separator, request, self.head[request.skip :])
+        return quick or self.body_of(self._rows(skip), request)
 
-    def _split_regular(self, block: str, request: Request) -> pl.DataFrame | None:
-        if self.separator == " " or ('"' in block and f'{self.separator} "' in block):
-            return None
-        try:
-            # Polars notices surplus cells only when it reads every column.
-            schema = {str(at): pl.String for at in range(request.width)}
-            frame = pl.read_csv(block.encode(), has_header=False, separator=self.separator, schema=schema)
-        except pl.exceptions.PolarsError:
-            return None
-        return frame.select(map(str, request.positions))
-
-    def _rows(self, block: str, first: int) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(block + "end"), delimiter=self.separator, skipinitialspace=True)
-        line, beyond = first, first + block.count("\n")
+    def _rows(self, skip: int) -> Iterator[tuple[int, list[str]]]:
+        lines, line = chain(islice(_lines(self.source), skip, None), [_END]), skip + 1
+        reader, last = csv.reader(lines, delimiter=self.separator, skipinitialspace=True), [_END]
         with suppress(csv.Error):
             for row in reader:
-                if first + reader.line_num > beyond:
+                if row == last:
+                    return
+                if row and row[-1].endswith(_END):
                     break
                 yield line, row
-                line = first + reader.line_num
-        if line < beyond:
-            raise ModelError(f'{self.name}, line {line}: a cell opens with " and does not close. Add or remove a ".')
+                line = skip + 1 + reader.line_num
+        raise ModelError(f'{self.name}, line {line}: a cell opens with " and does not close. Add or remove a ".')
 
 
-def _blocks(source: Source) -> Iterator[str]:
-    """Whole lines, never cut inside quotes."""
+def _lines(source: Source) -> Iterator[str]:
+    return chain.from_iterable(map(io.StringIO, _whole_lines(source)))
+
+
+def _whole_lines(source: Source) -> Iterator[str]:
     rest = ""
     for piece in source.text():
-        rest += piece
-        end = rest.rfind("\n") + 1
-        if end and ('"' not in rest or rest.count('"', 0, end) % 2 == 0 or end > LONGEST_ROW):
-            yield rest[:end]
-            rest = rest[end:]
-        elif not end and len(rest) > LONGEST_ROW:
+        end = piece.rfind("\n") + 1
+        if end:
+            yield rest + piece[:end]
+        rest = piece[end:] if end else rest + piece
+        if len(rest) > LONGEST_ROW:
             raise ModelError(f"{source.name} has a line of over {LONGEST_ROW:,} characters. Is it a table?")
     if rest:
         yield rest + "\n"

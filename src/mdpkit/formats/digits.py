@@ -14,6 +14,7 @@ Bytes = NDArray[np.uint8]
 TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b'\t\n\r "+,-./0'
 _E, _LOWER_CASE = ord("e"), 32
 _LEAST, _MOST = -350, 310
+_HIGH_BYTES = np.array([0, *(-1 << 64 - 8 * count for count in range(1, 9))])
 
 
 @cache
@@ -36,17 +37,22 @@ def digit_at(data: Bytes, at: int) -> int:
 
 
 @inlined
-def _eight_digits(data: Bytes, at: int) -> int:
-    """The number in the next eight bytes, or -1 unless all are digits. They are worked on together, in one word."""
+def bytes_before(data: Bytes, stop: int, count: int) -> int:
+    """The `count` bytes before `stop`, or eight if that is fewer, in the high end of one word. Eight must exist."""
     word = np.int64(0)
-    for k in range(8):
-        word |= np.int64(data[np.uint64(at) + np.uint64(k)]) << 8 * k
-    if (word & (word + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F) != 0x3030303030303030:
-        return -1
-    word &= 0x0F0F0F0F0F0F0F0F
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
-    return (word * 10_000 + (word >> 32)) & 0xFFFFFFFF  # type: ignore[return-value]
+    for k in range(8):  # This compiles to one load.
+        word |= np.int64(data[np.uint64(stop - 8) + np.uint64(k)]) << 8 * k
+    return word & _HIGH_BYTES[np.uint64(min(max(count, 0), 8))]  # type: ignore[no-any-return]
+
+
+@inlined
+def digits_before(data: Bytes, stop: int, count: int) -> int:
+    """The number in `bytes_before`, or -1 unless all are digits. They are worked on together, in one word."""
+    word = (bytes_before(data, stop, 8) ^ 0x3030303030303030) & _HIGH_BYTES[np.uint64(min(max(count, 0), 8))]
+    others = (word | (word + 0x0606060606060606)) & ~0x0F0F0F0F0F0F0F0F
+    word = (word * 0xA01 >> 8) & 0x00FF00FF00FF00FF
+    word = (word * 0x640001 >> 16) & 0x0000FFFF0000FFFF
+    return -1 if others else word * 0x271000000001 >> 32
 
 
 @inlined
@@ -60,18 +66,24 @@ def read_index(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @inlined
-def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT) -> tuple[float, int]:
-    """A decimal number, or NaN if there is none; and where it ends.
+def scaled(whole: int, rest: float, exponent: int, powers: Floats) -> float:
+    """(whole + rest) × 10^exponent, to about 100 bits: the nearest float, unless it is that close to half-way."""
+    power, value = np.uint64(min(max(exponent, _LEAST), _MOST) - _LEAST), float(whole)
+    high, low, scale = powers[power, 0], powers[power, 1], powers[power, 2]
+    product, error = two_product(value, high)
+    return float((product + (error + (value * low + (float(whole - int(value)) + rest) * high))) * scale)
 
-    It is worked out to about 100 bits, so it is the nearest float unless it is that close to half-way between two.
-    """
+
+@inlined
+def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT) -> tuple[float, int]:
+    """A decimal number, or NaN if there is none; and where it ends."""
     negative = data[at] == MINUS
     at += int(negative or data[at] == PLUS)
     start, whole, exponent, point = at, 0, 0, 0
     rest, weight = 0.0, 1.0  # The digits after the eighteenth, as a fraction of the last one in `whole`.
     while True:
         while point and whole < 10**10 and at + 8 <= len(data):
-            eight = _eight_digits(data, at)
+            eight = digits_before(data, at + 8, 8)
             if eight < 0:
                 break
             whole, at = whole * 10**8 + eight, at + 8
@@ -98,10 +110,5 @@ def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT) -> tuple
         if written == NONE:
             return np.nan, at
         exponent += -written if down else written
-    value = float(whole)
-    if exponent != 0 or rest != 0:
-        power = min(max(exponent, _LEAST), _MOST) - _LEAST
-        high, low, scale = powers[power, 0], powers[power, 1], powers[power, 2]
-        product, error = two_product(value, high)
-        value = (product + (error + (value * low + (float(whole - int(value)) + rest) * high))) * scale
+    value = scaled(whole, rest, exponent, powers)
     return (-value if negative else value), at

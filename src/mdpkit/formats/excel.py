@@ -1,17 +1,14 @@
-"""Workbooks: each sheet is a grid of text, as if it had been saved as CSV at full precision."""
+"""Workbooks: each sheet is a grid of text and numbers."""
 
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
-import polars as pl
-
 from mdpkit.errors import ModelError
-from mdpkit.formats.grid import HEAD, Request, batches_of_rows
+from mdpkit.formats.grid import HEAD, Body, Grid, Request
 from mdpkit.formats.source import Source
 from mdpkit.memory import require_memory
 
@@ -19,16 +16,15 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_ROWS, LONGEST_CELL = 1_048_576, 32_767
 
 
-class SheetGrid:
-    unit, typed = "row", False
-
+class SheetGrid(Grid):
     def __init__(self, file: str, sheet: str, rows: list[list[object]]) -> None:
         self.name, self.sheet, self.rows = f"{file}, sheet {sheet!r}", sheet, rows
         self.head = [list(map(_text, row)) for row in rows[:HEAD]]
 
-    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
-        rows = (list(map(_text, row)) for row in self.rows[request.skip :])
-        return batches_of_rows(enumerate(rows, request.skip + 1), request, f"{self.name}, row")
+    def read(self, request: Request) -> Body:
+        """Numbers stay numbers, so that they say nothing of what the comma means in a cell of text."""
+        rows = ([c if type(c) in (str, float) else _text(c) for c in row] for row in self.rows[request.skip :])
+        return self.body_of(enumerate(rows, request.skip + 1), request)
 
 
 def sheet_grids(source: Source) -> list[SheetGrid]:
@@ -82,19 +78,19 @@ class _AllDigits(float):
         return repr(float(self))
 
 
-def write_sheet(frame: pl.DataFrame, file: IO[bytes]) -> None:
+def write_sheet(columns: dict[str, list[Any]], file: IO[bytes]) -> None:
     """Write text as text, whatever it starts with, and finite numbers as numbers."""
     import xlsxwriter
 
-    if frame.height >= MOST_ROWS:
-        raise ModelError(f"A sheet holds {MOST_ROWS:,} rows, and this takes {frame.height + 1:,}. Use CSV or Parquet.")
+    if (height := max(map(len, columns.values()))) >= MOST_ROWS:
+        raise ModelError(f"A sheet holds {MOST_ROWS:,} rows, and this takes {height + 1:,}. Use CSV or Parquet.")
     packed = io.BytesIO()
     with xlsxwriter.Workbook(packed, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
-        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+        sheet.write_row(0, 0, list(columns), book.add_format({"bold": True}))
         sheet.freeze_panes(1, 0)
-        sheet.set_column(0, frame.width - 1, 14)
-        for row, cells in enumerate(frame.iter_rows(), 1):
+        sheet.set_column(0, len(columns) - 1, 14)
+        for row, cells in enumerate(zip(*columns.values(), strict=True), 1):
             for column, cell in enumerate(cells):
                 if isinstance(cell, int | float) and abs(cell) < (1e15 if isinstance(cell, int) else float("inf")):
                     sheet.write_number(row, column, _AllDigits(cell))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from math import isfinite
 from typing import Any, Literal
@@ -14,10 +14,12 @@ import polars as pl
 from mdpkit.arrays import Flags, Integers, owners
 from mdpkit.errors import ModelError
 from mdpkit.formats.fields import FIELDS, payoff_of
+from mdpkit.formats.frame_grid import are_tuples, listed_if_rows
 from mdpkit.formats.header import Columns, Field, fold
 from mdpkit.formats.table import read_table
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
+from mdpkit.model.terminals import listed_states
 from mdpkit.model.transitions import Transitions, end_episodes, from_rows
 
 _FIELDS = {
@@ -53,14 +55,12 @@ def estimate(
 ) -> EstimatedMDP:
     if loose_ends not in ("refuse", "drop"):
         raise ModelError(f"loose_ends is {loose_ends!r}. It must be 'refuse' or 'drop'.")
-    if isinstance(log, Iterable) and not isinstance(log, str | Mapping) and not _is_frame(log):
-        log = list(log)
-    listed = isinstance(log, list) and not (log and isinstance(log[0], Mapping))
-    steps, done, costs = (*_from_tuples(log), False) if listed else _from_table(log, columns, reading)
+    log = listed_if_rows(log)
+    steps, done, costs = (*_from_tuples(log), False) if are_tuples(log) else _from_table(log, columns, reading)
 
     _refuse_slips(steps, steps.actions, steps.action)
     _refuse_slips(steps, steps.states, steps.state, steps.successor)
-    declared = _declared(steps.states, terminal)
+    declared = listed_states(steps.states, [] if terminal is None else terminal, "log")
     done = done | declared[steps.successor]
     ends, steps = steps.among(steps.successor[done]), end_episodes(steps, done)
     for row in np.flatnonzero(declared[steps.state])[:1]:
@@ -81,10 +81,6 @@ def estimate(
     return model
 
 
-def _is_frame(log: Any) -> bool:
-    return hasattr(log, "__arrow_c_stream__") or hasattr(log, "iloc")
-
-
 def _refuse_slips(steps: Transitions, labels: Labels, *columns: Integers) -> None:
     """A slip of case or spacing would invent an action or a state. Short labels, such as a and A, may mean it."""
     first: dict[str, str] = {}
@@ -93,16 +89,6 @@ def _refuse_slips(steps: Transitions, labels: Labels, *columns: Integers) -> Non
             row = np.argmax((np.array(columns) == code).any(axis=0))
             cause = f"{label!r} and {first[shape]!r} would be two labels"
             raise ModelError(f"{_place(steps, row)}: {cause}. Write them alike, or rename one.")
-
-
-def _declared(states: Labels, terminal: Any) -> Flags:
-    one = isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states
-    declared = np.zeros(len(states), bool)
-    for label in [] if terminal is None else [terminal] if one else terminal:
-        if (position := states.find_printed(label)) is None:
-            raise ModelError(f"The terminal state {label!r} is not in the log, whose states are {states!r}.")
-        declared[position] = True
-    return declared
 
 
 def _place(steps: Transitions, row: Any) -> str:

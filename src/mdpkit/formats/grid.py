@@ -1,23 +1,24 @@
 """What every tabular format is reduced to before its columns have a meaning."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Protocol
+from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from mdpkit.arrays import Integers
 from mdpkit.errors import ModelError
+from mdpkit.formats.cells import Coder, Column
+from mdpkit.memory import require_memory
 
 HEAD = 100
 """The header is among this many first rows."""
 
-LINE = "line"
+BATCH = 256
+"""Larger batches of rows leave the cache, and wake the garbage collector."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The columns wanted, by position, from the rows after the first `skip`, which may have `width` cells."""
 
     skip: int
@@ -30,91 +31,58 @@ class Request:
         return [*self.labels, *self.numbers]
 
 
-class Grid(Protocol):
+class Body(NamedTuple):
+    """The requested columns by position, and the number that each row has in messages."""
+
+    columns: dict[int, Column]
+    lines: range | Integers
+
+
+class Grid:
     """Rows of cells. A file offers several grids if it has several sheets, or might have several separators."""
 
     name: str
     """The file, and the sheet if it has one."""
 
-    unit: str
+    head: list[list[str]]
+    """The first rows."""
+
+    unit = "row"
     """What its rows are called in messages."""
 
-    typed: bool
+    typed = False
     """Whether the cells have types, so that text in them is exactly what was meant."""
 
-    head: list[list[str]]
+    separator = ""
+    sheet: str | None = None
 
-    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
-        """At least one frame of the requested columns, named by position, with the rows' numbers in `LINE`."""
-        ...
+    def read(self, request: Request) -> Body:
+        raise NotImplementedError
+
+    def sample(self, skip: int, position: int) -> list[str]:
+        """The first few cells of a column."""
+        return [row[position] for row in self.head[skip:] if position < len(row)]
+
+    def body_of(self, numbered_rows: Iterable[tuple[int, Sequence[Any]]], request: Request) -> Body:
+        numbered_rows, coders, lines = iter(numbered_rows), {at: Coder() for at in request.positions}, []
+        while batch := list(islice(numbered_rows, BATCH)):
+            numbers, rows = zip(*batch, strict=True)
+            columns = list(zip_longest(*rows, fillvalue=""))
+            for line, row in batch if len(columns) > request.width else ():
+                if len(row) > request.width and _has_shifted(row, request):
+                    raise ModelError(
+                        f"{self.name}, {self.unit} {line}: {len(row)} cells, but {request.width} columns have names: "
+                        f"{list(row)[:12]}. If a label or a number holds the separator, as in 0,5, put it in double "
+                        "quotes."
+                    )
+            for at, coder in coders.items():
+                coder.add(columns[at] if at < len(columns) else [""] * len(rows))
+            lines.append(np.array(numbers, np.uint32))
+            require_memory(24 * len(coders) * BATCH * len(lines), self.name)
+        return Body({at: coder.cells() for at, coder in coders.items()}, np.concatenate(lines) if lines else range(0))
 
 
-def batches_of_rows(rows: Iterable[tuple[int, Sequence[str]]], request: Request, place: str) -> Iterator[pl.DataFrame]:
-    """Frames from numbered rows of text. `place` is what goes before a row's number in a message."""
-    rows = iter(rows)
-    while True:
-        batch = list(islice(rows, 50_000))
-        for line, row in batch:
-            if len(row) > request.width and _has_shifted(row, request):
-                raise ModelError(
-                    f"{place} {line}: {len(row)} cells, but {request.width} columns have names: {list(row)[:12]}. "
-                    "If a label or a number holds the separator, as in 0,5, put it in double quotes."
-                )
-        columns = {str(at): [row[at] if at < len(row) else "" for _, row in batch] for at in request.positions}
-        yield pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).with_columns(
-            pl.Series(LINE, [line for line, _ in batch], pl.UInt32)
-        )
-        if len(batch) < 50_000:
-            return
-
-
-def _has_shifted(row: Sequence[str], request: Request) -> bool:
+def _has_shifted(row: Sequence[Any], request: Request) -> bool:
     """Blank surplus cells are harmless, unless 2,5 has been split and has pushed an empty remark over the edge."""
     spare = [at + 1 for at in request.numbers if at + 1 not in request.positions]
-    return any(cell.strip() for cell in row[request.width :]) or any(row[at].isdigit() for at in spare)
-
-
-def sample_of(grid: Grid, skip: int, position: int) -> list[str]:
-    """The first few cells of a column."""
-    if isinstance(grid, FrameGrid):
-        return list(map(str, grid.frame.to_series(position).head(HEAD)))
-    return [row[position] for row in grid.head[skip:] if position < len(row)]
-
-
-def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
-    return frame.hstack([pl.Series(LINE, np.arange(first, first + frame.height, dtype=np.uint32))])
-
-
-class FrameGrid:
-    """A polars frame, whose column names are the header."""
-
-    unit, typed = "row", True
-
-    def __init__(self, frame: pl.DataFrame, name: str) -> None:
-        self.frame, self.name, self.head = frame, name, [frame.columns]
-
-    @classmethod
-    def of(cls, table: Any) -> "FrameGrid":
-        """From a polars, pandas or Arrow table, or a dictionary of columns."""
-        try:
-            if hasattr(table, "iloc"):  # Polars would need pyarrow for pandas' text, and refuse mixed columns.
-                table = table.reset_index(drop=not any(table.index.names))
-                table = {str(name): _from_pandas(column) for name, column in table.items()}
-            frame = table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table, strict=False)
-        except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-            raise ModelError(f"The table cannot be read: {error}") from None
-        return cls(frame, "the table")
-
-    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
-        yield numbered(self.frame.select(pl.nth(at).alias(str(at)) for at in request.positions), 0)
-
-
-def _from_pandas(column: Any) -> Any:
-    if getattr(column.dtype, "storage", None) == "pyarrow":
-        return pl.from_pandas(column)
-    array = column.to_numpy()
-    if array.dtype != object:
-        return array
-    cells = column.astype(object).where(column.notna(), None).tolist()
-    has_tuples = any(issubclass(kind, tuple) for kind in set(map(type, cells)))
-    return pl.Series(cells, dtype=pl.Object) if has_tuples else cells
+    return any(str(cell).strip() for cell in row[request.width :]) or any(str(row[at]).isdigit() for at in spare)

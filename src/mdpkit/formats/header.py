@@ -4,12 +4,14 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.grid import Grid
 
 _UNIT = re.compile(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$")
 _PRIME = re.compile("(?<=[a-z])['’′]$")
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 _PUNCTUATION = re.compile(r"[\W_]")
 
 Columns = Mapping[str, str | None] | Sequence[str] | None
@@ -29,6 +31,7 @@ class Field:
     required: bool = True
 
 
+@lru_cache(1024)
 def fold(heading: str) -> str:
     """A heading without its case, punctuation, or unit in brackets."""
     text = unicodedata.normalize("NFKC", heading).casefold().strip()
@@ -71,7 +74,8 @@ def find_headers(grids: Sequence[Grid], fields: Mapping[str, Field], columns: Co
         headers = [_given_header(grid, fields, list(columns)) for grid in grids]
         return sorted(headers, key=lambda header: abs(max(map(len, header.grid.head), default=0) - len(columns)))
     chosen = {_field_named(name, fields): heading for name, heading in (columns or {}).items()}
-    headers = sorted((_best_row(grid, fields, chosen) for grid in grids), key=_merit, reverse=True)
+    spellings = _spellings(fields)
+    headers = sorted((_best_row(grid, spellings, chosen) for grid in grids), key=_merit, reverse=True)
     for name, heading in chosen.items():
         if heading and name not in headers[0].matches:
             found = headers[0].headings[:20]
@@ -81,7 +85,7 @@ def find_headers(grids: Sequence[Grid], fields: Mapping[str, Field], columns: Co
 
 def _merit(header: Header) -> tuple[int, bool, bool]:
     """A title such as "state, action and reward" must not beat the header, nor one cell beat several."""
-    return len(header.matches), getattr(header.grid, "separator", "") != " ", len(header.headings) > 1
+    return len(header.matches), header.grid.separator != " ", len(header.headings) > 1
 
 
 def _field_named(name: str, fields: Mapping[str, Field]) -> str:
@@ -97,11 +101,16 @@ def _given_header(grid: Grid, fields: Mapping[str, Field], names: list[str]) -> 
     return Header(grid, 0, names, _matches(names, _spellings(fields), {}))
 
 
-def _best_row(grid: Grid, fields: Mapping[str, Field], chosen: Mapping[str, str | None]) -> Header:
-    spellings, best, weight = _spellings(fields), Header(grid, 0, [], {}), (0, False)
+def _best_row(grid: Grid, spellings: dict[str, str], chosen: Mapping[str, str | None]) -> Header:
+    best, weight = Header(grid, 0, [], {}), (0, False)
+    known = {*spellings, *map(fold, filter(None, chosen.values()))}
     absent = [name for name, heading in chosen.items() if not heading]
     for skip, row in enumerate(grid.head, 1):
+        if weight[1] and 2 * len(row) <= weight[0]:  # It could not win if every cell matched.
+            continue
         headings = [cell.strip() for cell in row]
+        if any(best.headings) and weight[1] >= (len(row) > 1) and known.isdisjoint(map(fold, headings)):
+            continue
         header = Header(grid, skip, headings, _matches(headings, spellings, chosen), absent)
         if not any(best.headings) or _weight(header) > weight:
             best, weight = header, _weight(header)
@@ -111,7 +120,7 @@ def _best_row(grid: Grid, fields: Mapping[str, Field], chosen: Mapping[str, str 
 def _weight(header: Header) -> tuple[int, bool]:
     """Labels such as "a" and "s" are common, so a row of data can match as many letters as the header has words."""
     words = sum(len(header.headings[found[0]]) > 2 for found in header.matches.values())
-    numbers = any(re.fullmatch(r"[-+]?[\d.,]+", heading) for heading in header.headings)
+    numbers = any(map(_NUMBER.fullmatch, header.headings))
     return words + (0 if numbers else len(header.matches)), len(header.headings) > 1
 
 

@@ -1,15 +1,16 @@
 """Models from tables: a row for each transition, or for each pair with a column for each next state."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.arrays import NONE, Flags, Floats, Indices
 from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import wide
 from mdpkit.formats.fields import FIELDS, PAYOFFS, payoff_of
+from mdpkit.formats.frame_grid import are_tuples, listed_if_rows
 from mdpkit.formats.grid import Grid
 from mdpkit.formats.header import Columns, Header, find_headers
 from mdpkit.formats.reward_table import attach_rewards, find_reward_table
@@ -38,13 +39,12 @@ class Reading:
 def model_from_memory(table: Any, reading: Reading) -> MDP:
     if isinstance(table, str | bytes) or hasattr(table, "__fspath__"):
         raise ModelError("MDP.from_table takes a table or rows. For a file, use mdpkit.read.")
-    if not isinstance(table, Mapping) and not hasattr(table, "__arrow_c_stream__") and isinstance(table, Iterable):
-        table = table if hasattr(table, "iloc") else list(table)
-        if isinstance(table, list) and not (table and isinstance(table[0], Mapping)):
-            if reading.rewards is not None or reading.columns is not None:
-                raise ModelError("Rows hold their own rewards, in a fixed order. rewards and columns are for tables.")
-            return _finish(from_rows(table), reading, Problems())
-    return model_from_grids(grids_of(table), reading)
+    table = listed_if_rows(table)
+    if not are_tuples(table):
+        return model_from_grids(grids_of(table), reading)
+    if reading.rewards is not None or reading.columns is not None:
+        raise ModelError("Rows hold their own rewards, in a fixed order. rewards and columns are for tables.")
+    return _finish(from_rows(table), reading, Problems())
 
 
 def model_from_grids(grids: Sequence[Grid], reading: Reading, sheets: Sequence[Grid] = ()) -> MDP:
@@ -53,9 +53,9 @@ def model_from_grids(grids: Sequence[Grid], reading: Reading, sheets: Sequence[G
     problems = Problems()
     others = [sheet for sheet in sheets if sheet is not header.grid]
     if not wide.fits(header) and header.matches.keys() & {"next_state", "probability"}:
-        table, transitions, sure = _read_long(header, problems)
+        table, transitions, sure, done = _read_long(header, problems)
     else:
-        table, transitions, sure = wide.read_wide(header, reading.terminal, problems)
+        table, transitions, sure, done = wide.read_wide(header, reading.terminal, problems)
 
     payoff = payoff_of(table.header)
     options = reading.reward_model, reading.reward_columns, reading.columns, reading.encoding
@@ -69,8 +69,7 @@ def model_from_grids(grids: Sequence[Grid], reading: Reading, sheets: Sequence[G
     elif not payoff and reading.need_rewards and not set(PAYOFFS) & set(header.absent):
         raise header.missing("reward", ", or give a file of rewards with --rewards")
 
-    if "done" in table:
-        done = table.flags("done", quietly=True)[_is_transition(table)]
+    if done is not None:
         sure = {*sure, *transitions.states.take(np.unique(transitions.successor[done])).tolist()}
         transitions = end_episodes(transitions, done)
     return _finish(transitions, reading, problems, sure, costs=payoff == "cost")
@@ -102,7 +101,8 @@ def _is_transition(table: Table) -> Any:
     return ~blank
 
 
-def _read_long(header: Header, problems: Problems) -> tuple[Table, Transitions, Collection[Any]]:
+def _read_long(header: Header, problems: Problems) -> tuple[Table, Transitions, Collection[Any], Flags | None]:
+    """As `read_wide`."""
     for name in "next_state", "probability":
         if name not in header.matches and (name == "next_state" or name not in header.absent):
             raise header.missing(name)
@@ -125,8 +125,9 @@ def _read_long(header: Header, problems: Problems) -> tuple[Table, Transitions, 
     if problems.count and ((np.maximum(np.maximum(state, action), successor) == NONE) & ~bare).any():
         problems.check()  # Without all their labels, the rows cannot be put together to look for more.
     transitions = Transitions(Labels(states), Labels(actions), *columns, table.where)
+    ending = done[rows] if "done" in table else None
     if isinstance(rows, slice):
-        return table, transitions, exact
+        return table, transitions, exact, ending
     meant = np.isin(state, successor[rows]) | done
     table.report(
         ~rows & (~meant | (state == NONE)),
@@ -138,7 +139,7 @@ def _read_long(header: Header, problems: Problems) -> tuple[Table, Transitions, 
         ~rows & np.isin(state, state[rows]),
         "a state alone on a row is terminal, but this one has actions. Complete the row.",
     )
-    return table, transitions.take(rows), {*exact, *(states[at] for at in state[~rows & (state != NONE)])}
+    return table, transitions.take(rows), {*exact, *(states[at] for at in state[~rows & (state != NONE)])}, ending
 
 
 def _finish(

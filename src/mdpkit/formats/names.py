@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
-ORDINARY = r"^[0-9A-Za-z(]([ -~]*[!-~])?$"
-"""Matches most labels, and only ones that are read and written as they stand, so polars can pass them over."""
+ORDINARY = re.compile("[0-9A-Za-z(]([ -~]*[!-~])?")
+"""Matches most labels, and only ones that are read and written as they stand."""
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
@@ -44,6 +44,15 @@ def from_cell(cell: str) -> tuple[str | None, bool]:
     return text or None, False
 
 
+def from_cells(cells: list[str | None]) -> tuple[list[str | None], frozenset[str]]:
+    """The label in each of some cells that have no padding, and those labels that are in the exact form."""
+    text = "".join(filter(None, cells))
+    if text.isascii() and "'" not in text and "\0" not in text:
+        return cells, frozenset()
+    read = [from_cell(cell or "") for cell in cells]
+    return [label for label, _ in read], frozenset(label for label, sure in read if sure and label is not None)
+
+
 def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -> str:
     """The cell for a label. A workbook marks text as text, so nothing in it passes for a formula."""
     if not text or text != _clean(text) or text in exact or (_UNSAFE_IN_XML if workbook else _UNSAFE).search(text):
@@ -55,6 +64,8 @@ def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -
 
 def whole_number_twins(texts: Collection[str]) -> list[tuple[str, str]]:
     """The labels such as 1.0 that have a twin such as 1, each with that twin."""
+    if not any(map("".join(texts).__contains__, (".0", ",0", "e+", "E+", "e-0", "E-0"))):
+        return []
     suspects, twins = list(filter(_MAYBE_WHOLE.fullmatch, texts)), []
     seen = set(texts if suspects else ())
     for text in suspects:

@@ -1,67 +1,84 @@
 """Numbers as people type them: 0,5 and 1/3 and 25% and 1,234.5 and (3)."""
 
-from collections.abc import Callable, Iterable
+import math
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
 
-import polars as pl
+import numpy as np
 
-_PLAIN_SIGNS = dict(zip("０１２３４５６７８９．％／⁄－−–‐‑", "0123456789.%//-----", strict=True))
+from mdpkit.arrays import Floats
+
+_PLAIN_SIGNS = str.maketrans("０１２３４５６７８９．％／⁄－−–‐‑", "0123456789.%//-----")
 _GAP = "[ \u00a0\u2009\u202f'’]"
-_EXPONENT = r"([eE][-+]?[0-9]+)?"
+_EXPONENT = "([eE][-+]?[0-9]+)?"
+_LEAD = "[1-9][0-9]{0,2}"
+
+_UNUSUAL = re.compile("[^-+.0-9eE]")
+_BARE = re.compile("-?[0-9]+([.,][0-9]+)?")
+_SPACED = re.compile(f"[-+]?{_LEAD}({_GAP}[0-9]{{3}})+([.,][0-9]*)?{_EXPONENT}")
+_FRACTION = re.compile(r"([-+]?[0-9]+)\s*/\s*(0*[1-9][0-9]*)")
+_EITHER_WAY = re.compile(f"[-+]?{_LEAD}([.,])[0-9]{{3}}(e-2)?")
+"""The mark could be a decimal mark or separate thousands, as in 1,234."""
+
+_OTHER = {".": ",", ",": "."}
+_GROUPED = {mark: re.compile(f"[-+]?{_LEAD}([{mark}][0-9]{{3}}){{2,}}") for mark in ".,"}
+_DECIMAL = {m: re.compile(f"[-+]?([0-9]*|{_LEAD}([{_OTHER[m]}][0-9]{{3}})+)[{m}][0-9]+{_EXPONENT}") for m in ".,"}
 
 
-def _tidy(text: pl.Expr) -> pl.Expr:
+def _tidy(text: str) -> str:
     """Drop currency signs and spaces between thousands, and write every negative number with a leading minus."""
-    text = text.str.replace_many(_PLAIN_SIGNS)
-    text = text.str.replace(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$", "$1").str.replace(r"^\(([0-9.,][^()]*)\)$", "-$1")
-    text = text.str.replace(r"^([0-9.,]+)-$", "-$1").str.replace(r"\s*%$", "e-2")
-    grouped = text.str.contains(rf"^[-+]?[1-9][0-9]{{0,2}}({_GAP}[0-9]{{3}})+([.,][0-9]*)?{_EXPONENT}$")
-    return pl.when(grouped).then(text.str.replace_all(_GAP, "")).otherwise(text)
+    if _BARE.fullmatch(text):
+        return text
+    text = re.sub(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$", r"\1", text.strip().translate(_PLAIN_SIGNS), count=1)
+    text = re.sub(r"^\(([0-9.,][^()]*)\)$|^([0-9.,]+)-$", r"-\1\2", text)
+    text = f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text
+    return re.sub(_GAP, "", text) if _SPACED.fullmatch(text) else text
 
 
-def _either_way(text: pl.Expr, mark: str) -> pl.Expr:
-    """Whether `mark` could be a decimal mark or separate thousands, as in 1,234."""
-    return text.str.contains(rf"^[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}(e-2)?$")
+def decimal_marks(texts: Collection[str]) -> str:
+    """Which of "." and "," the numbers of one table use beyond doubt. Without commas, the point needs no proof."""
+    if "," not in "".join(texts):
+        return "."
+
+    def is_proven(mark: str) -> bool:
+        tidied = (_tidy(text) for text in texts if mark in text)
+        return any(_DECIMAL[mark].fullmatch(text) and not _EITHER_WAY.fullmatch(text) for text in tidied)
+
+    return "".join(filter(is_proven, ".,"))
 
 
-def _is_decimal(text: pl.Expr, mark: str) -> pl.Expr:
-    other = "," if mark == "." else "."
-    whole = rf"([0-9]*|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)"
-    return text.str.contains(rf"^[-+]?{whole}[{mark}][0-9]+{_EXPONENT}$")
+def is_ambiguous(text: str, marks: str) -> bool:
+    """Whether a cell may have decimals or thousands, given the `decimal_marks` of its table."""
+    found = _EITHER_WAY.fullmatch(_tidy(text))
+    return found is not None and (len(marks) != 1 if found[1] == "," else marks == ",")
 
 
-def decimal_marks(columns: Iterable[pl.Series]) -> str:
-    """Which of "." and "," the columns of one table use beyond doubt."""
-    text = pl.col("text")
-    cells = pl.concat(column.unique().alias("text") for column in columns).to_frame().select(_tidy(text))
-    return "".join(m for m in ".," if cells.select((_is_decimal(text, m) & ~_either_way(text, m)).any()).item())
+def parse_numbers(cells: Sequence[Any], marks: str) -> Floats:
+    """The number in each cell, or NaN if there is none or it is ambiguous."""
+    with suppress(TypeError, ValueError):
+        if marks != "," and not _UNUSUAL.search("".join(cells)):
+            return np.fromiter(map(float, cells), float, len(cells))
+    return np.array([_number(cell, marks) for cell in cells], float)
 
 
-def parse_numbers(column: pl.Series, table_marks: Callable[[], str]) -> pl.DataFrame:
-    """The `number` in each cell, which is null if there is none or it is `ambiguous` given the table's marks."""
-    typed = pl.col("typed")
-    simple = pl.when(~_either_way(typed, ".,")).then(typed.str.replace(",", ".", literal=True))
-    cells = column.to_frame("typed").with_columns(simple=simple.cast(pl.Float64, strict=False))
-    others = cells.filter(pl.col("simple").is_null()).select(typed.unique()).with_columns(text=_tidy(typed))
-    marks = table_marks() if others.select(_either_way(pl.col("text"), ".,").any()).item() else ""
-    cells = cells.join(_parse_others(others, marks), on="typed", how="left", maintain_order="left")
-    return cells.select(number=pl.coalesce("simple", "number"), ambiguous="ambiguous")
+def _number(cell: Any, marks: str) -> float:
+    try:
+        if not isinstance(cell, str):
+            return float(cell)
+        text = _tidy(cell)
+        if _EITHER_WAY.fullmatch(text):
+            return math.nan if is_ambiguous(text, marks) else _plain(text, "," if marks == "," else ".")
+        for mark, other in _OTHER.items():
+            if _DECIMAL[mark].fullmatch(text) or _GROUPED[other].fullmatch(text):
+                return _plain(text, mark)
+        if fraction := _FRACTION.fullmatch(text):
+            return int(fraction[1]) / int(fraction[2])
+        return math.nan if _UNUSUAL.search(text := text.replace(",", ".", 1)) else float(text)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
 
 
-def _parse_others(others: pl.DataFrame, marks: str) -> pl.DataFrame:
-    text = pl.col("text")
-    unsure_comma = _either_way(text, ",") & (len(marks) != 1)
-    unsure_point = _either_way(text, ".") & (marks == ",")
-    thousands = _either_way(text, ",") & (marks == ".")
-    groups = r"^[-+]?[1-9][0-9]{{0,2}}([{}][0-9]{{3}}){{2,}}$"
-    plain = (
-        pl.when(thousands | text.str.contains(groups.format(",")) | _is_decimal(text, "."))
-        .then(text.str.replace_all(",", "", literal=True))
-        .when(text.str.contains(groups.format(".")) | _is_decimal(text, ","))
-        .then(text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True))
-        .otherwise(text)
-    )
-    parts = text.str.extract_groups(r"^([-+]?[0-9]+)\s*/\s*(0*[1-9][0-9]*)$").struct
-    fraction = parts[0].cast(pl.Float64) / parts[1].cast(pl.Float64)
-    ambiguous = (unsure_comma | unsure_point).fill_null(False)
-    number = pl.when(~ambiguous).then(pl.coalesce(plain.cast(pl.Float64, strict=False), fraction))
-    return others.select("typed", number=number, ambiguous=ambiguous)
+def _plain(text: str, mark: str) -> float:
+    return float(text.replace(_OTHER[mark], "").replace(mark, "."))

@@ -8,7 +8,8 @@ import polars as pl
 
 from mdpkit.arrays import Indices
 from mdpkit.formats import metadata
-from mdpkit.formats.frames import transition_frame, write_buffered
+from mdpkit.formats.cells import Cells
+from mdpkit.formats.frames import transition_columns, write_buffered
 from mdpkit.formats.source import Source
 from mdpkit.formats.table import parquet_errors, read_parquet
 from mdpkit.model.explore import start_distribution
@@ -30,7 +31,8 @@ def write_parquet(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) 
         start=start,
         sets={name: members.tolist() for name, members in model._sets.items()},
     )
-    frame = transition_frame(model, label_column(states), label_column(actions))
+    columns = transition_columns(model, label_column(states), label_column(actions)).items()
+    frame = pl.DataFrame({name: c.distinct.gather(c.codes) if isinstance(c, Cells) else c for name, c in columns})
     write_buffered(file, frame.write_parquet, metadata={KEY: description})
 
 

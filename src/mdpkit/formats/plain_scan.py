@@ -1,149 +1,182 @@
-"""The kernel that reads regular rows of CSV, and the hash table that gives each distinct label a number."""
+"""Kernels for regular CSV. One finds where the cells end, and the others each read a column of one kind.
 
-from __future__ import annotations
+`data` has MARGIN line feeds before the rows, so that any cell can be loaded eight bytes at a time, backwards from its
+end. Cell k, counted along the rows, lies between `ends[k]` and `ends[k + 1]`.
+"""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, signed
+from mdpkit.arrays import NONE, Floats, Indices, signed, unsigned
 from mdpkit.compiler import Kernel, inlined, kernel
-from mdpkit.formats.digits import NEWLINE, QUOTE, RETURN, SPACE, ZERO, Bytes, read_float, read_index
+from mdpkit.formats.digits import (
+    MINUS,
+    NEWLINE,
+    QUOTE,
+    RETURN,
+    SPACE,
+    ZERO,
+    Bytes,
+    bytes_before,
+    digit_at,
+    digits_before,
+    read_float,
+    read_index,
+    scaled,
+)
 
-IGNORED, INTEGER, TEXT, NUMBER = range(4)
+MARGIN = 64
 
+Words = NDArray[np.int64]
 
-class Vocabulary(NamedTuple):
-    """Word w is `text[starts[w]:starts[w + 1] - 1]`, and a line feed follows it. `slots` holds words, or NONE."""
-
-    size: Integers
-    slots: Indices
-    starts: Integers
-    text: Bytes
-
-    @classmethod
-    def empty(cls) -> Vocabulary:
-        return cls(np.zeros(1, np.int64), np.full(2, NONE, np.uint32), np.zeros(1, np.int64), np.zeros(0, np.uint8))
-
-    def with_room(self, words: int, characters: int) -> Vocabulary:
-        """This or a larger copy, with room for so much more."""
-        size, slots, starts, text = self
-        if (needed := int(starts[size[0]] + characters + words + 1)) > len(text):
-            text = np.pad(text, (0, 2 * needed - len(text)))
-        if (needed := int(size[0] + words + 1)) > len(starts):
-            slots = np.full(1 << (needed * 3 // 2).bit_length(), NONE, np.uint32)  # A larger table leaves the cache.
-            starts = np.pad(starts, (0, len(slots) * 2 // 3 + 1 - len(starts)))
-            _index_words(size[0], slots, starts, text)
-        return Vocabulary(size, slots, starts, text)
-
-    def words(self) -> pl.Series | None:
-        """None if any is blank, or is not UTF-8."""
-        try:
-            words = self.text[: self.starts[self.size[0]]].tobytes().decode().split("\n")[:-1]
-        except UnicodeDecodeError:
-            return None
-        return pl.Series(words, dtype=pl.String) if all(map(str.strip, words)) else None
-
-
-@inlined
-def _hash(data: Bytes, start: int, stop: int) -> int:
-    key = np.int64(0)
-    for at in range(start, stop):
-        key = (key ^ np.int64(data[np.uint64(at)])) * 0x100000001B3
-    return (key * 0x2545F4914F6CDD1D) >> 32  # type: ignore[return-value]
+_DE_BRUIJN = 0x03F79D71B4CB0A89
+_POSITION = np.argsort([(_DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(64)]).astype(np.uint8)
+_TENS = 10 ** np.arange(19)
 
 
 @kernel
-def _index_words(size: int, slots: Indices, starts: Integers, text: Bytes) -> None:
-    for word in range(size):
-        slot = _hash(text, starts[word], starts[word + 1] - 1)
-        while slots[slot & (len(slots) - 1)] != NONE:
-            slot += 1
-        slots[slot & (len(slots) - 1)] = word
+def find_cells(data: Bytes, separator: int, flags: Bytes, words: Words, ends: Indices) -> int:
+    """Fill `ends`, and count the cells of whole lines. There are none if a quote or line end needs more care.
+
+    `flags` is scratch space, and `words` is the same space seen eight bytes at a time.
+    """
+    size, quoted, stray = len(data), False, False
+    while data[size - 1] != NEWLINE:
+        size -= 1
+    for at in range(size - 1):
+        byte = data[at]
+        flags[at] = (byte == np.uint8(separator)) | (byte == NEWLINE)
+        quoted |= byte == QUOTE
+        stray |= (byte == RETURN) & (data[at + 1] != NEWLINE)
+    for at in range(size - 1, size + 64):
+        flags[at] = at < size
+    ends[0], count = MARGIN - 1, 1
+    if stray or (quoted and not _hide_quoted(data[:size], flags)):
+        return 0
+    for block in range(1, (size + 63) // 64):
+        bits = np.int64(0)
+        for k in range(8):
+            bits |= (words[unsigned(8 * block + k)] * 0x0102040810204080 >> 56 & 255) << 8 * k
+        while bits:
+            for _ in range(8):  # Writing too many is cheaper than a branch that cannot be predicted.
+                ends[unsigned(count)] = 64 * block + signed(_POSITION[(bits & -bits) * _DE_BRUIJN >> 58 & 63])
+                count += bits != 0
+                bits &= bits - 1
+    return count - 1
 
 
 @inlined
-def _is_word(data: Bytes, start: int, stop: int, word: int, vocabulary: Vocabulary) -> bool:
-    first = vocabulary.starts[word]
-    if vocabulary.starts[word + 1] - 1 - first != stop - start:
-        return False
-    k = 0
-    while start + k < stop and data[np.uint64(start + k)] == vocabulary.text[np.uint64(first + k)]:
-        k += 1
-    return start + k == stop
-
-
-@inlined
-def _word_of(data: Bytes, start: int, stop: int, vocabulary: Vocabulary) -> int:
-    """The number of `data[start:stop]`, which is added if it is new."""
-    size, slots, starts, text = vocabulary
-    slot = _hash(data, start, stop) & (len(slots) - 1)
-    while slots[slot] != NONE:
-        if _is_word(data, start, stop, signed(slots[slot]), vocabulary):
-            return signed(slots[slot])
-        slot = (slot + 1) & (len(slots) - 1)
-    word, first = size[0], starts[size[0]]
-    for k in range(stop - start):
-        text[first + k] = data[start + k]
-    text[first + stop - start] = NEWLINE
-    slots[slot], starts[word + 1], size[0] = word, first + stop - start + 1, word + 1
-    return int(word)
-
-
-@partial(Kernel, _nrt=False)  # It allocates nothing, and counting references to its arrays takes a sixth of its time.
-def read_rows(
-    data: Bytes,
-    first: int,
-    last: int,
-    separator: int,
-    mark: int,
-    kinds: Integers,
-    slots: Integers,
-    powers: Floats,
-    vocabulary: Vocabulary,
-    labels: Indices,
-    numbers: Floats,
-) -> bool:
-    """Fill the rows `first:last` of `labels` and `numbers`, and say whether all of `data` was regular."""
-    at = 0
-    for row in range(first, last):
-        if at >= len(data):
+def _hide_quoted(data: Bytes, flags: Bytes) -> bool:
+    """Separators in quotes end no cell. False if quotes open within a cell, or span lines."""
+    inside, fresh = False, True
+    for at in range(MARGIN, len(data)):
+        byte = data[unsigned(at)]
+        if (byte == QUOTE and not (inside or fresh or data[unsigned(at - 1)] == QUOTE)) or (byte == NEWLINE and inside):
             return False
-        for column in range(len(kinds)):
-            while data[np.uint64(at)] == SPACE:
-                at += 1
-            kind, quoted = kinds[column], data[at] == QUOTE
-            at += int(quoted)
-            start = at
-            if kind == INTEGER:
-                label, at = read_index(data, at)
-                if label == NONE or (data[start] == ZERO and at > start + 1):
-                    return False
-                labels[slots[column], row] = label
-            elif kind == NUMBER:
-                number, at = read_float(data, at, powers, mark)
-                if number != number:
-                    return False
-                numbers[slots[column], row] = number
+        inside ^= byte == QUOTE
+        flags[unsigned(at)] &= not inside
+        fresh = (flags[unsigned(at)] != 0) | (fresh & (byte == SPACE))
+    return True
+
+
+@kernel
+def fill_rows(data: Bytes, found: Indices, width: int, ends: Indices) -> bool:
+    """Copy `found` to `ends`, with empty cells added to short rows. False if a row is too long."""
+    ends[0], count, column = found[0], 1, 0
+    for end in found[1:]:
+        last = data[end] == NEWLINE
+        if column == width - 1 and not last:
+            return False
+        for _ in range(width - column if last else 1):
+            ends[count] = end
+            count += 1
+        column = 0 if last else column + 1
+    return True
+
+
+@inlined
+def bounds(data: Bytes, ends: Indices, cell: int) -> tuple[int, int]:
+    """Where a cell starts and stops, without its padding."""
+    stop = signed(ends[unsigned(cell + 1)])
+    start = min(signed(ends[unsigned(cell)]) + 1, stop)
+    while data[unsigned(start)] == SPACE:
+        start += 1
+    while (data[unsigned(stop - 1)] == SPACE or data[unsigned(stop - 1)] == RETURN) and stop > start:
+        stop -= 1
+    return start, stop
+
+
+@inlined
+def _unquoted(data: Bytes, start: int, stop: int) -> tuple[int, int]:
+    if data[unsigned(start)] == QUOTE and data[unsigned(stop - 1)] == QUOTE:
+        return start + 1, stop - 1
+    return start, stop
+
+
+@kernel
+def read_integers(data: Bytes, ends: Indices, column: int, width: int, integers: Indices) -> bool:
+    """Fill `integers`, with NONE for a blank. False if a cell is not a plain integer."""
+    for row in range(len(integers)):
+        start, stop = bounds(data, ends, row * width + column)
+        value = digits_before(data, stop, stop - start)
+        if value < 0 or not 0 < stop - start <= 8:
+            start, stop = _unquoted(data, start, stop)
+            value, at = read_index(data, start)
+            if at != stop or (value == NONE and stop > start):
+                return False
+        if (data[unsigned(start)] == ZERO) & (stop - start > 1):
+            return False
+        integers[row] = value
+    return True
+
+
+@inlined
+def _short_decimal(data: Bytes, start: int, stop: int, mark: int) -> tuple[int, int]:
+    """The usual kind of number, as a whole number and its decimal places. The first is negative for any other kind."""
+    at, whole = start, 0
+    while digit_at(data, at) <= 9:
+        whole, at = whole * 10 + digit_at(data, at), at + 1
+    places = max(stop - at - 1, 0)
+    low, middle, high = digits_before(data, stop, places), 0, 0
+    if places > 8:
+        middle, high = digits_before(data, stop - 8, places - 8), digits_before(data, stop - 16, places - 16)
+    fits = (at - start + places <= 18) | ((whole == 0) & (at == start + 1) & (places <= 24) & (high < 100))
+    sound = (at > start) & ((at == stop) | (data[unsigned(at)] == mark)) & ((low | middle | high) >= 0)
+    digits = whole * _TENS[unsigned(min(places, 18))] + (high * 10**8 + middle) * 10**8 + low
+    return (digits if fits & sound else -1), places
+
+
+@inlined
+def _repeats(data: Bytes, start: int, stop: int, other_start: int, other_stop: int) -> bool:
+    """Whether a cell of 9 to 24 bytes is the same as another."""
+    size, back = stop - start, min(16, stop - start) - 8
+    return (
+        bytes_before(data, stop, 8) == bytes_before(data, other_stop, 8)
+        and size == other_stop - other_start
+        and bytes_before(data, stop - back, 8) == bytes_before(data, other_stop - back, 8)
+        and bytes_before(data, start + 8, 8) == bytes_before(data, other_start + 8, 8)
+    )
+
+
+@partial(Kernel, _nrt=False)  # It allocates nothing, and need not count references to its arrays in every row.
+def read_numbers(
+    data: Bytes, ends: Indices, column: int, width: int, numbers: Floats, mark: int, powers: Floats
+) -> bool:
+    """Fill `numbers`, with NaN for a blank. False if a cell is not a plain number."""
+    above, value = (MARGIN, MARGIN), np.nan
+    for row in range(len(numbers)):
+        start, stop = bounds(data, ends, row * width + column)
+        if not (8 < stop - start <= 24 and _repeats(data, start, stop, above[0], above[1])):
+            above, negative = (start, stop), data[unsigned(start)] == MINUS
+            digits, places = _short_decimal(data, start + int(negative), stop, mark)
+            if digits >= 0:
+                value = scaled(digits, 0.0, -places, powers) * (1 - 2 * int(negative))
             else:
-                end = QUOTE if quoted else separator
-                while data[np.uint64(at)] != end and data[np.uint64(at)] > RETURN and data[np.uint64(at)] != QUOTE:
-                    at += 1
-                if kind == TEXT:
-                    word = signed(labels[slots[column], max(row - 1, first)])  # Most rows repeat the one above.
-                    if row == first or not _is_word(data, start, at, word, vocabulary):
-                        word = _word_of(data, start, at, vocabulary)
-                    labels[slots[column], row] = word
-            if quoted and data[at] != QUOTE:
-                return False
-            at += int(quoted)
-            while data[np.uint64(at)] == SPACE and not quoted:
-                at += 1
-            if column == len(kinds) - 1:
-                at += int(data[at] == RETURN)
-            if data[at] != (separator if column < len(kinds) - 1 else NEWLINE):
-                return False
-            at += 1
-    return at >= len(data) - 1
+                start, stop = _unquoted(data, start, stop)
+                value, at = read_float(data, start, powers, mark)
+                if stop > start and (at != stop or value != value):
+                    return False
+        numbers[row] = value
+    return True

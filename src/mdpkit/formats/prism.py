@@ -87,7 +87,13 @@ def read_prism(source: Source, rewards: PathLike | None, reward_model: str | Non
         raise ModelError(
             f"{source.name}: the first line promises {choices[0]} choices, but {len(draft.action)} follow."
         )
-    return MDP(draft, start=start_of(sets, n_states), sets=sets)
+    numbered = [] if files else list(companions(source.path, "1").values())  # PRISM numbers several reward structures.
+    unchosen = (
+        f"{source.name} has several files of rewards, such as {numbered[0]}. Choose with --rewards."
+        if numbered
+        else None
+    )
+    return MDP(draft, start=start_of(sets, n_states), sets=sets, unchosen_rewards=unchosen)
 
 
 def _rewards(source: Source, transitions: Transitions, keys: tuple[str, ...], reward_model: str | None) -> Floats:
@@ -100,10 +106,9 @@ def _rewards(source: Source, transitions: Transitions, keys: tuple[str, ...], re
     if lines.counts(max(len(keys), 2))[0] != len(transitions.states):
         raise ModelError(f"{source.name} is not for a model of {len(transitions.states)} states. Export both again.")
     columns, amounts = lines.columns(*keys, "reward")
-    given = pl.DataFrame(dict(zip(keys, columns, strict=True)))
-    lines.refuse(given.is_duplicated().to_numpy(), "this reward is given twice")
-    wanted = pl.DataFrame({"state": transitions.state, "choice": transitions.action, "target": transitions.successor})
-    row = matching_rows(wanted, given)
+    wanted = {"state": transitions.state, "choice": transitions.action, "target": transitions.successor}
+    row, again = matching_rows([wanted[key] for key in keys], columns)
+    lines.refuse(again, "this reward is given twice")
     lines.refuse(~np.isin(np.arange(len(amounts)), row), "no transition matches this reward")
     return np.append(amounts, 0.0)[row]
 

@@ -58,16 +58,19 @@ def read(
         _refuse_options(source, **for_tables)
         return read_prism(source, rewards, reward_model, rescale)
 
-    from mdpkit.formats import model_table, parquet
-    from mdpkit.formats.excel import SUFFIXES
+    if source.suffix == ".parquet":
+        from mdpkit.formats.parquet import read_stored
+
+        if model := read_stored(source):
+            _refuse_options(source, rewards=rewards, reward_model=reward_model, **for_tables)
+            return model
+
+    from mdpkit.formats import model_table
     from mdpkit.formats.table import choose_sheet, grids_of
 
-    if source.suffix == ".parquet" and (model := parquet.read_stored(source)):
-        _refuse_options(source, rewards=rewards, reward_model=reward_model, **for_tables)
-        return model
     options = rewards, reward_model, columns, reward_columns, encoding, terminal, rescale, need_rewards
     grids = grids_of(source)
-    sheets = grids if source.suffix in SUFFIXES else ()
+    sheets = [grid for grid in grids if grid.sheet is not None]
     return model_table.model_from_grids(choose_sheet(grids, sheet), model_table.Reading(*options), sheets)
 
 

@@ -5,13 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from mdpkit.arrays import NONE, Indices
+from mdpkit.arrays import NONE, Flags, Indices, Integers
 from mdpkit.errors import ModelError, Problems
-from mdpkit.formats.excel import SheetGrid
 from mdpkit.formats.fields import FIELDS, payoff_of
-from mdpkit.formats.grid import Grid, sample_of
+from mdpkit.formats.grid import Grid
 from mdpkit.formats.header import Columns, Header, find_headers
 from mdpkit.formats.table import Table, grids_of
 from mdpkit.model.labels import Labels
@@ -36,17 +34,17 @@ def find_reward_table(
             fields[name] = replace(fields[name], spellings=[heading, *fields[name].spellings])
     grids = sheets if source is None else grids_of(source, None, encoding)
     if sheet is not None:
-        grids = [grid for grid in grids if isinstance(grid, SheetGrid) and grid.sheet == sheet]
+        grids = [grid for grid in grids if grid.sheet == sheet]
         if not grids:
             raise ModelError(f"There is no reward model {sheet!r}. In a workbook, it names a sheet of rewards.")
     elif source is None and has_rewards:
-        grids = [g for g in grids if isinstance(g, SheetGrid) and g.sheet.lower().startswith(("reward", "cost"))]
+        grids = [g for g in grids if (g.sheet or "").lower().startswith(("reward", "cost"))]
     if not grids:
         return None
     headers = find_headers(grids, fields, columns)
     fitting = [h for h in headers if h.matches.keys() & {"reward", "cost"} and h.matches.keys() & set(_KEYS)]
     fitting = [h for h in fitting if "probability" not in h.matches] or (fitting if source is not None else [])
-    if len(names := [h.grid.sheet for h in fitting if isinstance(h.grid, SheetGrid)]) > 1:
+    if len(names := [h.grid.sheet for h in fitting if h.grid.sheet is not None]) > 1:
         raise ModelError(f"Each of the sheets {names} holds rewards. Choose one with --reward-model.")
     if not fitting and (source is not None or sheet is not None):
         raise headers[0].missing("state" if payoff_of(headers[0]) else "reward", option="--reward-columns")
@@ -60,17 +58,25 @@ def positions_in(known: Labels, table: Table, field: str, *, optional: bool = Fa
     return np.array([*found, NONE], np.uint32)[np.minimum(codes, len(labels))]
 
 
-def matching_rows(wanted: pl.DataFrame, given: pl.DataFrame) -> Indices:
-    """For each row of `wanted`, the first row of `given` that agrees with it, or else the number of rows."""
-    distinct = given.with_row_index().unique(given.columns, keep="first")
-    return wanted.join(distinct, given.columns, "left", maintain_order="left")["index"].fill_null(len(given)).to_numpy()
+def matching_rows(wanted: Sequence[Indices], given: Sequence[Indices]) -> tuple[Integers, Flags]:
+    """For each row of `wanted`, the first row of `given` that agrees with it, or else the number of rows there.
+
+    And which rows of `given` repeat an earlier one.
+    """
+    place, own = np.zeros(len(wanted[0]), np.int64), np.zeros(len(given[0]), np.int64)
+    for sought, offered in zip(wanted, given, strict=True):  # Rows are ranked by one more column each time.
+        known, first, own = np.unique(own << 32 | offered, return_index=True, return_inverse=True)
+        keys = place << 32 | sought
+        place = np.searchsorted(known, keys)
+        place[np.append(known, -1)[place] != keys] = len(known)
+    return np.append(first, len(own))[place], first[own] != np.arange(len(own))
 
 
 def _require_all_keys(header: Header, absent: Mapping[str, Labels]) -> None:
     """If a column of actions went unrecognised, each of its rewards would go to all of a state's actions."""
     taken = {at for found in header.matches.values() for at in found}
     for at, heading in enumerate(header.headings):
-        cells = [cell.strip() for cell in sample_of(header.grid, header.skip, at) if cell.strip()]
+        cells = [cell.strip() for cell in header.grid.sample(header.skip, at) if cell.strip()]
         for key, labels in absent.items() if heading and cells and at not in taken else ():
             if all(labels.find_printed(cell) is not None for cell in cells):
                 raise ModelError(
@@ -86,22 +92,22 @@ def attach_rewards(transitions: Transitions, header: Header, problems: Problems)
     known = {"state": transitions.states, "action": transitions.actions, "next_state": transitions.states}
     _require_all_keys(header, {key: labels for key, labels in known.items() if key not in (*keys, *header.absent)})
     amounts = table.numbers(payoff)
-    given = pl.DataFrame({key: positions_in(known[key], table, key) for key in keys})
-    wanted = pl.DataFrame(dict(zip(_KEYS, (transitions.state, transitions.action, transitions.successor), strict=True)))
-    first = given.select(pl.struct(keys).is_first_distinct()).to_series()
-    row = matching_rows(wanted, given)
+    given = [positions_in(known[key], table, key) for key in keys]
+    wanted = dict(zip(_KEYS, (transitions.state, transitions.action, transitions.successor), strict=True))
+    row, again = matching_rows([wanted[key] for key in keys], given)
+    again &= np.all([positions != NONE for positions in given], axis=0)  # Unknown labels are not all the same one.
 
     used = np.zeros(len(table) + 1, bool)
     used[row] = True
     labelled = ~np.any([table.blank(key) for key in keys], axis=0)
-    idle = (amounts == 0) & (given[keys[0]].to_numpy() != NONE) & (keys == ["state"])
+    idle = (amounts == 0) & (given[0] != NONE) & (keys == ["state"])
 
     def subject(at: int) -> str:
         return ", ".join(f"{key} {table.cell(key, at)!r}" for key in keys)
 
     table.report(
-        labelled & first.to_numpy() & ~used[:-1] & ~idle,
+        labelled & ~again & ~used[:-1] & ~idle,
         lambda at: f"no transition has {subject(at)}. Correct or remove the row. (A terminal state earns nothing.)",
     )
-    table.report(labelled & ~first.to_numpy(), lambda at: f"{subject(at)} already has a {payoff}. Keep one row.")
+    table.report(again, lambda at: f"{subject(at)} already has a {payoff}. Keep one row.")
     return replace(transitions, reward=np.append(amounts, 0.0)[row])

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -27,11 +27,11 @@ def suffix_of(path: PathLike) -> str:
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
-def companions(path: PathLike) -> dict[str, str]:
+def companions(path: PathLike, number: str = "") -> dict[str, str]:
     """The files that go with PRISM's .tra file, by extension."""
     if suffix_of(path) != ".tra":
         return {}
-    stem = re.sub(r"(?i)\.tra(\.gz)?$", "", os.fspath(path))
+    stem = re.sub(r"(?i)\.tra(\.gz)?$", "", os.fspath(path)) + number
     names = [(kind, stem + end) for kind in (".lab", ".srew", ".trew") for end in (kind.upper(), f"{kind}.gz", kind)]
     return {kind: name for kind, name in names if os.path.isfile(name)}
 
@@ -80,7 +80,10 @@ class Source:
         import webencodings
 
         with self.open() as file:
-            name = self.encoding or chardetng_py.detect(file.read(SAMPLE) + file.readline(SAMPLE), allow_utf8=True)
+            start = file.read(SAMPLE) + file.readline(SAMPLE)
+        telling = [] if start.isascii() else list(filterfalse(bytes.isascii, start.splitlines(True)))
+        sample = b"".join(telling[:: len(telling) // 200 + 1])  # The detector takes 0.2 s for a megabyte.
+        name = self.encoding or chardetng_py.detect(sample, allow_utf8=True)
         try:
             return webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name))
         except LookupError:

@@ -10,21 +10,25 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
-import polars.selectors as cs
 
 from mdpkit.arrays import NONE, Flags, Floats
 from mdpkit.errors import ModelError, Problems
-from mdpkit.formats import excel, names, numerals
+from mdpkit.formats import cells, excel, names, numerals
+from mdpkit.formats.cells import Cells, Column
 from mdpkit.formats.coding import Coded, code_labels
 from mdpkit.formats.delimited import delimited_grids
-from mdpkit.formats.grid import LINE, FrameGrid, Grid, Request
+from mdpkit.formats.frame_grid import FrameGrid
+from mdpkit.formats.grid import Grid, Request
 from mdpkit.formats.header import Columns, Field, Header, find_headers
 from mdpkit.formats.source import Source
 from mdpkit.memory import require_memory
+
+if TYPE_CHECKING:
+    import polars as pl
 
 __all__ = ["Coded", "Columns", "Field", "Table", "grids_of", "read_table"]
 
@@ -53,7 +57,7 @@ def grids_of(source: Any, sheet: str | None = None, encoding: str | None = None)
     if isinstance(source, str | os.PathLike):
         source = Source(source, encoding)
     if not isinstance(source, Source):
-        return choose_sheet([FrameGrid.of(source)], sheet)
+        return choose_sheet([FrameGrid(source)], sheet)
     if source.suffix == ".parquet":
         return choose_sheet([FrameGrid(read_parquet(source), source.name)], sheet)
     return choose_sheet(
@@ -62,7 +66,7 @@ def grids_of(source: Any, sheet: str | None = None, encoding: str | None = None)
 
 
 def choose_sheet(grids: Sequence[Grid], sheet: str | None) -> Sequence[Grid]:
-    sheets = {grid.sheet: grid for grid in grids if isinstance(grid, excel.SheetGrid)}
+    sheets = {grid.sheet: grid for grid in grids if grid.sheet is not None}
     if sheet is not None and sheet not in sheets:
         remedy = f"The sheets are {list(sheets)}." if sheets else f"{grids[0].name} is not a workbook."
         raise ModelError(f"There is no sheet {sheet!r}. {remedy}")
@@ -71,6 +75,8 @@ def choose_sheet(grids: Sequence[Grid], sheet: str | None) -> Sequence[Grid]:
 
 @contextmanager
 def parquet_errors(source: Source) -> Iterator[None]:
+    import polars as pl
+
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -80,7 +86,9 @@ def parquet_errors(source: Source) -> Iterator[None]:
         raise ModelError(f"{source.name} is not a sound Parquet file ({cause}). Make it again.") from None
 
 
-def read_parquet(source: Source) -> pl.DataFrame:
+def read_parquet(source: Source) -> "pl.DataFrame":
+    import polars as pl
+
     data = source.read()
     with parquet_errors(source):
         rows = pl.scan_parquet(data).select(pl.len()).collect().item()
@@ -89,7 +97,7 @@ def read_parquet(source: Source) -> pl.DataFrame:
 
 
 def require_one_sheet(fitting: Sequence[Header]) -> None:
-    sheets = [header.grid.sheet for header in fitting if isinstance(header.grid, excel.SheetGrid)]
+    sheets = [header.grid.sheet for header in fitting if header.grid.sheet is not None]
     if len(sheets) > 1:
         raise ModelError(f"{fitting[0].grid.name}: each of the sheets {sheets} could be meant. Choose with --sheet.")
 
@@ -105,52 +113,45 @@ class Table:
         if len({*labels, *numbers}) < len(self._positions):
             raise ModelError(f"{self.name}: one column is named for two purposes. Check --columns.")
         unheaded = [at + 1 for at in numbers if header.headings[at + 1 : at + 2] == [""]]
-        spills = unheaded if getattr(header.grid, "separator", "") == "," else []
-        self._request = Request(header.skip, len(header.headings), labels + spills, numbers)
-        try:
-            self._frame = self._gather(pl.Float64())
-        except pl.exceptions.InvalidOperationError:  # What 1,234 means can only be told from the whole table.
-            self._frame = self._gather(pl.String())
-        if self._frame.is_empty():
+        spills = unheaded if header.grid.separator == "," else []
+        self._columns, self._lines = header.grid.read(
+            Request(header.skip, len(header.headings), labels + spills, numbers)
+        )
+        if not header.grid.typed:
+            self._columns = {at: _stripped(column) for at, column in self._columns.items()}
+        if all(cells.has_blank(self._columns[at]) for at in labels + numbers):
+            filled = np.flatnonzero(~np.all([cells.blank(self._columns[at]) for at in labels + numbers], axis=0))
+            self._columns = {at: cells.take(column, filled) for at, column in self._columns.items()}
+            self._lines = filled + self._lines.start if isinstance(self._lines, range) else self._lines[filled]
+        if not len(self):
             raise ModelError(f"{self.name} has a header and no rows. Add the data below it.")
+        self._numbers = [self._columns[at] for at in numbers]
         for at in spills:
-            digits = self._frame[str(at)].cast(pl.String).str.contains("^[0-9]+$").fill_null(False).to_numpy()
+            texts, (codes,), _ = code_labels([self._columns[at]], typed=False)
+            digits = np.isin(codes, [code for code, text in enumerate(texts) if str(text).isdecimal()])
             self.report(digits, "there are digits in a column with no heading. Write 2,5 as 2.5, or head the column.")
 
-    def _gather(self, number_type: pl.DataType) -> pl.DataFrame:
-        batches, size, used = [], 0.0, list(map(str, self._positions.values()))
-        for batch in self.header.grid.batches(self._request):
-            if not self.header.grid.typed and pl.String in batch.dtypes:
-                text = cs.string().str.strip_chars()
-                batch = batch.with_columns(pl.when(text != "").then(text))
-            batch = batch.cast(
-                {str(at): number_type for at in self._request.numbers if batch[str(at)].dtype != number_type}
-            )
-            if all(column.has_nulls() for column in batch[used]):
-                batch = batch.filter(~pl.all_horizontal(pl.col(used).is_null()))
-            batches.append(batch)
-            size += batches[-1].estimated_size()
-            require_memory(3 * size, self.name)
-        return pl.concat(batches, rechunk=False)
-
     def __len__(self) -> int:
-        return self._frame.height
+        return len(self._lines)
 
     def __contains__(self, field: str) -> bool:
         return field in self._positions
 
     def where(self, row: int) -> str:
         """The place of a row, such as "log.csv, line 7"."""
-        return f"{self.name}, {self.header.grid.unit} {self._frame[LINE][int(row)]}"
+        return f"{self.name}, {self.header.grid.unit} {self._lines[row]}"
 
     def cell(self, field: str, row: int) -> Any:
-        return self._column(field)[int(row)]
+        return cells.listed(cells.take(self._column(field), [row]))[0]
 
     def blank(self, field: str) -> Flags:
-        return self._column(field).is_null().to_numpy()
+        column = self._column(field)
+        return cells.blank(column) if cells.has_blank(column) else np.zeros(len(self), bool)
 
     def report(self, rows: Flags, cause: Any) -> None:
         """Complain of `rows`. `cause` is a sentence, or makes one from a row's number."""
+        if not rows.any():
+            return
         problems = self._problems or Problems()
         problems.add(np.flatnonzero(rows), lambda row: f"{self.where(row)}: {cause(row) if callable(cause) else cause}")
         if self._problems is None:
@@ -162,14 +163,16 @@ class Table:
         Read `quietly`, no cell is a fault, and those that hold no number are NaN.
         """
         column = self._column(field)
-        parsed = numerals.parse_numbers(column, lambda: self._decimal_marks) if column.dtype == pl.String else None
-        values = (column if parsed is None else parsed["number"]).to_numpy()
+        if isinstance(column, Cells):
+            values = cells.recoded(numerals.parse_numbers(column.distinct, self._decimal_marks), column.codes)
+        else:
+            values = column.astype(float, copy=False)
 
         def cause(row: int) -> str:
-            cell = column[int(row)]
+            cell = self.cell(field, row)
             if cell is None:
                 return f"the {field} is missing. Fill in the cell."
-            if parsed is not None and parsed["ambiguous"][int(row)]:
+            if isinstance(cell, str) and numerals.is_ambiguous(cell, self._decimal_marks):
                 return f"the {field} {cell!r} may have decimals or thousands. Add a final 0, or remove the mark."
             return f"the {field} is {cell!r}. It must be a finite number, such as 0.25, 1/4 or 25%."
 
@@ -181,34 +184,38 @@ class Table:
         """Columns that share one set of labels. A blank cell is a fault, except in the `optional` rows."""
         columns, typed = list(map(self._column, fields)), self.header.grid.typed
         coded = code_labels(columns, typed=typed)
-        if not typed or any(column.dtype.is_numeric() for column in columns):
+        if not typed or not all(isinstance(column, Cells) for column in columns):
             self._report_twins(coded)
         for field, codes in zip(fields, coded.codes, strict=True):
             if codes.max() == NONE:
                 self.report((codes == NONE) & ~np.asarray(optional), f"the {field} is missing. Fill in the cell.")
         return coded
 
-    def flags(self, field: str, *, quietly: bool = False) -> Flags:
+    def flags(self, field: str) -> Flags:
         """A column of yes and no, where a blank is no."""
         labels, (codes,), _ = self.labels(field, optional=True)
         meanings = np.array([_TRUTH.get(str(label).lower(), -1) for label in labels] + [0], np.int8)
         meaning = meanings[np.minimum(codes, len(labels))]
-        if not quietly:
-            self.report(
-                meaning < 0, lambda row: f"{field} is {labels[int(codes[row])]!r}. Write true or false, or 1 or 0."
-            )
+        self.report(meaning < 0, lambda row: f"{field} is {labels[int(codes[row])]!r}. Write true or false, or 1 or 0.")
         return np.asarray(meaning > 0)
 
     def _report_twins(self, coded: Coded) -> None:
-        texts = coded.labels if coded.labels and isinstance(coded.labels[0], str) else ()
+        texts = coded.labels if all(map(isinstance, coded.labels, repeat(str))) else ()
         for text, twin in names.whole_number_twins(texts)[: Problems.MOST_OF_A_KIND]:
             if text not in coded.exact:
-                rows = np.any([codes == texts.index(text) for codes in coded.codes], axis=0)
+                rows = np.any([codes == coded.labels.index(text) for codes in coded.codes], axis=0)
                 self.report(rows, f"{text!r} and {twin!r} would be two labels. Write them alike, or rename one.")
 
-    def _column(self, field: str) -> pl.Series:
-        return self._frame[str(self._positions[field])]
+    def _column(self, field: str) -> Column:
+        return self._columns[self._positions[field]]
 
     @cached_property
     def _decimal_marks(self) -> str:
-        return numerals.decimal_marks(self._frame[str(at)] for at in self._request.numbers)
+        written = (column.distinct for column in self._numbers if isinstance(column, Cells))
+        return numerals.decimal_marks([cell for distinct in written for cell in distinct if isinstance(cell, str)])
+
+
+def _stripped(column: Column) -> Column:
+    if not isinstance(column, Cells):
+        return column
+    return Cells([cell.strip() or None if type(cell) is str else cell for cell in column.distinct], column.codes)

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats
+from mdpkit.arrays import NONE, Flags, Floats
 from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import names
 from mdpkit.formats.fields import FIELDS, PAYOFFS, payoff_of
-from mdpkit.formats.grid import sample_of
 from mdpkit.formats.header import Field, Header
 from mdpkit.formats.table import Coded, Table
 from mdpkit.model.labels import Labels
@@ -57,7 +57,7 @@ def fits(header: Header) -> bool:
     """Whether some column is named after one of the first few states."""
     if "state" not in header.matches or header.matches.keys() >= {"next_state", "probability"}:
         return False
-    cells = sample_of(header.grid, header.skip, header.matches["state"][0])
+    cells = header.grid.sample(header.skip, header.matches["state"][0])
     return bool(named_columns(header, filter(None, (names.from_cell(cell)[0] for cell in cells)))[0])
 
 
@@ -85,10 +85,13 @@ def matrix(table: Table, positions: Iterable[int], *, quietly: bool = False) -> 
     return np.column_stack(columns)
 
 
-def read_wide(header: Header, terminal: Any, problems: Problems) -> tuple[Table, Transitions, Collection[Any]]:
+def read_wide(
+    header: Header, terminal: Any, problems: Problems
+) -> tuple[Table, Transitions, Collection[Any], Flags | None]:
+    """The table, its transitions, the labels that are beyond doubt, and which transitions are done."""
     keys = Table(header, {"state": FIELDS["state"]})
     known, unknown = named_columns(header, keys.labels("state").labels)
-    fields = {name: FIELDS[name] for name in ("state", "action", *PAYOFFS)}
+    fields = {name: FIELDS[name] for name in ("state", "action", "done", *PAYOFFS)}
     columns = known | _terminal_columns(header, fields, known, unknown, terminal)
     if not columns:
         raise header.missing("next_state", ", or have a column of probabilities named after each state")
@@ -115,7 +118,8 @@ def read_wide(header: Header, terminal: Any, problems: Problems) -> tuple[Table,
     present[~present.any(axis=1), 0] = True  # A row of zeros must be refused, and not vanish.
     row, column = np.nonzero(present)
     outcomes = state[row], action[row], successor[column], chances[row, column], reward[row]
-    return table, Transitions(states, Labels(actions), *outcomes, lambda k: table.where(row[k])), exact
+    transitions = Transitions(states, Labels(actions), *outcomes, lambda k: table.where(row[k]))
+    return table, transitions, exact, table.flags("done")[row] if "done" in table else None
 
 
 def _terminal_columns(
@@ -130,14 +134,15 @@ def _terminal_columns(
     table = read_columns(header, fields, known | unknown, Problems())
     short = 1 - matrix(table, known, quietly=True).sum(axis=1)
     extra = matrix(table, unknown, quietly=True)
-    could_be = np.array([((column >= 0) & (column <= 1)).all() and column.any() for column in extra.T])
-    candidates = {at: name for (at, name), could in zip(unknown.items(), could_be, strict=True) if could}
-    if not candidates or not (short > 1e-5).any():
+    faulty, could_be = np.abs(short) > 1e-5, np.asarray((extra > 0).any(axis=0) & ~(extra < 0).any(axis=0))
+    if not faulty.any() or not could_be.any():
         return {}
-    if (np.abs(short - extra[:, could_be].sum(axis=1)) <= 1e-5).all():
-        return candidates
-    row = int(np.argmax(short > 1e-5))
+    chances = could_be & np.asarray((extra <= 1).all(axis=0))
+    if (np.abs(short - extra[:, chances].sum(axis=1)) <= 1e-5).all():
+        return dict(compress(unknown.items(), chances))
+    row = int(np.argmax(faulty))  # Rescaling would hide a column that was wrongly left out.
     raise ModelError(
         f"{table.where(row)}: the probabilities sum to {1 - short[row]:.12g}, not 1, and it is unclear which of "
-        f"{list(candidates.values())} are states. List the terminal states with --terminal (or --terminal '')."
+        f"{list(compress(unknown.values(), could_be))} are states. List the terminal states with --terminal "
+        "(or --terminal '')."
     )

@@ -3,17 +3,15 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-import polars as pl
 
 from mdpkit.errors import ModelError
 from mdpkit.files import PathLike
 from mdpkit.formats import metadata, names
-from mdpkit.formats.drn_writer import drn_losses, write_drn
-from mdpkit.formats.frames import TABLE_SUFFIXES, transition_frame, write_frame, writing
-from mdpkit.formats.parquet import write_parquet
+from mdpkit.formats.cells import Cells, in_order
+from mdpkit.formats.frames import TABLE_SUFFIXES, printed, transition_columns, write_columns, writing
 from mdpkit.formats.source import suffix_of
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
@@ -40,6 +38,9 @@ def write(model: MDP, path: PathLike, *, lossy: bool = False) -> None:
 
 def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
     described = suffix in (".parquet", ".drn")
+    if suffix == ".drn":
+        from mdpkit.formats.drn_writer import drn_losses, write_drn
+
     losses = list(drn_losses(model) if suffix == ".drn" else () if described else _table_losses(model))
     kept = []
     for kind, labels in ("states", model.states), ("actions", model._action_labels):
@@ -54,10 +55,14 @@ def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
         remedy = f"{better}{'a' if better else 'A'}ccept this with --lossy (lossy=True)."
         raise ModelError(f"A {suffix} file would lose {', and '.join(losses)}. {remedy}")
     states, actions = kept
-    if described:
-        (write_drn if suffix == ".drn" else write_parquet)(model, states, actions, file)
+    if suffix == ".drn":
+        write_drn(model, states, actions, file)
+    elif suffix == ".parquet":
+        from mdpkit.formats.parquet import write_parquet
+
+        write_parquet(model, states, actions, file)
     else:
-        write_frame(_table(model, states, actions), suffix, file, _twins(states))
+        write_columns(_table(model, states, actions), suffix, file, _twins(states))
 
 
 def _table_losses(model: MDP) -> Iterator[str]:
@@ -86,19 +91,20 @@ def _twins(states: Labels) -> set[str]:
     return {label for group in alike.values() for label in group[len(group) == 1 :]}
 
 
-def _column(labels: Labels) -> pl.Series:
-    whole = all(type(label) is int and abs(label) < 2**63 for label in labels)
-    return pl.Series(list(labels), dtype=pl.Int64) if whole else pl.Series(list(map(str, labels)), dtype=pl.String)
-
-
-def _table(model: MDP, states: Labels, actions: Labels) -> pl.DataFrame:
+def _table(model: MDP, states: Labels, actions: Labels) -> dict[str, Any]:
     """A terminal state gets a row of its own only if it would otherwise be lost, moved or taken for a slip."""
-    column = _column(states)
-    frame = transition_frame(model, column, _column(actions))
-    acting = model._acting
-    seen = pl.concat([frame["state"], frame["next_state"]]).unique(maintain_order=True)
-    slips = lookalikes(states.take(np.flatnonzero(~acting)), states.take(np.flatnonzero(acting)))
-    if column.equals(seen if states.has_text() else seen.sort()) and not any(slips):
-        return frame
-    rows = pl.concat([frame, column.filter(~acting).to_frame("state").with_columns(terminal=1)], how="diagonal")
-    return rows.sort(pl.col("state").replace_strict(column, range(len(states))), maintain_order=True)
+    columns = transition_columns(model, [*printed(states), None], [*printed(actions), None])
+    state, acting = columns["state"].codes, model._acting
+    ends, mentions = np.flatnonzero(~acting), np.concatenate([state, columns["next_state"].codes])
+    seen = mentions[in_order(mentions)[0]] if len(ends) else np.arange(len(states))
+    kept = len(seen) == len(states) and (not states.has_text() or (seen == np.arange(len(states))).all())
+    if kept and not any(lookalikes(states.take(ends), states.take(np.flatnonzero(acting)))):
+        return columns
+    places = np.searchsorted(state, ends)
+    for name, column in columns.items():
+        if isinstance(column, Cells):
+            added = ends if name == "state" else len(column.distinct) - 1
+            columns[name] = Cells(column.distinct, np.insert(column.codes, places, added))
+        else:
+            columns[name] = np.insert(column, places, np.nan)
+    return columns | {"terminal": Cells([None, 1], np.insert(np.zeros_like(state), places, 1))}

@@ -1,7 +1,6 @@
 """Models from code: a Gymnasium environment's table, or functions explored from a start."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from mdpkit.memory import require_memory
 from mdpkit.model.assemble import Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.rows import sum_is_near_one
-from mdpkit.model.transitions import TERMINATED, from_rows
+from mdpkit.model.transitions import TERMINATED, Transitions, code_hashables, from_rows
 
 Actions = Callable[[Any], Iterable[Hashable]]
 Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
@@ -72,45 +71,52 @@ def draft_from_function(
     actions: Actions, outcomes: Outcomes, start: Any, max_states: int, progress: Callable[[int], object] | None
 ) -> tuple[Draft, Floats]:
     start = start_chances(start)
-    found, rows = list(start), list[tuple[Any, ...]]()
-    seen = set(found)
-    for count, state in enumerate(found):  # The list grows as it is walked.
-        for row in _rows_of(state, actions, outcomes):
-            rows.append(row)
-            if row[2] not in seen:
-                seen.add(row[2])
-                found.append(row[2])
-                if len(found) > max_states:
+    found, position = list(start), {state: at for at, state in enumerate(start)}
+    acting, taken, ends = [], [], [0]
+    successors, probabilities, rewards = list[int](), list[float](), list[float]()
+    for at, state in enumerate(found):  # The list grows as it is walked.
+        for action in _actions_of(state, actions):
+            for outcome in () if (listed := outcomes(state, action)) is None else listed:
+                try:
+                    probability, successor, reward = outcome
+                    probability, reward, place = float(probability), float(reward), position.get(successor)
+                except (TypeError, ValueError, OverflowError):
                     raise ModelError(
-                        f"More than {max_states:,} states can be reached, such as {row[2]!r}. Put a bound on what "
-                        "grows, or raise max_states."
-                    )
-        if count % 1000 == 0:
-            require_memory(250 * len(rows), "The model")
+                        f"state {state!r}, action {action!r}: an outcome is {outcome!r}. Each is (probability, "
+                        "next_state, reward), and a state must be hashable: a tuple, not a list."
+                    ) from None
+                if probability == 0:
+                    continue
+                if place is None:
+                    place = position[successor] = len(found)
+                    found.append(successor)
+                    if len(found) > max_states:
+                        raise ModelError(
+                            f"More than {max_states:,} states can be reached, such as {successor!r}. Put a bound on "
+                            "what grows, or raise max_states."
+                        )
+                successors.append(place)
+                probabilities.append(probability)
+                rewards.append(reward)
+            if len(successors) == ends[-1]:
+                raise ModelError(
+                    f"state {state!r}, action {action!r}: there are no outcomes. Give it some, or omit it."
+                )
+            acting.append(at)
+            taken.append(action)
+            ends.append(len(successors))
+        if at % 1000 == 0:
+            require_memory(120 * len(successors), "The model")
             if progress:
                 progress(len(found))
-    transitions = replace(from_rows(rows, states=found), locate=None)
-    return transitions.draft(), start_distribution(transitions.states, start)
+    (states, code), (labels, choice), lengths = code_hashables(found), code_hashables(taken), np.diff(ends)
+    columns = code[acting].repeat(lengths), choice.repeat(lengths), code[successors]
+    transitions = Transitions(states, labels, *columns, np.array(probabilities), np.array(rewards))
+    return transitions.draft(), start_distribution(states, start)
 
 
-def _rows_of(state: Hashable, actions: Actions, outcomes: Outcomes) -> Iterator[tuple[Any, ...]]:
+def _actions_of(state: Hashable, actions: Actions) -> Iterable[Hashable]:
     offered = actions(state)
     if isinstance(offered, str) or not isinstance(offered, Iterable):
         raise ModelError(f"actions({state!r}) is {offered!r}. Return a list of actions, which is empty if terminal.")
-    for action in dict.fromkeys(offered):
-        possible = False
-        for outcome in () if (listed := outcomes(state, action)) is None else listed:
-            try:
-                probability, successor, reward = outcome
-                row = state, action, successor, float(probability), float(reward)
-                hash(successor)
-            except (TypeError, ValueError):
-                raise ModelError(
-                    f"state {state!r}, action {action!r}: an outcome is {outcome!r}. Each is (probability, "
-                    "next_state, reward), and a state must be hashable: a tuple, not a list."
-                ) from None
-            if probability != 0:
-                possible = True
-                yield row
-        if not possible:
-            raise ModelError(f"state {state!r}, action {action!r}: there are no outcomes. Give it some, or omit it.")
+    return dict.fromkeys(offered)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpkit.arrays import Flags
 from mdpkit.errors import ModelError, Problems
-from mdpkit.model.labels import outline
+from mdpkit.model.labels import Labels, outline
 from mdpkit.model.transitions import Transitions
 
 _MOST_WARNINGS = 5
@@ -49,11 +49,7 @@ def settle_terminals(
             )
         return transitions
 
-    listed = np.zeros(len(states), bool)
-    for label in [terminal] if isinstance(terminal, str | tuple) and terminal in states else _several(terminal):
-        if (position := states.find_printed(label)) is None:
-            raise ModelError(f"The terminal state {label!r} is not in the model, whose states are {states!r}.")
-        listed[position] = True
+    listed = listed_states(states, terminal, "model")
     problems.add(
         [at for at in np.flatnonzero(~acting & ~listed) if states[at] not in sure],
         lambda at: f"{place(at)}{states[at]!r} has no actions, and is not listed as terminal. Correct it, or list it.",
@@ -61,8 +57,15 @@ def settle_terminals(
     return _without_actions(transitions, listed, problems) if (listed & acting).any() else transitions
 
 
-def _several(terminal: Any) -> Iterable[Any]:
-    return terminal if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
+def listed_states(states: Labels, terminal: Any, whole: str) -> Flags:
+    """Which states the user has named, as one label or several."""
+    one = isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states
+    listed = np.zeros(len(states), bool)
+    for label in [terminal] if one else terminal:
+        if (position := states.find_printed(label)) is None:
+            raise ModelError(f"The terminal state {label!r} is not in the {whole}, whose states are {states!r}.")
+        listed[position] = True
+    return listed
 
 
 def _without_actions(transitions: Transitions, listed: Flags, problems: Problems) -> Transitions:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, Indices, offsets, ranges
+from mdpkit.arrays import Flags, Floats, Indices, offsets, ranges, unsigned
+from mdpkit.compiler import kernel
 from mdpkit.errors import ModelError
 from mdpkit.model.assemble import Draft
 from mdpkit.model.labels import Labels
@@ -41,16 +42,16 @@ class Transitions:
     def among(self, positions: Indices) -> Flags:
         """Which states occur in `positions`."""
         found = np.zeros(len(self.states), bool)
-        found[positions] = True
+        _mark(positions, found)
         return found
 
     def draft(self, *, rescale: bool = False) -> Draft:
         """Group the outcomes by pair. Integer actions are sorted, and others keep their order within each state."""
-        changes = (self.state[1:] != self.state[:-1]) | (self.action[1:] != self.action[:-1])
-        starts = np.append(np.flatnonzero(np.append(len(self.state) > 0, changes)), len(self.state)).astype(np.uint32)
-        state, action = self.state[starts[:-1]], self.action[starts[:-1]]
-        key, grouped = state.astype(np.uint64) << np.uint64(32) | action, self
-        if not (key[1:] > key[:-1]).all():
+        starts, state, action = (np.empty(len(self.state) + 1, np.uint32) for _ in range(3))
+        runs, is_sorted = _find_runs(self.state, self.action, starts, state, action)
+        starts, state, action, grouped = starts[: runs + 1], state[:runs], action[:runs], self
+        if not is_sorted:
+            key = state.astype(np.uint64) << np.uint64(32) | action
             if not all(type(label) is int for label in self.actions):
                 _, first, pair = np.unique(key, return_index=True, return_inverse=True)
                 key = state.astype(np.uint64) << np.uint64(32) | first[pair].astype(np.uint64)
@@ -66,6 +67,25 @@ class Transitions:
         return Draft(*given, rewards_by_outcome=True, borrowed=borrowed, rescale=rescale, locate=grouped.locate)
 
 
+@kernel
+def _mark(positions: Indices, found: Flags) -> None:
+    for position in positions:
+        found[position] = True
+
+
+@kernel
+def _find_runs(state: Indices, action: Indices, starts: Indices, states: Indices, actions: Indices) -> tuple[int, bool]:
+    """Note the start, state and action of each run of one pair. Returns their count, and whether they are sorted."""
+    runs, last, is_sorted = 0, unsigned(0), True
+    for row in range(len(state)):
+        key = unsigned(state[row]) << unsigned(32) | unsigned(action[row])
+        if key != last or row == 0:
+            starts[runs], states[runs], actions[runs] = row, state[row], action[row]
+            runs, last, is_sorted = runs + 1, key, is_sorted & (key >= last)
+    starts[runs] = len(state)
+    return runs, is_sorted
+
+
 def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | None = None) -> Transitions:
     """From `(state, action, next_state, probability, reward)`. Any `states` come first, and keep their order."""
     listed = list(rows)
@@ -75,8 +95,8 @@ def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | Non
         state, action, successor, *numbers = (list(map(itemgetter(at), listed)) for at in range(5))
         probability, reward = (np.fromiter(map(float, column), float, len(listed)) for column in numbers)
         first = list(states or ())
-        state_labels, codes = _coded([*first, *state, *successor])
-        action_labels, actions = _coded(action)
+        state_labels, codes = code_hashables([*first, *state, *successor])
+        action_labels, actions = code_hashables(action)
     except (TypeError, ValueError, OverflowError, KeyError):
         raise _row_error(listed) from None
     state_codes, successors = codes[len(first) :].reshape(2, -1)
@@ -84,10 +104,11 @@ def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | Non
     return Transitions(state_labels, action_labels, *columns, None if first else "row {}".format)
 
 
-def _coded(given: Sequence[Hashable]) -> tuple[Labels, Indices]:
+def code_hashables(given: Sequence[Hashable]) -> tuple[Labels, Indices]:
+    """The distinct labels, sorted if they are integers, and the position of each of `given` among them."""
     labels: list[Any] = [label.item() if isinstance(label, np.generic) else label for label in dict.fromkeys(given)]
     if any(label != label for label in labels):
-        raise ValueError
+        raise ModelError("A state or action is NaN, which is not equal to itself. Give it another label.")
     if all(type(label) is int for label in labels):
         labels.sort()
     position = {label: at for at, label in enumerate(labels)}
@@ -99,7 +120,7 @@ def _row_error(rows: list[Sequence[Any]]) -> ModelError:
     for number, row in enumerate(rows):
         try:
             state, action, successor, probability, reward = row
-            _coded([state, action, successor]), float(probability), float(reward)
+            code_hashables([state, action, successor]), float(probability), float(reward)
         except (TypeError, ValueError, OverflowError):
             return ModelError(f"Row {number} is {row!r}. {form}")
     return ModelError(f"The rows cannot be read. {form}")

@@ -1,0 +1,118 @@
+"""The kernels for large CSV files read what the general reader does."""
+
+import gzip
+import random
+
+import numpy as np
+import polars as pl
+import pytest
+
+import mdpkit as mk
+from mdpkit import threads
+from mdpkit.formats import delimited, plain
+from mdpkit.formats.table import Field, read_table
+
+TOP = "state,action,next_state,probability,reward\n"
+
+
+@pytest.fixture
+def quick_reads(monkeypatch):
+    """Send small files the quick way too, and list whether each went through."""
+    taken = []
+
+    def read_plain(*arguments):
+        body = plain.read_plain(*arguments)
+        taken.append(body is not None)
+        return body
+
+    monkeypatch.setattr(plain, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(plain, "SMALLEST_COLD_FILE", 0)
+    monkeypatch.setattr(plain, "WINDOW", 2048)
+    monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)
+    monkeypatch.setattr(delimited, "read_plain", read_plain)
+    return taken
+
+
+@pytest.mark.parametrize(
+    ("last", "quick"),
+    [
+        ("7,9,x,7,1,-2e-3\n\n", True),
+        ("7,9,,7,1,.5", True),
+        ("7,9,x,007,1,0\n", True),
+        ("7,9,x,4294967303,1,0\n", True),
+        ('"7", né ,x,"a,b","1",0', True),
+        (' 7 , 9, x, "7", 1 , 2 ', True),
+        ('7,"a""b",x,7,1,0', True),
+        ("7,9,x,7,1,0\n , , , , , \n", True),
+        ("7,9,x,7,1,1/4\n", True),
+        ("\n7,9,x,end,1,0\nend\n", True),
+        ("7,9,x,7,1,0,\n", False),
+        ('7,9,5",7,1,0\n8,9,6",7,1,0\n', False),
+        ('7,9,"x,7,1,0\n7,9,x",8,1,0\n', False),
+    ],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_reads, save, contents, monkeypatch):
+    state, reward = np.arange(150), np.random.default_rng(0).normal(size=150)
+    frame = pl.DataFrame({"s": state, "a": 0, "note": "é", "to": state[::-1], "p": 1.0, "r": reward})
+    text = f"Title\n{frame.write_csv()}{last}".replace("\n", line_end)
+    models = [mk.read(save(form)) for form in (text, gzip.compress(text.encode()), text.encode("utf-16"))]
+    assert set(quick_reads) == {quick}
+    monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
+    general = mk.read(save(text))
+    assert all((model.states, contents(model)) == (general.states, contents(general)) for model in models)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "reward"), [("0,5", "-1,234", -1.234), ("0,5", "1.234,5", 1234.5), ("0.5", "1,234", 1234)]
+)
+def test_the_quick_way_with_decimal_commas(first, last, reward, quick_reads, save):
+    model = mk.read(save(f"{TOP.replace(',', ';')}0;0;1;1;{first}\n1;0;0;1;{last}\n"))
+    assert (quick_reads[0], model.outcomes(0, 0), model.outcomes(1, 0)) == (True, [(1, 1, 0.5)], [(1, 0, reward)])
+
+
+def test_numbers_are_read_as_python_reads_them(quick_reads, save):
+    rng = random.Random(0)
+    forms = ["{!r}", "{:.17g}", "{:.18e}", "{:.0f}", *(f"{{:.{places}f}}" for places in range(1, 28))]
+    texts = [rng.choice(forms).format(rng.gauss() * 10 ** rng.randint(-12, 19)) for _ in range(3000)]
+    texts += [
+        text[:at] + digit + text[at + 1 :]
+        for text in ["0.1234567890123456789"]
+        for at in range(2, 21)
+        for digit in "001"
+    ]
+    table = read_table(save("\n".join(["x", *texts])), {"x": Field(number=True)})
+    assert (quick_reads, table.numbers("x").tolist()) == ([True], list(map(float, texts)))
+
+
+def test_labels_of_every_length_are_told_apart(quick_reads, save):
+    rng = random.Random(0)
+    words = ["".join(rng.choices("ab", [9, 1], k=rng.randint(1, 30))) for _ in range(3000)]
+    labels, (codes,), _ = read_table(save("\n".join(["x", *words])), {"x": Field()}).labels("x")
+    assert (quick_reads, labels, [labels[code] for code in codes]) == ([True], list(dict.fromkeys(words)), words)
+
+
+def reading_of(path):
+    try:
+        table = read_table(path, {"arm": Field(), "reward": Field(number=True)})
+        labels, (codes,), _ = table.labels("arm", optional=True)
+        lines = list(map(table.where, range(len(table))))
+        return list(labels), codes.tolist(), table.numbers("reward", quietly=True).astype(str).tolist(), lines
+    except mk.ModelError as error:
+        return str(error)
+
+
+def test_damage_is_read_alike(quick_reads, save, monkeypatch):
+    rng, texts = random.Random(0), []
+    junk = ["", ",", "\n", "\n\n", "\r", "\r\n", '"', '""', '"1,5"', '"7"', " ", "\t", "0", "-", ".", "e", "é", "\0"]
+    for _ in range(300):
+        text = "".join(f"{rng.randrange(12)},{rng.choice(['', 'x'])},{rng.randrange(99) / 8}\n" for _ in range(6))
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(text))
+            text = text[:at] + rng.choice(junk) + text[at + rng.randrange(3) :]
+        texts.append(f"arm,note,reward\n{text}")
+    quick = [reading_of(save(text)) for text in texts]
+    assert sum(quick_reads) > len(texts) / 3
+    monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
+    for text, reading in zip(texts, quick, strict=True):
+        assert reading == reading_of(save(text)), text
