@@ -1,7 +1,6 @@
 """Write a file whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +23,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             yield stream
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
     unfinished.add(draft)
     try:
         with open(draft, "xb") as file:
@@ -34,6 +33,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+        _sync_folder(target.parent)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             error.filename = os.fspath(path)
@@ -41,6 +41,16 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     finally:
         draft.unlink(missing_ok=True)
         unfinished.discard(draft)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Until then, a power cut may bring back the old file. Windows and some file systems cannot do this."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def require_writable(path: PathLike) -> None:

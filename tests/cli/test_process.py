@@ -9,6 +9,7 @@ import time
 import pytest
 
 from mdpkit.cli import terminal
+from mdpkit.files import replacing
 
 COMMAND = [sys.executable, "-m", "mdpkit"]
 MACHINE = ["solve", "example:machine", "--discount", "0.95"]
@@ -23,7 +24,7 @@ def imports_of(*arguments):
 
 def test_only_what_is_needed_is_imported():
     assert not imports_of("--help") & {"numpy", "polars"}
-    assert not imports_of(*MACHINE) & {"numba", "matplotlib"}
+    assert not imports_of(*MACHINE) & {"numba", "matplotlib", "polars", "pydantic"}
 
 
 def test_version(mdpkit):
@@ -61,6 +62,38 @@ def test_ctrl_c_ends_a_long_library_call_and_leaves_the_output_as_it_was(save):
         finally:
             child.kill()
     assert [file.read_text() for file in output.parent.iterdir()] == ["old"]
+
+
+EARLY = """
+import sys, types
+from mdpkit.cli import main
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+sys.meta_path.insert(0, types.SimpleNamespace(find_spec=interrupt))
+sys.exit(main())
+"""
+
+
+def test_ctrl_c_while_the_libraries_load():
+    ending = subprocess.run([sys.executable, "-c", EARLY], capture_output=True, text=True)
+    assert (ending.returncode, ending.stderr.strip()) == (130, "Interrupted.")
+
+
+@pytest.mark.parametrize("option", ["--discount", "--horizon", "--format"])
+def test_a_value_of_the_wrong_type_is_refused(option, mdpkit):
+    status, _, err = mdpkit("solve", "example:machine", option, "many")
+    assert (status, option in err) == (2, True)
+
+
+@posix
+def test_a_new_file_and_its_folder_reach_the_disk(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    with replacing(tmp_path / "new"):
+        pass
+    assert synced == [(tmp_path / "new").stat().st_ino, tmp_path.stat().st_ino]
 
 
 @posix
