@@ -1,6 +1,6 @@
 """Kernels: plain Python loops that Numba compiles once there is enough work to repay the wait.
 
-No kernel uses `fastmath`, so compiled and interpreted runs agree to the last bit, and compensated sums survive.
+Arithmetic keeps its order, so compensated sums survive, and compiled and interpreted runs agree to the last bit.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ class Kernel:
     patience = 0.3
     """The seconds of interpreting that are left to all kernels together. Set it to 0 to compile at once."""
 
-    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         update_wrapper(self, function)
         self.function, self._name = function, function.__qualname__
         self.options = options
@@ -128,6 +128,11 @@ def _is_small(argument: object) -> bool:
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Mark a loop over arrays. It runs without the GIL, and takes its arguments by position."""
     return cast("Callable[Arguments, Result]", Kernel(function))
+
+
+def reordering(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a kernel that is never interpreted, and so may add in any order, with vector instructions."""
+    return cast("Callable[Arguments, Result]", Kernel(function, fastmath={"reassoc", "contract"}))
 
 
 def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

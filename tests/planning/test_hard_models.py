@@ -7,11 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
-from benchmarks.families import FAMILIES, every_pair, pairs, shuffled
+from benchmarks.families import FAMILIES, Pairs, every_pair, pairs, shuffled
 from mdpkit import threads
+from mdpkit.planning.components import strong_components
 from tests.planning import exact
 
 
@@ -251,3 +253,36 @@ def test_same_bits_on_any_threads_and_after_a_fork(monkeypatch):
     if "fork" in multiprocessing.get_all_start_methods():
         with multiprocessing.get_context("fork").Pool(1) as workers:
             assert np.array_equal(workers.apply_async(solved_values).get(60), alone)
+
+
+@pytest.mark.parametrize("arrangement", ["sorted", "middle swapped", "middle repeated"])
+@pytest.mark.parametrize("objective", [mk.Discounted(0.9), mk.Horizon(300, 0.9)], ids=str)
+def test_rows_whose_ends_suggest_that_they_have_no_gaps(arrangement, objective):
+    rng, (states, actions), width = np.random.default_rng(0), every_pair(150, 3), 20
+    successors = rng.integers(150 - width, size=(450, 1)) + np.arange(width)
+    if arrangement != "sorted":
+        successors[-3:, [1, 18]] = successors[-3:, [18, 1 if arrangement == "middle swapped" else 18]]
+    chances = rng.dirichlet(np.ones(width), 450)
+    matrix = sparse.csr_matrix((chances.ravel(), successors.ravel(), np.arange(451) * width), (450, 150))
+    model = Pairs(matrix, rng.normal(size=450), states, actions, 0.9)
+    solution = mk.solve(build(model), objective, atol=1e-9, rtol=0)
+    expected = policy_values(model, solution.policy, 0.9)
+    assert solution.values == pytest.approx(expected, abs=2e-9)
+    assert best_q(model, expected, 0.9) == pytest.approx(expected, abs=2e-9)
+
+
+@pytest.mark.parametrize("drift", [-3, 0, 3])
+def test_strong_components_against_scipy(drift):
+    for seed in range(20):
+        rng, (states, actions) = np.random.default_rng(seed), every_pair(60, 2)
+        successors = np.clip(states[:, None] + drift + rng.integers(-4, 5, (120, 2)), 0, 59)
+        model, allowed = pairs(successors, np.full((120, 2), 0.5), states, states, actions, 1), rng.random(120) < 0.7
+        tails, heads = states[allowed].repeat(2), successors[allowed].ravel()
+        count, expected = connected_components(
+            sparse.coo_array((np.ones(len(tails)), (tails, heads)), (60, 60)), connection="strong"
+        )
+        component, order, number = strong_components(build(model)._dynamics, allowed=allowed)
+        assert number == count == len(set(zip(component, expected, strict=True)))
+        assert (component[heads] <= component[tails]).all()
+        assert sorted(order) == list(range(60))
+        assert (np.diff(component[order].astype(int)) >= 0).all()

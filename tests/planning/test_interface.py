@@ -87,6 +87,15 @@ def test_a_solution_serves_another_model_by_label(model):
     assert mk.solve(other, mk.Discounted(0.5), warm_start=mixed).value("new") == pytest.approx(3)
 
 
+def test_a_policy_made_for_another_model_goes_by_label(model, save):
+    reordered = mk.MDP.from_table(ROWS[::-1])
+    mending = mk.read_policy(save("state,action\nnew,run\nworn,mend\n"), reordered)
+    assert mk.evaluate(model, mending, mk.Average()).value("new") == pytest.approx(2 * 2 / 3 - 1 / 3)
+    # From new, 4 until worn; from there (1 - 2)/3, and with probability 2/3 all over again.
+    uniform = mk.textbook.uniform_policy(reordered)
+    assert mk.evaluate(model, uniform, mk.Total()).value("new") == pytest.approx((4 - 1 / 3) * 3)
+
+
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
@@ -98,6 +107,7 @@ def test_a_solution_serves_another_model_by_label(model):
         ({"new": "run", "worn": {"run": 1.5, "mend": -0.5}}, "action 'mend' is -0.5"),
         (["run", "run"], "2 entries"),
         ("run", "not a str"),
+        (mk.textbook.uniform_policy(mk.MDP.from_table(ROWS[:2])), "no action for state 'worn'"),
     ],
 )
 def test_bad_policy(model, policy, message):
@@ -110,6 +120,7 @@ def test_bad_policy(model, policy, message):
     [
         (lambda _: mk.Discounted(1.05), "discount is 1.05"),
         (lambda _: mk.Discounted(float("nan")), "discount is nan"),
+        (lambda _: mk.Horizon(-1e3), "horizon is -1000.0"),
         (lambda _: mk.Horizon(2.5), "horizon is 2.5"),
         (lambda model: mk.solve(model, mk.Total(), rtol=-1), "rtol is -1"),
         (lambda model: mk.solve(model, mk.Reach("home")), "no state or set 'home'"),

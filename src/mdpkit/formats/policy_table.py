@@ -109,4 +109,4 @@ def _policy(model: MDP, table: Table, row: Integers, pairs: Indices, weights: Fl
             f"{table.where(row[place])}: state {model.states[states[place]]!r} already has another action. Keep one, "
             "or add a probability column."
         )
-    return Policy(chosen)
+    return Policy(chosen, model=model)

@@ -83,7 +83,7 @@ def _stored_model(rule: Rule, share: Share, labels: Labels, start: Floats | None
     means = np.empty(len(codes)) if by_outcome else rewards
     if by_outcome:  # Left to the draft, they would be copied in search of impossible outcomes. There are none.
         in_blocks(average_rows, len(means), len(rewards), rows.first_outcome, rows.probability, rewards, means)
-    model = MDP(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:], means), start=start)
+    model = MDP(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:5], means), start=start)
     model._outcome_rewards = rewards if by_outcome else None
     return model
 

@@ -74,7 +74,7 @@ class Rule:
 
     def checked(self, draft: Block) -> Block:
         """Normalise the rows where they lie, and average the rewards, just as for a stored model."""
-        first_pair, _, first_outcome, successor, probability = draft.dynamics
+        first_pair, _, first_outcome, successor, probability, _ = draft.dynamics
         pairs, given = len(draft.action), draft.reward
         reward = np.empty(pairs)
         average_rows(0, pairs, first_outcome, probability, given, reward)
@@ -100,7 +100,7 @@ class Rule:
                     plain = [(p, self._position(after), r) for p, after, r in islice(listed, SPOT_CHECKED)]
             except Exception:  # What runs only when compiled has no other meaning.
                 continue
-            _, _, _, successor, probability = draft.dynamics
+            _, _, _, successor, probability, _ = draft.dynamics
             compiled = np.column_stack([part[:SPOT_CHECKED] for part in (probability, successor, draft.reward)])
             slack = 1e-4 * np.abs(compiled).max(axis=0, initial=0) * [1, 0, 1] + [0, 0, 1e-9]  # For single precision.
             if len(plain) != len(compiled) or not (np.abs(compiled - np.reshape(plain, (-1, 3))) <= slack).all():

@@ -127,12 +127,10 @@ class Learned:
         """A polars table of `state, action, value, visits`."""
         import polars as pl
 
-        layout, pairs = self._layout, self._estimate.policy.pair
-        codes = pl.Series(layout._action.take(pairs, mode="clip")).set(pl.Series(pairs == NONE), None)
         return pl.DataFrame(
             {
-                "state": layout.states.column(),
-                "action": layout._action_labels.column().gather(codes),
+                "state": self._layout.states.column(),
+                "action": self._estimate.policy.column(self._layout),
                 "value": pl.Series(self.values).fill_nan(None),
                 "visits": np.asarray(self._run.table.visits, np.int64),
             }

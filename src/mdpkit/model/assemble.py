@@ -7,9 +7,10 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, offsets, owners, ranges
+from mdpkit.compiler import LARGEST_INTERPRETED_ARRAY
 from mdpkit.errors import ModelError, Problems
 from mdpkit.model import rows
-from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.dynamics import LONG_ROW, Dynamics
 from mdpkit.model.labels import Labels, outline
 from mdpkit.threads import in_blocks
 
@@ -98,7 +99,10 @@ def _dynamics(draft: Draft) -> Dynamics:
             successor[kept],
             probability[kept],
         )
-    return Dynamics(draft.first_pair, row, first_outcome, successor, probability)
+    ascending = len(successor) > max(LARGEST_INTERPRETED_ARRAY, LONG_ROW * len(source)) and all(
+        in_blocks(rows.all_ascend, len(source), len(successor) / 4, first_outcome, successor)
+    )
+    return Dynamics(draft.first_pair, row, first_outcome, successor, probability, ascending)
 
 
 def _distinct_rows(draft: Draft) -> tuple[Indices, Indices]:

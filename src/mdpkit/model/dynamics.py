@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from mdpkit.arrays import Floats, Indices, longest_run, offsets, ranges
 
+LONG_ROW = 16
+"""From this length on, it pays to know that a row's successors have no gaps."""
+
 
 class Dynamics(NamedTuple):
     """States own pairs (of a state and an action), each pair points to a row, and rows own outcomes.
@@ -20,6 +23,8 @@ class Dynamics(NamedTuple):
     first_outcome: Indices
     successor: Indices
     probability: Floats
+    ascending: bool = False
+    """Whether successors are known to rise within each row. Then a row's ends tell if it has no gaps."""
 
     @property
     def n_states(self) -> int:

@@ -56,8 +56,8 @@ class Labels(Sequence[Any]):
 
     def find(self, label: object) -> int | None:
         """The position of `label`, or None."""
-        if isinstance(self._labels, range) and isinstance(label, int | np.integer):
-            return self._labels.index(int(label)) if int(label) in self._labels else None
+        if type(self._labels) is range and isinstance(label, (int, np.integer)):
+            return self._labels.index(number) if (number := int(label)) in self._labels else None
         try:
             return self._positions.get(label)
         except TypeError:

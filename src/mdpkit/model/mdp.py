@@ -185,7 +185,8 @@ class MDP:
         return int(self._dynamics.outcome_counts().sum())
 
     def actions(self, state: Hashable) -> list[Any]:
-        return [self._action_labels[self._action[pair]] for pair in self._pairs(state)]
+        pairs = self._pairs(state)
+        return [self._action_labels[code] for code in self._action[pairs.start : pairs.stop].tolist()]
 
     def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[float, Any, float]]:
         """The `(probability, next_state, reward)` of each outcome of taking `action` in `state`."""
@@ -239,11 +240,16 @@ class MDP:
         return self._dynamics.longest_row()
 
     def _rewards_in(self, state: Hashable) -> Floats:
-        return self._rewards[self._pairs(state)]
+        pairs = self._pairs(state)
+        return self._rewards[pairs.start : pairs.stop]
 
     def _outcomes_in(self, state: Hashable) -> tuple[Indices, Indices, Floats]:
-        pairs = self._pairs(state)
-        return self._dynamics.outcomes(slice(pairs.start, pairs.stop))
+        pairs, dynamics = self._pairs(state), self._dynamics
+        if dynamics.n_rows < dynamics.n_pairs:
+            return dynamics.outcomes(slice(pairs.start, pairs.stop))
+        starts = dynamics.first_outcome[pairs.start : pairs.stop + 1]  # Unshared rows already lie end to end.
+        outcomes = slice(starts[0], starts[-1])
+        return starts - starts[0], dynamics.successor[outcomes], dynamics.probability[outcomes]
 
     @cached_property
     def _first_reward(self) -> Indices:
@@ -258,7 +264,7 @@ class MDP:
 
     def _pairs(self, state: Hashable) -> range:
         position = self._position(state)
-        return range(*self._dynamics.first_pair[position : position + 2])
+        return range(*self._dynamics.first_pair[position : position + 2].tolist())
 
     def _pair(self, state: Hashable, action: Hashable) -> int:
         return self._pairs(state)[self._place(state, action)]

@@ -1,20 +1,27 @@
 """Policies as users give them, checked against a model."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, owners
+from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, owners, read_only
 from mdpkit.compiler import kernel
 from mdpkit.errors import ModelError
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import sum_is_near_one
+from mdpkit.wording import counted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Policy:
     """A choice in each state of one model.
 
@@ -24,6 +31,26 @@ class Policy:
 
     pair: Indices
     weight: Floats | None = None
+    model: MDP | None = None
+    """The model, if users get to hold the policy and so might bring it to another."""
+
+    def __repr__(self) -> str:
+        return f"<{'Policy' if self.weight is None else 'Stochastic policy'} for {counted(len(self.pair), 'state')}>"
+
+    def actions(self, model: MDP) -> NDArray[Any]:
+        """The label of each state's action, or None."""
+        labels = model._action_labels.take(model._action.take(self.pair, mode="clip"))
+        if (stopped := self.pair == NONE).any():
+            labels = labels.astype(object)
+            labels[stopped] = None
+        return read_only(labels)
+
+    def column(self, model: MDP) -> pl.Series:
+        """The same, for a table."""
+        import polars as pl
+
+        codes = pl.Series(model._action.take(self.pair, mode="clip")).set(pl.Series(self.pair == NONE), None)
+        return model._action_labels.column().gather(codes)
 
     def require_choices(self, model: MDP, acting: Flags) -> None:
         for state in np.flatnonzero(acting & (self.pair == NONE))[:1]:
@@ -35,7 +62,7 @@ class Policy:
 def as_policy(model: MDP, given: Any) -> Policy:
     """Accept `{state: action}`, `{state: {action: probability}}`, or actions in the order of `model.states`."""
     if isinstance(given, Policy):
-        return given
+        return given if given.model is None else carried_over(given, given.model, model)
     given = getattr(given, "policy", given)  # Such as the result of learning.
     n_states = len(model.states)
     choices: Sequence[Any]
@@ -64,6 +91,25 @@ def as_policy(model: MDP, given: Any) -> Policy:
     return weighted_policy(model, pairs[pairs != NONE], weights[pairs != NONE])
 
 
+def carried_over(policy: Policy, source: MDP, model: MDP) -> Policy:
+    """A policy for `source`, as one for `model`. States and actions are matched by label."""
+    if source is model or (source.stored and _have_same_pairs(source, model)):
+        return policy
+    choices = dict(zip(source.states, policy.actions(source).tolist(), strict=True))
+    if policy.weight is not None:
+        for state in source.states.take(np.flatnonzero(policy.pair != NONE)).tolist():
+            choices[state] = dict(zip(source.actions(state), policy.weight[source._pairs(state)], strict=True))
+    return as_policy(model, {state: choice for state, choice in choices.items() if state in model.states})
+
+
+def _have_same_pairs(one: MDP, other: MDP) -> bool:
+    return (
+        np.array_equal(one._dynamics.first_pair, other._dynamics.first_pair)
+        and np.array_equal(one._action, other._action)
+        and (one.states, one._action_labels) == (other.states, other._action_labels)
+    )
+
+
 def weighted_policy(model: MDP, pairs: Indices, weights: Floats) -> Policy:
     """The policy that takes each of `pairs` with its weight. Each state's weights must sum to 1."""
     state_of, n_states = owners(model._dynamics.first_pair), len(model.states)
@@ -80,7 +126,7 @@ def weighted_policy(model: MDP, pairs: Indices, weights: Floats) -> Policy:
     rising = pairs[np.argsort(weight[pairs], kind="stable")]
     likeliest = np.full(n_states, NONE, np.uint32)
     likeliest[state_of[rising]] = rising
-    return Policy(likeliest, weight if np.count_nonzero(weight) > np.count_nonzero(counts) else None)
+    return Policy(likeliest, weight if np.count_nonzero(weight) > np.count_nonzero(counts) else None, model)
 
 
 def find_pairs(model: MDP, states: Indices, action_codes: Integers) -> Indices:

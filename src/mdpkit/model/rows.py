@@ -13,9 +13,9 @@ Bits = NDArray[np.uint64]
 
 @inlined
 def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, bits: Bits) -> bool:
-    start, other = first_outcome[a], first_outcome[b]
-    length = first_outcome[a + 1] - start
-    if first_outcome[b + 1] - other != length:
+    start, other = first_outcome[unsigned(a)], first_outcome[b]
+    length = first_outcome[unsigned(a) + ONE] - start
+    if first_outcome[b + ONE] - other != length:
         return False
     difference = unsigned(0)
     for k in range(length):
@@ -33,7 +33,12 @@ def share_rows(
     gives up, returning 0, once `source` is full or the rows hash badly.
     """
     count, misses, mask = 0, 0, len(slots) - 1
+    follower, found = np.zeros(len(source), np.uint32), np.uint32(0)
     for pair in range(len(row)):
+        before, found = found, follower[found]  # Rows tend to come in the same order again.
+        if count and _same_row(pair, source[found], first_outcome, successor, bits):
+            row[pair] = found
+            continue
         start, stop = unsigned(first_outcome[pair]), unsigned(first_outcome[pair + 1])
         key = stop - start
         if stop > start:
@@ -50,8 +55,19 @@ def share_rows(
                 return 0
             slots[slot], source[count] = count, pair
             count += 1
-        row[pair] = slots[slot]
+        row[pair] = follower[before] = found = slots[slot]
     return count
+
+
+@kernel
+def all_ascend(start: int, stop: int, first_outcome: Indices, successor: Indices) -> bool:
+    for row in range(start, stop):
+        falls = np.uint32(0)
+        for k in range(unsigned(first_outcome[row]) + ONE, unsigned(first_outcome[row + 1])):
+            falls |= np.uint32(successor[k] <= successor[k - ONE])
+        if falls:
+            return False
+    return True
 
 
 @kernel

@@ -20,6 +20,9 @@ def solve_average(problem: Problem, tolerance: Tolerance) -> tuple[Answer, Float
     """The certified gain, and relative values that go with it."""
     graph = Graph(problem.dynamics)
     ends = graph.end_components(graph.every_pair)
+    if ends.number == 1 and ends.inside.all() and not ends.component.any():  # There is no component to choose.
+        gains = component_gains(problem, ends, tolerance.tightened(0.9))
+        return gains._replace(values=(gains.lower + gains.upper) / 2), gains.values
     zeros = np.zeros(problem.dynamics.n_states)
     # Gains of both signs may cancel in a state that leads to both, and then need absolute precision.
     for within in tolerance.tightened(0.2), replace(tolerance, rtol=0.0).tightened(0.2):

@@ -20,7 +20,7 @@ _BATCH = 256
 @inlined
 def row_expectation(dynamics: Dynamics, row: int, values: Floats) -> float:
     first, last = dynamics.first_outcome[row], dynamics.first_outcome[row + ONE]
-    return expectation(first, last, dynamics.successor, dynamics.probability, values)
+    return expectation(dynamics, first, last, values)
 
 
 @kernel
@@ -101,7 +101,7 @@ def _try_all(start: int, stop: int, task: _Task, width: int, expected: Floats) -
 def _q(task: _Task, pair: int, width: int, expected: Floats) -> float:
     dynamics = task.dynamics
     if width > 1:
-        ahead = padded_expectation(pair, width, dynamics.successor, dynamics.probability, task.values)
+        ahead = padded_expectation(dynamics, pair, width, task.values)
     else:
         ahead = expected[dynamics.row[pair]] if width else row_expectation(dynamics, dynamics.row[pair], task.values)
     return float(task.reward[pair] + task.discount * ahead)
@@ -121,12 +121,12 @@ def _try_each(start: int, stop: int, task: _Task, width: int, expected: Floats) 
     return tally
 
 
-def _padded(dynamics: Dynamics, width: int) -> Dynamics:
+def padded(dynamics: Dynamics, width: int) -> Dynamics:
     """A row for each pair, padded with zeros. Only `padded_expectation` can read it."""
     size = dynamics.n_pairs * width
-    padded = dynamics._replace(successor=np.empty(size, np.uint32), probability=np.empty(size))
-    in_blocks(_pad, dynamics.n_pairs, size, dynamics, width, padded.successor, padded.probability)
-    return padded
+    copy = dynamics._replace(successor=np.empty(size, np.uint32), probability=np.empty(size))
+    in_blocks(_pad, dynamics.n_pairs, size, dynamics, width, copy.successor, copy.probability)
+    return copy
 
 
 @kernel
@@ -166,7 +166,7 @@ def _try_rivals(start: int, stop: int, task: _Task, chain: Chain, ceiling: Float
             batch[2, i], batch[3, i] = dynamics.first_outcome[row], dynamics.first_outcome[row + ONE]
         for i in range(count):
             owner, rival = batch[0, i], batch[1, i]
-            ahead = expectation(batch[2, i], batch[3, i], dynamics.successor, dynamics.probability, task.values)
+            ahead = expectation(dynamics, batch[2, i], batch[3, i], task.values)
             q = task.reward[rival] + task.discount * ahead
             ceiling[rival] = q - drift
             if q > best[owner]:
@@ -239,8 +239,8 @@ class Bellman:
         self.work = dynamics.n_pairs + len(dynamics.successor) if dynamics.shares_rows else dynamics.work
         self._reward_error = 0.0 if problem.reward_error is None else problem.reward_error.max(initial=0)
         self._width, self._rows = 0, dynamics
-        if steps >= 20 and (width := padded_width(dynamics)):
-            self._width, self._rows = width, _padded(dynamics, width)
+        if steps >= 20 and not dynamics.shares_rows and (width := padded_width(dynamics, 4)) > 1:
+            self._width, self._rows = width, padded(dynamics, width)
         self._skips = self.work > 30_000 and not dynamics.shares_rows and dynamics.mean_row_length >= 6
         if self._skips:
             self._ceiling, self._previous, self._drift = problem.reward.copy(), np.zeros(dynamics.n_states), 0.0

@@ -1,22 +1,35 @@
 """The rows of one policy, kept close together so that sweeping them is fast."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.arrays import NONE, ONE, Floats, Indices, offsets, signed, unsigned
-from mdpkit.compiler import inlined, kernel
-from mdpkit.model.dynamics import Dynamics
+from mdpkit.compiler import inlined, kernel, reordering
+from mdpkit.model.dynamics import LONG_ROW, Dynamics
 from mdpkit.threads import in_blocks
 
-_LONG_ROW = 200
+_UNCOPIED_ROW = 200
 
 _TWO, _THREE, _FOUR = unsigned(2), unsigned(3), unsigned(4)
 
+Rows = Any
+"""A named tuple with the `successor`, `probability` and `ascending` of `Dynamics`."""
+
+
+@reordering
+def _dot(first: int, count: int, probability: Floats, state: int, values: Floats) -> float:
+    total = 0.0
+    for k in range(count):
+        total += probability[first + k] * values[state + k]
+    return total
+
 
 @inlined
-def expectation(first: int, last: int, successor: Indices, probability: Floats, values: Floats) -> float:
-    k, stop = unsigned(first), unsigned(last)
+def expectation(rows: Rows, first: int, last: int, values: Floats) -> float:
+    k, stop, successor, probability = unsigned(first), unsigned(last), rows.successor, rows.probability
+    if rows.ascending and stop - k >= LONG_ROW and successor[stop - ONE] - successor[k] + ONE == stop - k:
+        return _dot(k, stop - k, probability, unsigned(successor[k]), values)
     total = 0.0
     if k + _FOUR <= stop:  # Four sums at once hide the latency of addition.
         second = third = fourth = 0.0
@@ -34,20 +47,22 @@ def expectation(first: int, last: int, successor: Indices, probability: Floats, 
 
 
 @inlined
-def padded_expectation(index: int, width: int, successor: Indices, probability: Floats, values: Floats) -> float:
-    """`expectation`, to the bit, where all rows have one `width` from 2 to 4. Given a constant, it has no branches."""
-    k = unsigned(index) * unsigned(width)
+def padded_expectation(rows: Rows, index: int, width: int, values: Floats) -> float:
+    """`expectation`, to the bit, where all rows have one `width` from 2 to 7. Given a constant, it has no branches."""
+    k, successor, probability = unsigned(index) * unsigned(width), rows.successor, rows.probability
     total = probability[k] * values[successor[k]] + probability[k + ONE] * values[successor[k + ONE]]
     if width > 2:
         third = probability[k + _TWO] * values[successor[k + _TWO]]
         total += third + probability[k + _THREE] * values[successor[k + _THREE]] if width > 3 else third
+    for rest in range(_FOUR, unsigned(width)):
+        total += probability[k + rest] * values[successor[k + rest]]
     return float(total)
 
 
-def padded_width(dynamics: Dynamics) -> int:
+def padded_width(dynamics: Dynamics, most: int) -> int:
     """The length to pad every row to with zeros, or 0 if the rows are too long or too unlike for that to pay."""
     longest = dynamics.longest_row()
-    return longest if 2 <= longest <= min(4, 1.5 * dynamics.mean_row_length) and not dynamics.shares_rows else 0
+    return longest if 2 <= longest <= min(most, 1.5 * dynamics.mean_row_length + 0.5) else 0
 
 
 class Chain(NamedTuple):
@@ -64,24 +79,22 @@ class Chain(NamedTuple):
     probability: Floats
     copies: bool
     width: int
+    ascending: bool
 
 
 def empty_chain(dynamics: Dynamics) -> Chain:
     """Short rows get a slot for each state, to be copied into. Long or shared rows are read where they lie."""
     n = dynamics.n_states
-    pair, reward, first = np.full(n, NONE, np.uint32), np.zeros(n), np.zeros(n, np.uint32)
-    if dynamics.n_rows > 1.5 * n and (width := padded_width(dynamics)):
+    first, rows, width = np.zeros(n, np.uint32), (dynamics.successor, dynamics.probability), 0
+    if dynamics.n_pairs > 1.5 * n and (width := padded_width(dynamics, 7)):
         first = np.arange(0, n * width, width, dtype=np.uint32)
-        return Chain(
-            pair, reward, first, first.copy(), np.zeros(n * width, np.uint32), np.zeros(n * width), True, width
-        )
-    if dynamics.shares_rows or dynamics.mean_row_length >= _LONG_ROW or dynamics.n_rows <= 1.5 * n:
-        return Chain(pair, reward, first, first.copy(), dynamics.successor, dynamics.probability, False, 0)
-    in_blocks(_longest_rows, n, 2 * dynamics.n_pairs, dynamics, first)
-    slots = offsets(first)
-    return Chain(
-        pair, reward, slots[:-1], slots[:-1].copy(), np.empty(slots[-1], np.uint32), np.empty(slots[-1]), True, 0
-    )
+        rows = np.zeros(n * width, np.uint32), np.zeros(n * width)
+    elif not dynamics.shares_rows and dynamics.mean_row_length < _UNCOPIED_ROW and dynamics.n_rows > 1.5 * n:
+        in_blocks(_longest_rows, n, 2 * dynamics.n_pairs, dynamics, first)
+        slots = offsets(first)
+        first, rows = slots[:-1], (np.empty(slots[-1], np.uint32), np.empty(slots[-1]))
+    pair, copies = np.full(n, NONE, np.uint32), rows[0] is not dynamics.successor
+    return Chain(pair, np.zeros(n), first, first.copy(), *rows, copies, width, dynamics.ascending)
 
 
 @kernel
@@ -121,8 +134,7 @@ def _follow(start: int, stop: int, dynamics: Dynamics, reward: Floats, policy: I
 
 @inlined
 def backup(chain: Chain, state: int, discount: float, values: Floats) -> float:
-    ahead = expectation(chain.first[state], chain.last[state], chain.successor, chain.probability, values)
-    return float(chain.reward[state] + discount * ahead)
+    return float(chain.reward[state] + discount * expectation(chain, chain.first[state], chain.last[state], values))
 
 
 def sweep(chain: Chain, discount: float, values: Floats, swept: Floats, work: float) -> tuple[float, float]:
@@ -134,6 +146,12 @@ def sweep(chain: Chain, discount: float, values: Floats, swept: Floats, work: fl
 @kernel
 def _sweep(start: int, stop: int, chain: Chain, discount: float, values: Floats, swept: Floats) -> tuple[float, float]:
     # Each constant width compiles to a loop of its own.
+    if chain.width == 7:
+        return _sweep_rows(start, stop, chain, 7, discount, values, swept)
+    if chain.width == 6:
+        return _sweep_rows(start, stop, chain, 6, discount, values, swept)
+    if chain.width == 5:
+        return _sweep_rows(start, stop, chain, 5, discount, values, swept)
     if chain.width == 4:
         return _sweep_rows(start, stop, chain, 4, discount, values, swept)
     if chain.width == 3:
@@ -150,9 +168,7 @@ def _sweep_rows(
     low, high = np.inf, -np.inf
     for state in range(unsigned(start), unsigned(stop)):
         if width:
-            value = chain.reward[state] + discount * padded_expectation(
-                state, width, chain.successor, chain.probability, values
-            )
+            value = chain.reward[state] + discount * padded_expectation(chain, state, width, values)
         else:
             value = backup(chain, state, discount, values)
         swept[state], low, high = value, min(low, value - values[state]), max(high, value - values[state])

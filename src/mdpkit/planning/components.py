@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Indices, signed
+from mdpkit.arrays import NONE, ONE, Flags, Indices, offsets, signed, unsigned
 from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
+from mdpkit.threads import in_blocks
 
 
 class Components(NamedTuple):
@@ -21,76 +22,94 @@ class Components(NamedTuple):
     number: int
 
 
-def strong_components(
-    dynamics: Dynamics, *, allowed: Flags | None = None, policy: Indices | None = None, stop_at_cycle: bool = False
-) -> Components:
-    """The components under all pairs, the `allowed` ones or those of `policy`. After `stop_at_cycle`, there are 0."""
-    component, order = np.full(dynamics.n_states, NONE, np.uint32), np.empty(dynamics.n_states, np.uint32)
-    which = np.empty(0, bool) if allowed is None else allowed, np.empty(0, np.uint32) if policy is None else policy
-    return Components(component, order, _tarjan(dynamics, *which, stop_at_cycle, component, order))
+def strong_components(dynamics: Dynamics, *, allowed: Flags | None = None) -> Components:
+    """The components under all pairs, or under the `allowed` ones."""
+    n, which = dynamics.n_states, np.empty(0, bool) if allowed is None else allowed
+    counts = np.empty(n, np.uint32)
+    in_blocks(_count_moves, n, 2 * dynamics.n_pairs, dynamics, which, counts)
+    first = offsets(counts)
+    successor = np.empty(first[-1], np.uint32)
+    in_blocks(_list_moves, n, len(successor), dynamics, which, first, successor)
+    return components_of(first[:-1], first[1:], successor)
+
+
+def components_of(first: Indices, last: Indices, successor: Indices, *, stop_at_cycle: bool = False) -> Components:
+    """The components where state s may move to `successor[first[s]:last[s]]`. After `stop_at_cycle`, there are 0."""
+    component, order = np.empty(len(first), np.uint32), np.empty(len(first), np.uint32)
+    return Components(component, order, _tarjan(first, last, successor, stop_at_cycle, component, order))
+
+
+@kernel
+def _count_moves(start: int, stop: int, dynamics: Dynamics, allowed: Flags, counts: Indices) -> None:
+    for state in range(unsigned(start), unsigned(stop)):
+        count = 0
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+            row = dynamics.row[pair]
+            length = signed(dynamics.first_outcome[row + ONE] - dynamics.first_outcome[row])
+            count += length * int(not len(allowed) or allowed[pair])
+        counts[state] = count
+
+
+@kernel
+def _list_moves(start: int, stop: int, dynamics: Dynamics, allowed: Flags, first: Indices, successor: Indices) -> None:
+    place = unsigned(first[start])
+    for pair in range(dynamics.first_pair[start], dynamics.first_pair[stop]):
+        if not len(allowed) or allowed[pair]:
+            row = dynamics.row[pair]
+            for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + ONE]):
+                successor[place] = dynamics.successor[k]
+                place += ONE
 
 
 @inlined
-def _pairs(dynamics: Dynamics, policy: Indices, state: int) -> tuple[int, int]:
-    if len(policy):
-        return signed(policy[state]), signed(policy[state]) + int(policy[state] != NONE)
-    return signed(dynamics.first_pair[state]), signed(dynamics.first_pair[state + 1])
+def _mostly_upwards(first: Indices, last: Indices, successor: Indices) -> bool:
+    balance = 0
+    for state in range(0, len(first), len(first) // 100 + 1):
+        for k in range(first[state], last[state]):
+            balance += 4 * int(successor[k] > state) - 5 * int(successor[k] < state)
+    return balance > 0
 
 
 @kernel
 def _tarjan(
-    dynamics: Dynamics, allowed: Flags, policy: Indices, stop_at_cycle: bool, component: Indices, order: Indices
+    first: Indices, last: Indices, successor: Indices, stop_at_cycle: bool, component: Indices, order: Indices
 ) -> int:
-    """Without recursion. `rank` is 0 before a visit, and NONE once the component is known."""
-    n = len(component)
-    rank, finished, path = np.zeros(n, np.uint32), np.empty(n, np.uint32), np.empty((n, 6), np.uint32)
-    count = visited = height = depth = placed = 0
-    for root in range(n):
-        state, entering = root, rank[root] == 0
-        if entering and len(policy) and policy[root] != NONE:  # In a good order, most states need no search.
-            row, is_alone = dynamics.row[policy[root]], True
-            for outcome in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
-                is_alone &= rank[dynamics.successor[outcome]] == NONE
-            if is_alone:
-                component[root], rank[root], order[placed] = count, NONE, root
-                count, placed = count + 1, placed + 1
-                continue
-        pair = end = k = last = low = 0
-        while entering or depth:
-            if entering:
-                visited += 1
-                rank[state], low, k, last, entering = visited, visited, 0, 0, False
-                pair, end = _pairs(dynamics, policy, state)
-            else:
-                depth -= 1
-                state, pair, end = signed(path[depth, 0]), signed(path[depth, 1]), signed(path[depth, 2])
-                k, last, low = signed(path[depth, 3]), signed(path[depth, 4]), min(low, signed(path[depth, 5]))
-            while k < last or pair < end:
-                if k == last:
-                    if not len(allowed) or allowed[pair]:
-                        row = dynamics.row[pair]
-                        k, last = signed(dynamics.first_outcome[row]), signed(dynamics.first_outcome[row + 1])
-                    pair += 1
-                    continue
-                successor = dynamics.successor[k]
-                k += 1
-                if rank[successor] == 0:
-                    path[depth, 0], path[depth, 1], path[depth, 2] = state, pair, end
-                    path[depth, 3], path[depth, 4], path[depth, 5] = k, last, low
-                    state, entering, depth = signed(successor), True, depth + 1
-                    break
-                low = min(low, signed(rank[successor]))
-                if stop_at_cycle and low < rank[state]:
-                    return 0
-            if entering:
-                continue
-            finished[height], height = state, height + 1
+    """Without recursion. `rank` is 0 before a visit, and NONE once the component is known.
+
+    Starting from the end that moves lead to, most searches are over at once.
+    """
+    n, is_upwards = len(component), _mostly_upwards(first, last, successor)
+    rank, finished, path = np.zeros(n, np.uint32), np.empty(n, np.uint32), np.empty((n, 3), np.uint32)
+    count, visited, height, depth, placed = 0, unsigned(0), unsigned(0), unsigned(0), unsigned(0)
+    for index in range(n):
+        state = unsigned(n - 1 - index if is_upwards else index)
+        if rank[state]:
+            continue
+        rank[state] = low = visited = visited + ONE
+        k = unsigned(first[state])
+        while True:
+            while k < last[state]:
+                other = successor[k]
+                k += ONE
+                if rank[other] == 0:
+                    path[depth, 0], path[depth, 1], path[depth, 2] = state, k, low
+                    state, k, depth = unsigned(other), unsigned(first[other]), depth + ONE
+                    rank[state] = low = visited = visited + ONE
+                else:
+                    low = min(low, unsigned(rank[other]))
+                    if stop_at_cycle and low < rank[state]:
+                        return 0
+            finished[height], height = state, height + ONE
             if low == rank[state]:
-                bottom = height - 1
-                while bottom and rank[finished[bottom - 1]] > low:
-                    bottom -= 1
+                bottom = height - ONE
+                while bottom and rank[finished[bottom - ONE]] > low:
+                    bottom -= ONE
                 for place in range(bottom, height):
                     component[finished[place]], rank[finished[place]], order[placed] = count, NONE, finished[place]
-                    placed += 1
+                    placed += ONE
                 count, height = count + 1, bottom
+            if not depth:
+                break
+            depth -= ONE
+            state, k, low = unsigned(path[depth, 0]), unsigned(path[depth, 1]), min(low, unsigned(path[depth, 2]))
     return count

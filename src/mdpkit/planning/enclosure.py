@@ -28,10 +28,11 @@ def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) ->
         margin = share * tolerance.at(search.values)
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * search.rounding()
-        answer = _bounds(search, margin, tolerance, precisely=attempt >= 1, reconsider=attempt >= 2)
+        passes_zero = search.values.min() < 0 < search.values.max()  # Near 0, `rtol` leaves no room for rounding.
+        answer = _bounds(search, margin, tolerance, precisely=attempt >= 1 or passes_zero, reconsider=attempt >= 2)
         excess = tolerance.worst_excess(answer.lower, answer.upper)
         best = closer(best, search.restored(answer), tolerance)
-        if excess > 1 and (exact := _by_elimination(search)):
+        if excess > 1 and (attempt or not search.problem.has_choices) and (exact := _by_elimination(search)):
             best = closer(best, search.restored(exact), tolerance)
         if tolerance.worst_excess(best.lower, best.upper) <= 1 or (attempt >= 3 and excess >= 0.9 * least_excess):
             break
@@ -64,6 +65,8 @@ def _by_elimination(search: Search) -> Answer | None:
     if problem.reward_error is not None and acting.any():
         parts.append((0, gather(problem.reward_error, chain.pair) * acting))
     for sign, reward in parts:
+        if not reward.any():
+            continue
         part = search.evaluator.eliminate(problem, chain._replace(reward=reward))
         if part is None or not (error := part.relative_error + 4 * UNIT * problem.roundings * len(acting)) < 0.01:
             return None

@@ -52,7 +52,7 @@ def _bounded(problem: Problem, sizes: Integers, tolerance: Tolerance) -> Answer:
     """For components of these `sizes`, laid end to end: h and a policy by state, and bounds by component."""
     firsts, relative = offsets(sizes)[:-1], np.zeros(problem.dynamics.n_states)
     best = Answer(relative.copy(), np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf), problem.first_pairs())
-    shortfall, idle = 1e-4, 0
+    shortfall, idle, search = 1e-4, 0, None
     while True:
         least, most = advantages(problem, relative, precisely=idle > 0)
         policy = myopic_policy(replace(problem, reward=least))
@@ -71,14 +71,17 @@ def _bounded(problem: Problem, sizes: Integers, tolerance: Tolerance) -> Answer:
         wanted = tolerance.at(gain)[is_open].min()
         tolerance.report(span, wanted)
         centred = Problem(problem.dynamics, least - gain.repeat(sizes)[problem.owner], 1 - shortfall)
-        correction = _roughly(centred, min(0.1 * span, max(0.3 * wanted, shortfall * span)), tolerance)
+        if search is None:
+            search = Search(centred)
+        else:
+            search.restart(centred)
+        correction = _roughly(search, min(0.1 * span, max(0.3 * wanted, shortfall * span)), tolerance)
         relative = relative + (correction - correction[firsts].repeat(sizes))
         shortfall = max(shortfall / 1000, 1e-13)
 
 
-def _roughly(problem: Problem, span: float, tolerance: Tolerance) -> Floats:
+def _roughly(search: Search, span: float, tolerance: Tolerance) -> Floats:
     """Values whose Bellman residual varies by at most `span`, if that can be had."""
-    search = Search(problem)
     while True:
         step = search.look()
         tolerance.report(step.high - step.low, span)

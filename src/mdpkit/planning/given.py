@@ -10,7 +10,7 @@ import numpy as np
 from mdpkit.arrays import NONE, Flags
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy, as_policy
+from mdpkit.model.policy import Policy, as_policy, carried_over
 from mdpkit.planning.horizon import Always
 from mdpkit.planning.objectives import Horizon
 from mdpkit.planning.problem import Problem
@@ -62,13 +62,9 @@ def _steps(given: Any) -> int | None:
 
 
 def _at(model: MDP, given: Any, step: int, acting: Flags) -> Policy:
-    if not isinstance(given, Solution):
-        policy = as_policy(model, given)
-    elif given.model is model:
-        policy = given._policy_at(step)
+    if isinstance(given, Solution):
+        policy = carried_over(given._policy_at(step), given.model, model)
     else:
-        policy = as_policy(
-            model, {state: given._choice(state, step) for state in given.model.states if state in model.states}
-        )
+        policy = as_policy(model, given)
     policy.require_choices(model, acting)
     return replace(policy, pair=np.where(acting, policy.pair, np.uint32(NONE)))

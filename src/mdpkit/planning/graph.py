@@ -59,34 +59,31 @@ def distances(backward: Predecessors, targets: Flags, allowed: Flags | None = No
     return distance
 
 
-def avoiding(backward: Predecessors, targets: Flags, allowed: Flags) -> tuple[Flags, Flags]:
+def avoiding(dynamics: Dynamics, backward: Predecessors, targets: Flags, allowed: Flags) -> tuple[Flags, Flags]:
     """The `allowed` pairs that can keep away from `targets` for ever; and the states that cannot, `targets` included.
 
     A state outside `targets` that has no allowed pair stays where it is, and so keeps away.
     """
     waiting, distance = allowed.copy(), np.full(len(targets), NONE, np.uint32)
-    _search_backwards(
-        backward,
-        targets,
-        waiting,
-        count_pairs(backward.owner, allowed, len(targets)),
-        np.empty_like(distance),
-        distance,
-    )
+    needed = count_pairs(dynamics.first_pair, allowed)
+    _search_backwards(backward, targets, waiting, needed, np.empty_like(distance), distance)
     caught = distance != NONE
     return waiting & ~gather(caught, backward.owner), caught
 
 
-def count_pairs(owner: Indices, allowed: Flags, n_states: int) -> Indices:
-    counts = np.zeros(n_states, np.uint32)
-    _count_pairs(owner, allowed, counts)
+def count_pairs(first_pair: Indices, allowed: Flags) -> Indices:
+    counts = np.empty(len(first_pair) - 1, np.uint32)
+    _count_pairs(first_pair, allowed, counts)
     return counts
 
 
 @kernel
-def _count_pairs(owner: Indices, allowed: Flags, counts: Indices) -> None:
-    for pair in range(len(owner)):
-        counts[owner[pair]] += allowed[pair]
+def _count_pairs(first_pair: Indices, allowed: Flags, counts: Indices) -> None:
+    for state in range(len(counts)):
+        count = 0
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            count += int(allowed[pair])
+        counts[state] = count
 
 
 @kernel
@@ -143,6 +140,10 @@ def staying_within(dynamics: Dynamics, group: Indices) -> Flags:
     stays = np.empty(dynamics.n_pairs, bool)
     in_blocks(_staying_within, dynamics.n_states, dynamics.work, dynamics, group, stays)
     return stays
+
+
+def self_loops(dynamics: Dynamics) -> Flags:
+    return staying_within(dynamics, np.arange(dynamics.n_states, dtype=np.uint32))
 
 
 @kernel

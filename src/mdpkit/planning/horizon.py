@@ -8,10 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
-from mdpkit.compiler import kernel
+from mdpkit.compiler import inlined, kernel
 from mdpkit.memory import require_memory
+from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.policy import Policy
-from mdpkit.planning.bellman import Bellman, Step, q_values
+from mdpkit.planning.bellman import Bellman, Step, plain_step, q_values
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance, atol_needed
 from mdpkit.rounding import TINY, UNIT
@@ -30,13 +31,18 @@ class Always(Generic[Thing]):
         return self._thing
 
 
+@inlined
+def _carried(error: Any, swept: Step, discount: float) -> Any:
+    return (discount * error + swept.error) * (1 + 4 * UNIT)
+
+
 class Stage(NamedTuple):
     values: Floats
     error: Floats | float
 
     def before(self, swept: Step, discount: float) -> "Stage":
         """The stage one step earlier, given the step that was applied to this one's values."""
-        return Stage(swept.backed_up, (discount * self.error + swept.error) * (1 + 4 * UNIT))
+        return Stage(swept.backed_up, _carried(self.error, swept, discount))
 
 
 class Schedule(Sequence[Answer]):
@@ -50,12 +56,29 @@ class Schedule(Sequence[Answer]):
     def __init__(self, problem_at: Callable[[int], Problem], steps: int, final: Floats, tolerance: Tolerance) -> None:
         self._problem_at, first = problem_at, problem_at(0)
         self._make_room(steps, first.first_pairs(), int(first.dynamics.action_counts().max()))
+        if isinstance(problem_at, Always) and self._in_strides(first, final, tolerance):
+            return
         for by_state in False, True:
             self._begin(final, by_state=by_state)
             for step, stage, policy in self._backwards(steps, 0):
                 self._record(step, stage, policy, tolerance)
             if self.atol_needed <= tolerance.atol:
                 break
+
+    def _in_strides(self, problem: Problem, final: Floats, tolerance: Tolerance) -> bool:
+        """Where a call costs more than a step, go from one kept step to the next in one. Returns whether that does."""
+        if problem.dynamics.work > 15_000 or problem.dynamics.shares_rows or problem.reward_error is not None:
+            return False
+        self._begin(final, by_state=False)
+        given, policy, last = (problem.dynamics, problem.reward, problem.discount), problem.first_pairs(), self._steps
+        for first in range(0, last, self._stride)[::-1]:
+            places = self._places[first:last]
+            values, error, worst = _stride(*given, *self._kept[last], policy, self._first_pairs, places)
+            if worst > tolerance.atol / 2.5:
+                return False
+            self._kept[first], last = Stage(values, error), first
+            tolerance.report(np.inf, tolerance.atol)
+        return True
 
     def _make_room(self, steps: int, first_pairs: Indices, most_actions: int) -> None:
         self._steps, self._stride, self._first_pairs = steps, max(1, isqrt(steps)), first_pairs
@@ -104,7 +127,9 @@ class Schedule(Sequence[Answer]):
 
     def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, Stage, Indices]]:
         """The stages before the kept step `start`, down to `stop`. Each one's arrays are soon reused."""
-        stage, policy, bellman = self._kept[start], self._first_pairs.copy(), None
+        stage, bellman = self._kept[start], None
+        # A repeat must start from the same choices, or it might round otherwise.
+        policy = self._first_pairs + self._places[start] if start < self._steps else self._first_pairs.copy()
         buffers = np.empty((2, len(policy)))
         for step in range(start - 1, stop - 1, -1):
             problem = self._problem_at(step)
@@ -122,6 +147,27 @@ class Schedule(Sequence[Answer]):
 def _store(start: int, stop: int, policy: Indices, first_pairs: Indices, places: Integers) -> None:
     for state in range(unsigned(start), unsigned(stop)):
         places[state] = policy[state] - first_pairs[state]
+
+
+@kernel
+def _stride(
+    dynamics: Dynamics,
+    reward: Floats,
+    discount: float,
+    values: Floats,
+    error: Any,
+    policy: Indices,
+    first_pairs: Indices,
+    places: Integers,
+) -> tuple[Floats, float, float]:
+    """Fill `places` from the last row up. Returns the values and the error then, and the worst error on the way."""
+    worst = 0.0
+    for step in range(len(places) - 1, -1, -1):
+        swept = plain_step(dynamics, reward, discount, values, policy)
+        values, error = swept.backed_up, _carried(error, swept, discount)
+        worst = max(worst, error)
+        _store(0, len(policy), policy, first_pairs, places[step])
+    return values, error, worst
 
 
 def _error_by_state(bellman: Bellman, ahead: Stage, values: Floats) -> Floats:

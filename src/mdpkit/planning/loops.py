@@ -17,6 +17,7 @@ from mdpkit.planning.graph import (
     head_for,
     predecessors,
     seal_off,
+    self_loops,
     staying_within,
 )
 from mdpkit.planning.problem import Answer, Problem
@@ -47,14 +48,14 @@ class Graph:
     @cached_property
     def _self_loops(self) -> Flags:
         # Searches leave these out: they would keep each state of a chain alive for one more round.
-        return staying_within(self.dynamics, np.arange(self.dynamics.n_states, dtype=np.uint32))
+        return self_loops(self.dynamics)
 
     @cached_property
     def endless(self) -> Flags:
         return self.endless_pairs(self.every_pair)
 
     def _without_pairs(self, allowed: Flags) -> Flags:
-        return np.equal(count_pairs(self.backward.owner, allowed, self.dynamics.n_states), 0)
+        return np.equal(count_pairs(self.dynamics.first_pair, allowed), 0)
 
     def _seal_small_sets(self, turn: int, allowed: Flags, targets: Flags) -> None:
         """Where whole passes keep peeling off a few states each, finish the job with local searches."""
@@ -63,7 +64,8 @@ class Graph:
 
     def endless_pairs(self, allowed: Flags) -> Flags:
         """The `allowed` pairs with which a policy can go on for ever."""
-        return avoiding(self.backward, self._without_pairs(allowed), allowed)[0] if allowed.any() else allowed
+        stuck = self._without_pairs(allowed)
+        return avoiding(self.dynamics, self.backward, stuck, allowed)[0] if stuck.any() and not stuck.all() else allowed
 
     def end_components(self, allowed: Flags) -> EndComponents:
         """The maximal end components that use only `allowed` pairs."""
@@ -99,7 +101,7 @@ class Graph:
         allowed, n_lost, turn = ~self._self_loops & ~gather(targets, owner), 0, 0
         while np.count_nonzero(lost := distance == NONE) > n_lost:
             self._seal_small_sets(turn := turn + 1, allowed, targets)
-            allowed, lost = avoiding(self.backward, lost, allowed)
+            allowed, lost = avoiding(self.dynamics, self.backward, lost, allowed)
             distance, n_lost = distances(self.backward, targets, allowed), int(np.count_nonzero(lost))
         return distance, allowed | (self._self_loops & ~gather(lost, owner))
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from mdpkit.checks import whole
 from mdpkit.errors import ModelError
 
 
@@ -24,7 +25,7 @@ class Objective:
 
 
 def _check_discount(discount: Any) -> None:
-    if not isinstance(discount, float | Real) or not 0 <= float(discount) <= 1:
+    if not isinstance(discount, (float, Real)) or not 0 <= float(discount) <= 1:
         hint = " For an interest rate r, it is 1 / (1 + r)." if isinstance(discount, Real) else ""
         raise ModelError(f"The discount is {discount!r}. It must be a number from 0 to 1.{hint}")
 
@@ -82,9 +83,7 @@ class Horizon(Objective):
     terminal_values: Mapping[Hashable, float] | ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.steps, Integral) or self.steps < 0:
-            raise ModelError(f"The horizon is {self.steps!r}. It must be a whole number of steps, 0 or more.")
-        object.__setattr__(self, "steps", int(self.steps))  # A small NumPy integer would overflow.
+        object.__setattr__(self, "steps", whole("The horizon", self.steps, 0))
         _check_discount(self.discount)
 
     def __str__(self) -> str:

@@ -132,12 +132,14 @@ class Problem:
         """
         old = self.dynamics
         keep = np.ones(old.n_pairs, bool) if keep is None else keep
+        if n_nodes == len(node) and keep.all() and np.array_equal(node, np.arange(n_nodes)):
+            return self, np.arange(old.n_pairs, dtype=np.uint32)
         first_pair, source = np.zeros(n_nodes + 2, np.uint32), np.empty(np.count_nonzero(keep), np.uint32)
         _sort_pairs(old.first_pair, node, keep, first_pair, source)
         problem = self.with_pairs(source, first_pair[:-1])
         dynamics = problem.dynamics
         if dynamics.shares_rows:
-            return replace(problem, dynamics=dynamics._replace(successor=node[old.successor])), source
+            return replace(problem, dynamics=dynamics._replace(successor=node[old.successor], ascending=False)), source
         first_outcome = offsets(dynamics.outcome_counts())
         row, size = np.arange(len(source), dtype=np.uint32), first_outcome[-1]
         packed = Dynamics(dynamics.first_pair, row, first_outcome, np.empty(size, np.uint32), np.empty(size))

@@ -20,7 +20,7 @@ def solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Toleranc
         surely = distance != NONE
         head_for(problem.dynamics, distance, safe, policy)
     else:
-        away, exposed = avoiding(graph.backward, goal, graph.every_pair)
+        away, exposed = avoiding(problem.dynamics, graph.backward, goal, graph.every_pair)
         never, escapes = ~exposed, np.flatnonzero(away)[::-1]
         surely = distances(graph.backward, never) == NONE
         policy[problem.owner[escapes]] = escapes

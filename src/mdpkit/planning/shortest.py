@@ -45,17 +45,20 @@ def shortest_paths(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answe
 def _dijkstra(dynamics: Dynamics, reward: Floats, heap: Heap, values: Floats, policy: Indices) -> None:
     n, size = len(values), 0
     first = np.zeros(n + 2, np.uint32)
-    for row in dynamics.row:
-        first[dynamics.successor[row] + 2] += 1
+    for state in range(unsigned(n)):
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
+            successor = dynamics.successor[dynamics.row[pair]]
+            first[successor + 2] += successor != state  # Moves that stay put, as into a wall, are left out.
     for place in range(2, n + 2):
         first[place] += first[place - 1]
-    moves = np.empty((len(reward), 4), np.uint32)
+    moves = np.empty((first[-1], 4), np.uint32)
     earned = moves.view(np.float64)[:, 1]  # Beside its state and pair, a move's reward costs no further cache miss.
     for state in range(unsigned(n)):
         for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + ONE]):
             slot = dynamics.successor[dynamics.row[pair]] + ONE
-            moves[first[slot], 0], moves[first[slot], 1], earned[first[slot]] = state, pair, reward[pair]
-            first[slot] += 1
+            if slot != state + ONE:
+                moves[first[slot], 0], moves[first[slot], 1], earned[first[slot]] = state, pair, reward[pair]
+                first[slot] += 1
         if values[state] == 0:
             rise(heap, size, signed(state), 0.0)
             size += 1

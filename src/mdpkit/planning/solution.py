@@ -51,12 +51,7 @@ class Solution:
     @cached_property
     def policy(self) -> NDArray[Any]:
         """Each state's action (the likeliest, for a stochastic policy), or None where the process has stopped."""
-        pairs = self._policy_at(0).pair
-        labels = self.model._action_labels.take(self.model._action.take(pairs, mode="clip"))
-        if (stopped := pairs == NONE).any():
-            labels = labels.astype(object)
-            labels[stopped] = None
-        return read_only(labels)
+        return self._policy_at(0).actions(self.model)
 
     @property
     def start_value(self) -> float:
@@ -76,20 +71,21 @@ class Solution:
         return read_only(0.0 + self._sign * self._relative_values)
 
     def value(self, state: Hashable, step: int = 0) -> float:
-        return float(self._answer(self._checked(step)).values[self.model._position(state)])
+        values = self.values if step == 0 else self._answer(self._checked(step)).values
+        return values.item(self.model._position(state))
 
     def action(self, state: Hashable, step: int = 0) -> Any:
         pair = self._pair(state, step)
-        return None if pair == NONE else self.model._action_labels[self.model._action[pair]]
+        return None if pair == NONE else self.model._action_labels[self.model._action.item(pair)]
 
     def q(self, state: Hashable, step: int = 0) -> dict[Any, float]:
         """The value of taking each action once and then following the policy. For `Average`, r - gain + Σ p·h."""
         if self._pair(state, step) == NONE:
             return {}
         if self._relative_values is None:
-            q = self._rewards(state) + self._expected(state, self._ahead(step).values)
+            q = self._rewards(state) + self._expected(state, self._ahead(step).values)[0]
         else:
-            q = self._rewards(state) - self.value(state) + self._sign * self._expected(state, self._relative_values)
+            q = self._rewards(state) - self.value(state) + self._sign * self._expected(state, self._relative_values)[0]
         return dict(zip(self.model.actions(state), q.tolist(), strict=True))
 
     def best_actions(self, state: Hashable, step: int = 0) -> list[Any]:
@@ -102,9 +98,9 @@ class Solution:
         now, ahead, position = self._answer(self._checked(step)), self._ahead(step), self.model._position(state)
         assured, hoped = (now.upper, ahead.lower) if self.objective.minimize else (now.lower, ahead.upper)
         rewards = self._rewards(state) * (not isinstance(self.objective, Average))
-        q = self._sign * (rewards + self._expected(state, hoped))
-        size = np.abs(rewards) + self._expected(state, hoped, lambda v: np.abs(np.nan_to_num(v, posinf=0, neginf=0)))
-        possible = q + self._precision * size >= self._sign * assured[position]
+        mean, size = self._expected(state, hoped)
+        slack = self._precision * (np.abs(rewards) + size)
+        possible = self._sign * (rewards + mean) + slack >= self._sign * assured[position]
         actions = self.model.actions(state)
         possible[actions.index(self.action(state, step))] = True
         return [action for action, stays in zip(actions, possible, strict=True) if stays]
@@ -116,12 +112,11 @@ class Solution:
         steps = range(max(1, self.objective.steps) if isinstance(self.objective, Horizon) else 1)
         by_step = [(*self._answer(step)[:3], self._policy_at(step).pair) for step in steps]
         values, lower, upper, pairs = (np.concatenate(arrays) for arrays in zip(*by_step, strict=True))
-        codes = pl.Series(self.model._action.take(pairs, mode="clip")).set(pl.Series(pairs == NONE), None)
         frame = pl.DataFrame(
             {
                 "step": np.repeat(steps, len(self.values)),
                 "state": pl.concat([self.model.states.column()] * len(steps)),
-                "action": self.model._action_labels.column().gather(codes),
+                "action": Policy(pairs).column(self.model),
                 "value": values,
                 "lower": lower,
                 "upper": upper,
@@ -152,15 +147,13 @@ class Solution:
             self._recent = {**self._recent, step: answer} if len(self._recent) < 3 else {step: answer}
         return answer
 
-    def _pair(self, state: Hashable, step: int) -> int:
-        return int(self._policy_at(self._checked(step)).pair[self.model._position(state)])
+    @cached_property
+    def _first_policy(self) -> Policy:
+        return self._policy_at(0)
 
-    def _choice(self, state: Hashable, step: int) -> Any:
-        """The action, or the probabilities of the actions."""
-        weight = self._policy_at(step).weight
-        if weight is None or self._pair(state, step) == NONE:
-            return self.action(state, step)
-        return dict(zip(self.model.actions(state), weight[self.model._pairs(state)], strict=True))
+    def _pair(self, state: Hashable, step: int) -> int:
+        policy = self._first_policy if step == 0 else self._policy_at(self._checked(step))
+        return policy.pair.item(self.model._position(state))
 
     def _ahead(self, step: int) -> Answer:
         return self._answer(step + 1 if isinstance(self.objective, Horizon) else 0)
@@ -174,9 +167,14 @@ class Solution:
             return np.zeros(len(self.model._pairs(state)))
         return self.model._rewards_in(state)
 
-    def _expected(self, state: Hashable, values: Floats, measure: Callable[[Floats], Floats] = np.asarray) -> Floats:
-        """The discounted mean of `values` after each action. It is not a number where inf and -inf mix."""
+    def _expected(self, state: Hashable, values: Floats) -> tuple[Floats, Floats]:
+        """The discounted mean of `values` after each action, and that of their finite sizes.
+
+        The mean is not a number where inf and -inf mix.
+        """
         starts, successors, probabilities = self.model._outcomes_in(state)
+        terms, discount = probabilities * values[successors], float(getattr(self.objective, "discount", 1))
+        sizes = np.abs(terms)
+        sizes[sizes == np.inf] = 0
         with np.errstate(invalid="ignore"):
-            means: Floats = np.add.reduceat(probabilities * measure(values[successors]), starts[:-1])
-        return means * float(getattr(self.objective, "discount", 1))
+            return np.add.reduceat(terms, starts[:-1]) * discount, np.add.reduceat(sizes, starts[:-1]) * discount

@@ -32,6 +32,7 @@ def _solve(
     first_outcome: Indices,
     successor: Indices,
     probability: Floats,
+    ascending: bool,
     reward: Floats,
     discount: float,
     rtol: float,
@@ -41,7 +42,7 @@ def _solve(
     policy: Indices,
 ) -> float:
     """Returns the `atol` that the bounds need. The arrays come singly, as Numba takes longer over a named tuple."""
-    dynamics = Dynamics(first_pair, row, first_outcome, successor, probability)
+    dynamics = Dynamics(first_pair, row, first_outcome, successor, probability, ascending)
     policy_iteration(dynamics, reward, discount, values, policy)
     step = plain_step(dynamics, reward, discount, values, policy)
     below, above = span_offsets(step, discount)

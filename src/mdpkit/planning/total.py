@@ -6,7 +6,7 @@ from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offse
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.enclosure import closer, enclose
 from mdpkit.planning.gains import component_gains
-from mdpkit.planning.graph import reaching, staying_within
+from mdpkit.planning.graph import count_pairs, reaching, self_loops, staying_within
 from mdpkit.planning.loops import Collapse, Graph
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
@@ -24,6 +24,11 @@ class NoTotal(Exception):
 
 def solve_total(problem: Problem, tolerance: Tolerance) -> Answer:
     """The best total of any policy, also of one that never ends."""
+    moves = (problem.reward != 0) | ~self_loops(problem.dynamics)
+    resting = (count_pairs(problem.dynamics.first_pair, moves) == 0) & ~problem.terminal
+    if resting.any():  # In a model from arrays, these stand for terminal states.
+        going, source = problem.restricted(~gather(resting, problem.owner))
+        return _with_values(solve_total(going, tolerance), source, resting, 0.0, problem.first_pairs())
     return shortest_paths(problem, problem.terminal, tolerance) or _collapsed(
         problem, Graph(problem.dynamics), tolerance, may_stay=True
     )
@@ -42,7 +47,7 @@ def solve_until(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer:
         return _collapsed(problem, graph, tolerance, may_stay=False)
     sure, source = problem.restricted(safe)
     answer = _collapsed(sure, Graph(sure.dynamics), tolerance, may_stay=False)
-    return _with_infinite(answer, source, lost, -np.inf, problem.first_pairs())
+    return _with_values(answer, source, lost, -np.inf, problem.first_pairs())
 
 
 def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = None) -> Answer:
@@ -131,7 +136,7 @@ def _without_free_loops(problem: Problem, graph: Graph, tolerance: Tolerance, ma
         return solve_ending(problem, tolerance, graph)
     finite, source = problem.restricted(safe & ~gather(infinite, problem.owner))
     answer = solve_ending(finite, tolerance, Graph(finite.dynamics))
-    return _with_infinite(answer, source, infinite, np.where(rich, np.inf, -np.inf)[infinite], policy)
+    return _with_values(answer, source, infinite, np.where(rich, np.inf, -np.inf)[infinite], policy)
 
 
 def _gaining_states(problem: Problem, graph: Graph, policy: Indices, tolerance: Tolerance) -> Flags:
@@ -160,8 +165,8 @@ def _gaining_states(problem: Problem, graph: Graph, policy: Indices, tolerance: 
     return gaining
 
 
-def _with_infinite(answer: Answer, source: Indices, states: Flags, infinity: Floats | float, policy: Indices) -> Answer:
-    """The answer to a problem restricted to the `source` pairs, completed with `states` of infinite value."""
+def _with_values(answer: Answer, source: Indices, states: Flags, values: Floats | float, policy: Indices) -> Answer:
+    """The answer to a problem restricted to the `source` pairs, completed with `states` of known `values`."""
     for array in answer[:3]:
-        array[states] = infinity
+        array[states] = values
     return answer._replace(policy=np.where(states, policy, looked_up(source, answer.policy)))

@@ -8,7 +8,7 @@ import numpy as np
 from mdpkit.arrays import ONE, Floats, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.bellman import _padded, row_expectation
+from mdpkit.planning.bellman import padded, row_expectation
 from mdpkit.planning.problem import Problem
 from mdpkit.threads import in_blocks
 
@@ -18,7 +18,7 @@ def sweeper(problem: Problem, in_place: bool) -> Callable[[Floats], tuple[Floats
     dynamics, work = problem.dynamics, 0 if in_place else problem.dynamics.work
     longest = dynamics.longest_row()
     width = longest if longest <= min(8, 1.5 * dynamics.mean_row_length) and not dynamics.shares_rows else 0
-    rows, loop = _padded(dynamics, width) if width else dynamics, _loop_for(width)
+    rows, loop = padded(dynamics, width) if width else dynamics, _loop_for(width)
 
     def sweep(values: Floats) -> tuple[Floats, float]:
         new = values.copy() if in_place else np.empty_like(values)
@@ -35,7 +35,7 @@ def _loop_for(width: int) -> Callable[..., float]:
     def sweep_v(
         start: int, stop: int, rows: Dynamics, reward: Floats, discount: float, old: Floats, new: Floats
     ) -> float:
-        first_pair, row, _, successor, probability = rows
+        first_pair, row, _, successor, probability, _ = rows
         pair, change = unsigned(first_pair[start]), 0.0
         for state in range(unsigned(start), unsigned(stop)):
             last = unsigned(first_pair[state + ONE])

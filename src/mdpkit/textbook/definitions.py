@@ -74,4 +74,4 @@ def bellman_residual(model: MDP, values: Any, objective: Objective | float, poli
 
 
 def _by_state(task: Task, policy: Policy) -> dict[Any, Any]:
-    return dict(zip(task.model.states, task.labels(policy.pair).tolist(), strict=True))
+    return dict(zip(task.model.states, policy.actions(task.model).tolist(), strict=True))

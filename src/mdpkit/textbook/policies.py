@@ -20,7 +20,7 @@ def uniform_policy(model: MDP) -> Policy:
     """The policy that takes each of a state's actions equally often. Use it wherever a policy is wanted."""
     require_model(model)
     first, counts = model._dynamics.first_pair, model._dynamics.action_counts()
-    return Policy(np.where(counts > 0, first[:-1], np.uint32(NONE)), 1 / counts[owners(first)])
+    return Policy(np.where(counts > 0, first[:-1], np.uint32(NONE)), 1 / counts[owners(first)], model)
 
 
 def tabulated(model: MDP, given: Any, acting: Flags) -> Any:

@@ -76,7 +76,7 @@ class Sweep:
     @cached_property
     def policy(self) -> NDArray[Any]:
         """The actions being evaluated (the likeliest, for a stochastic policy); in value iteration, the greedy ones."""
-        return self._task.labels(self._policy_at(0).pair)
+        return self._policy_at(0).actions(self.model)
 
     @cached_property
     def q(self) -> ActionValues:

@@ -5,9 +5,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Floats, Indices, read_only
+from mdpkit.arrays import Floats, read_only
 from mdpkit.errors import ModelError, NotCertified
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP
@@ -77,11 +76,6 @@ class Task:
             places = [self.model._pair(state, action) for state, row in given.items() for action in row]
             given = [value for row in given.values() for value in row.values()]
         return self.signed(_numbers(given, places, self.model.n_pairs, "state-action pair")).copy()
-
-    def labels(self, pairs: Indices) -> NDArray[Any]:
-        """The action of each of `pairs`, or None."""
-        labels = self.model._action_labels.take(self.model._action.take(pairs, mode="clip"))
-        return read_only(np.where(pairs == NONE, np.array(None), labels) if NONE in pairs else labels)
 
 
 def _numbers(given: Any, places: list[int] | slice, count: int, noun: str) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.arrays import Floats, Indices
 from mdpkit.planning.chain import Chain, sweep
-from mdpkit.planning.components import strong_components
+from mdpkit.planning.components import components_of
 from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.elimination import Eliminated, eliminate, sparse_places
 from mdpkit.planning.methods.krylov import Krylov
@@ -27,7 +27,7 @@ class Evaluator:
         self._allowance, self._failures, self._insists = 8.0, 0, False
         is_tiny = self._n_states <= howard.MOST_STATES
         # With a discount, BiCGSTAB seldom needs many iterations, unless the chain is nearly deterministic.
-        self._eliminates = problem.discount == 1 or is_tiny or problem.dynamics.mean_row_length < 1.5
+        self.eliminates = problem.discount == 1 or is_tiny or problem.dynamics.mean_row_length < 1.5
         self._places: Indices | None = None
         self._last_work = 0
 
@@ -38,13 +38,13 @@ class Evaluator:
     def insist(self) -> None:
         """From now on eliminate if at all possible, since only that keeps every digit."""
         if not self._insists:
-            self._insists = self._eliminates = True
+            self._insists = self.eliminates = True
 
     def eliminate(self, problem: Problem, chain: Chain) -> Eliminated | None:
         """The chain's exact values, unless that has proved or now proves too dear."""
-        if not self._eliminates:
+        if not self.eliminates:
             return None
-        components, found = strong_components(problem.dynamics, policy=chain.pair), None
+        components, found = components_of(chain.first, chain.last, chain.successor), None
         budget = self._allowance * problem.sweep_work + CHEAP
 
         def in_sparse_order(budget: float) -> Eliminated | None:
@@ -60,7 +60,7 @@ class Evaluator:
             self._places = sparse_places(chain)
             found = in_sparse_order(DEAREST)
             self._last_work = found.work if found else 0
-        self._eliminates = found is not None
+        self.eliminates = found is not None
         return found
 
     def correct(
@@ -82,7 +82,7 @@ class Evaluator:
         if self._failures >= (1 if len(values) < 10_000 else 3) or (discount == 1 and iterations >= 80):
             self.insist()
         elif iterations > 2 * self._allowance and not self._insists:  # Now even a dearer elimination would pay.
-            self._allowance, self._eliminates = float(iterations), True
+            self._allowance, self.eliminates = float(iterations), True
         is_usable = reached < 1 and correction.max() < 1e290 and correction.min() > -1e290
         if is_usable:
             values += correction

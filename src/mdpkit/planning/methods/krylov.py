@@ -18,8 +18,9 @@ class _Triangle(NamedTuple):
 
     first: Indices
     row: Indices
-    column: Indices
-    weight: Floats
+    successor: Indices
+    probability: Floats
+    ascending: bool
 
 
 @kernel
@@ -46,8 +47,8 @@ def _factorise(
         target, is_short = unsigned(0), chain.last[state] - chain.first[state] <= 8
         for k in range(chain.first[state], chain.last[state]):
             other, weight = chain.successor[k], discount * chain.probability[k]
-            lower.row[n_lower], lower.column[n_lower], lower.weight[n_lower] = state, other, weight
-            upper.row[n_upper], upper.column[n_upper], upper.weight[n_upper] = state, other, weight
+            lower.row[n_lower], lower.successor[n_lower], lower.probability[n_lower] = state, other, weight
+            upper.row[n_upper], upper.successor[n_upper], upper.probability[n_upper] = state, other, weight
             n_lower, n_upper = n_lower + unsigned(other < state), n_upper + unsigned(other > state)
             down, up = down + (weight if other < state else 0.0), up + (weight if other > state else 0.0)
             fill += weight * passed_on[other]
@@ -63,7 +64,7 @@ def _factorise(
     for triangle in lower, upper:
         for k in range(triangle.first[-1]):
             row = triangle.row[k]
-            triangle.weight[k] *= inverse[row] * (scale[triangle.column[k]] / scale[row] if len(scale) else 1.0)
+            triangle.probability[k] *= inverse[row] * (scale[triangle.successor[k]] / scale[row] if len(scale) else 1.0)
 
 
 @inlined
@@ -73,11 +74,11 @@ def _substitute(triangle: _Triangle, x: Floats, backwards: bool) -> None:
     if size > 6 * n:
         for index in range(n):
             row = unsigned(n - 1 - index if backwards else index)
-            x[row] += expectation(triangle.first[row], triangle.first[row + ONE], triangle.column, triangle.weight, x)
+            x[row] += expectation(triangle, triangle.first[row], triangle.first[row + ONE], x)
     else:
         for index in range(size):
             k = unsigned(size - 1 - index if backwards else index)
-            x[triangle.row[k]] += triangle.weight[k] * x[triangle.column[k]]
+            x[triangle.row[k]] += triangle.probability[k] * x[triangle.successor[k]]
 
 
 @kernel
@@ -146,11 +147,11 @@ class Krylov:
         self._vectors, self._diagonals = np.empty((7, n_states)), np.empty((4, n_states))
         self._lumped = 0.6
         self._back = np.empty(n_states, np.uint32)
-        self._lower = self._upper = self._triangle(0)
+        self._lower = self._upper = self._triangle(0, False)
 
-    def _triangle(self, size: int) -> _Triangle:
+    def _triangle(self, size: int, ascending: bool) -> _Triangle:
         first = np.zeros(len(self._back) + 1, np.uint32)
-        return _Triangle(first, np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size))
+        return _Triangle(first, np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size), ascending)
 
     def correction(
         self, chain: Chain, discount: float, residual: Floats, scale: Floats | None, reduction: float, limit: int
@@ -160,8 +161,8 @@ class Krylov:
         Returns x, the factor reached (not a number after a breakdown) and the number of iterations.
         """
         size = int((chain.last - chain.first).sum()) + 1
-        if size > len(self._lower.row):
-            self._lower, self._upper = self._triangle(size + size // 2), self._triangle(size + size // 2)
+        if size > len(self._lower.row) or chain.ascending != self._lower.ascending:
+            self._lower, self._upper = (self._triangle(size + size // 2, chain.ascending) for _ in range(2))
         lower, upper, (inverse, excess, *_) = self._lower, self._upper, self._diagonals
         _factorise(
             chain,

@@ -22,7 +22,7 @@ class Pace:
     _least_excess: float = np.inf
     _excesses: list[float] = field(default_factory=list)
     _switches: list[int] = field(default_factory=list)
-    _best_total: float = -np.inf
+    _totals: tuple[float, float] = np.inf, -np.inf
 
     @property
     def rounds(self) -> int:
@@ -57,9 +57,10 @@ class Pace:
         may_rise = step.switched and self.evaluated and self.rounds < 50 + len(values)
         if excess < 0.9 * self._least_excess:
             self._least_excess, self._idle = excess, 0
-        elif may_rise and (total := float(values.sum())) > self._best_total:
-            # Policy iteration may raise the residual for many rounds, but then it raises the values too.
-            self._best_total, self._idle = total + 1e-13 * abs(total), 0
+        elif may_rise and not self._totals[0] <= (total := float(values.sum())) <= self._totals[1]:
+            # The residual may stay up for many rounds, but then the values move on to where they have not been.
+            slack = 1e-13 * abs(total)
+            self._totals, self._idle = (min(self._totals[0], total - slack), max(self._totals[1], total + slack)), 0
         if self.has_stalled:
             return None
         if self._idle >= 2:  # Rough evaluations can go round in circles; exact ones cannot.

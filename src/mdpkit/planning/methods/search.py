@@ -7,10 +7,10 @@ from math import log
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
+from mdpkit.arrays import NONE, Floats, Indices, gather
 from mdpkit.planning.bellman import Bellman, Step, myopic_policy
 from mdpkit.planning.chain import Chain, sweep
-from mdpkit.planning.components import strong_components
+from mdpkit.planning.components import components_of, strong_components
 from mdpkit.planning.graph import reaching
 from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.evaluation import Evaluator
@@ -68,6 +68,14 @@ class Search:
         other._unarranged = None
         other._may_loop &= problem.dynamics.n_pairs == self.problem.dynamics.n_pairs
         return other
+
+    def restart(self, problem: Problem) -> None:
+        """Start from zero with other rewards and another discount, keeping the numbering and the method."""
+        self._is_warm, self._unarranged = True, self._unarranged and problem
+        if self._arrangement:
+            reward = gather(problem.reward, self._arrangement.source)
+            problem = Problem(self.problem.dynamics, reward, problem.discount)
+        self._start(problem, np.zeros(len(self.values)), myopic_policy(problem))
 
     def restored(self, answer: Answer) -> Answer:
         """`answer`, in the numbering of the problem as it was given."""
@@ -139,15 +147,17 @@ class Search:
         reduction = self.pace.reduction(step, excess, self.values, problem.sweep_work / max(self._bellman.work, 1))
         if reduction is None:
             return False
-        cost = ARRANGING * problem.dynamics.work if self._unarranged and scale is None else np.inf
+        cost = ARRANGING * problem.dynamics.work if self._unarranged and scale is None and excess > 100 else np.inf
         if self._uses_jacobi and scale is None:
             self._sweep(step, reduction, excess)
             is_struggling = False
         else:
             self._evaluate(step, reduction, scale, 0.6 * cost / problem.sweep_work)
             is_struggling = self._work - before > 0.6 * cost
+            if not step.switched and self.evaluator.eliminates:  # For one policy, that may be cheaper still.
+                is_struggling = False
         # As with renting or buying, pay for the new numbering once going without has cost about as much.
-        if excess > 100 and (is_struggling or (step.switched and self._work > self.pace.hope() * cost)):
+        if is_struggling or (step.switched and self._work > self.pace.hope() * cost):
             self._arrange()
         return True
 
@@ -160,7 +170,8 @@ class Search:
         # While the policy still changes much, short bursts of sweeps do as well, unless improving it is dear.
         is_settled = self.pace.rounds > 1 and step.switched < 0.01 * len(self.values)
         self.pace.slow_rounds = self.pace.slow_rounds + 1 if is_slow and is_settled else 0
-        if is_slow and not self._solve_if_acyclic():
+        seeks_order = is_slow or (self.pace.rounds > 2 and not problem.dynamics.shares_rows)
+        if seeks_order and not self._solve_if_acyclic() and is_slow:
             self._uses_jacobi = self.pace.slow_rounds < 3 and problem.dynamics.work < 12 * problem.sweep_work
 
     def _evaluate(self, step: Step, reduction: float, scale: Floats | None, budget: float) -> None:
@@ -182,8 +193,11 @@ class Search:
 
     def _solve_if_acyclic(self) -> bool:
         if self._is_acyclic is None:
-            components = strong_components(self.problem.dynamics, stop_at_cycle=True)
-            self._is_acyclic = components.number > 0
+            chain, n = self.chain(), len(self.values)
+            self._is_acyclic = components_of(chain.first, chain.last, chain.successor, stop_at_cycle=True).number > 0
+            if self._is_acyclic:  # So far, only the policy is known to be.
+                components = strong_components(self.problem.dynamics)
+                self._is_acyclic = components.number == n
             if self._is_acyclic:
                 self._order, self._unarranged, self._uses_jacobi = components.order, None, False
                 self.sweep_in_place()
