@@ -46,7 +46,9 @@ def quick_reads(monkeypatch):
         ("7,9,x,7,1,0\n , , , , , \n", True),
         ("7,9,x,7,1,1/4\n", True),
         ("\n7,9,x,end,1,0\nend\n", True),
-        ("7,9,x,7,1,0,\n", False),
+        ("7,9,x,7,100%,2.5e-3%,,\n", True),
+        ("7,9,x,7,1,0, \n", False),
+        ("7,9,x,7,1,(3)\n", True),
         ('7,9,5",7,1,0\n8,9,6",7,1,0\n', False),
         ('7,9,"x,7,1,0\n7,9,x",8,1,0\n', False),
     ],
@@ -104,7 +106,28 @@ def reading_of(path):
 
 def test_damage_is_read_alike(quick_reads, save, monkeypatch):
     rng, texts = random.Random(0), []
-    junk = ["", ",", "\n", "\n\n", "\r", "\r\n", '"', '""', '"1,5"', '"7"', " ", "\t", "0", "-", ".", "e", "é", "\0"]
+    junk = [
+        "",
+        ",",
+        "\n",
+        "\n\n",
+        "\r",
+        "\r\n",
+        '"',
+        '""',
+        '"1,5"',
+        '"7"',
+        " ",
+        "\t",
+        "0",
+        "-",
+        ".",
+        "e",
+        "%",
+        "/",
+        "é",
+        "\0",
+    ]
     for _ in range(300):
         text = "".join(f"{rng.randrange(12)},{rng.choice(['', 'x'])},{rng.randrange(99) / 8}\n" for _ in range(6))
         for _ in range(rng.randint(1, 3)):

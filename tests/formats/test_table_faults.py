@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 import mdpkit as mk
-from mdpkit import memory
+from mdpkit import bandits, memory
 
 TOP = "state,action,next_state,probability,reward\n"
 
@@ -130,6 +130,11 @@ def test_a_lone_letter_tells_states_apart(acting, end, save):
 def test_a_doubtful_label_is_taken_as_written_with_a_warning(rows, doubt, save):
     with pytest.warns(UserWarning, match=doubt):
         assert len(mk.read(save(TOP + rows)).states) == 2
+
+
+def test_a_slip_in_a_log_gets_a_warning(save):
+    with pytest.warns(UserWarning, match="line 4: 'RED' and 'red' would be two labels"):
+        assert bandits.read_log(save("arm,reward\nred,1\nblue,0\nRED,1\n")).arms == ["red", "blue", "RED"]
 
 
 def test_listing_terminal_states_settles_it_either_way(save):

@@ -11,6 +11,9 @@ from mdpkit.arrays import NONE, Indices, Integers, offsets
 from mdpkit.formats import names
 from mdpkit.formats.cells import Cells, Coder, Column, blank, has_blank, in_order, listed, recoded
 
+_MANY = 100_000
+"""A dictionary of more labels leaves the cache, and sorting their hashes is quicker."""
+
 
 class Coded(NamedTuple):
     """Distinct labels, and for each column the position of each row's label among them, or NONE for a blank.
@@ -38,9 +41,7 @@ def code_labels(columns: list[Column], *, typed: bool) -> Coded:
         cells = [None if cell is None else str(cell) for cell in cells] if from_text else cells
     if not typed:
         cells, exact = names.from_cells(cells)
-    distinct, places = Coder().add([None, *cells]).cells()
-    labels: Sequence[Any] = distinct[1:]
-    places = places[1:] - np.uint32(1)  # A blank wraps around to NONE.
+    labels, places = _merged(cells)
     if from_text and not exact:
         labels = names.typed_labels(labels)
     if labels and all(type(label) is int for label in labels):
@@ -50,6 +51,17 @@ def code_labels(columns: list[Column], *, typed: bool) -> Coded:
         places = np.append(ranks, np.uint32(NONE))[np.minimum(places, len(ranks))]
     spans = pairwise(accumulate((len(column.distinct) for column in coded), initial=0))
     return Coded(labels, [recoded(places[a:b], c.codes) for (a, b), c in zip(spans, coded, strict=True)], exact)
+
+
+def _merged(cells: list[Any]) -> tuple[Sequence[Any], Indices]:
+    """The distinct cells, and each cell's position among them, or NONE for a blank."""
+    if len(cells) > _MANY:
+        objects, hashes = np.fromiter([None, *cells], object), np.fromiter(map(hash, [None, *cells]), np.int64)
+        first, places = in_order(np.unique(hashes, return_inverse=True)[1])
+        if (objects[first][places] == objects).all():
+            return objects[first[1:]].tolist(), places[1:] - np.uint32(1)
+    distinct, places = Coder().add([None, *cells]).cells()
+    return distinct[1:], places[1:] - np.uint32(1)  # A blank wraps around to NONE.
 
 
 def _is_whole(cell: object) -> bool:

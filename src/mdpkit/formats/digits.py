@@ -11,7 +11,7 @@ from mdpkit.rounding import two_product
 
 Bytes = NDArray[np.uint8]
 
-TAB, NEWLINE, RETURN, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b'\t\n\r "+,-./0'
+TAB, NEWLINE, RETURN, SPACE, QUOTE, PERCENT, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b'\t\n\r "%+,-./0'
 _E, _LOWER_CASE = ord("e"), 32
 _LEAST, _MOST = -350, 310
 _HIGH_BYTES = np.array([0, *(-1 << 64 - 8 * count for count in range(1, 9))])
@@ -75,11 +75,11 @@ def scaled(whole: int, rest: float, exponent: int, powers: Floats) -> float:
 
 
 @inlined
-def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT) -> tuple[float, int]:
-    """A decimal number, or NaN if there is none; and where it ends."""
+def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT, exponent: int = 0) -> tuple[float, int]:
+    """A decimal number times 10^exponent, or NaN if there is none; and where it ends."""
     negative = data[at] == MINUS
     at += int(negative or data[at] == PLUS)
-    start, whole, exponent, point = at, 0, 0, 0
+    start, whole, point = at, 0, 0
     rest, weight = 0.0, 1.0  # The digits after the eighteenth, as a fraction of the last one in `whole`.
     while True:
         while point and whole < 10**10 and at + 8 <= len(data):

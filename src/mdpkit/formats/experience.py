@@ -13,11 +13,12 @@ import polars as pl
 
 from mdpkit.arrays import Flags, Integers, owners
 from mdpkit.errors import ModelError
+from mdpkit.formats import names
 from mdpkit.formats.fields import FIELDS, payoff_of
 from mdpkit.formats.frame_grid import are_tuples, listed_if_rows
 from mdpkit.formats.header import Columns, Field, fold
 from mdpkit.formats.table import read_table
-from mdpkit.model.labels import Labels, outline
+from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.terminals import listed_states
 from mdpkit.model.transitions import Transitions, end_episodes, from_rows
@@ -82,13 +83,10 @@ def estimate(
 
 
 def _refuse_slips(steps: Transitions, labels: Labels, *columns: Integers) -> None:
-    """A slip of case or spacing would invent an action or a state. Short labels, such as a and A, may mean it."""
-    first: dict[str, str] = {}
-    for code, label in enumerate(labels if labels.has_text() else ()):
-        if isinstance(label, str) and len(shape := outline(label)) > 2 and first.setdefault(shape, label) != label:
-            row = np.argmax((np.array(columns) == code).any(axis=0))
-            cause = f"{label!r} and {first[shape]!r} would be two labels"
-            raise ModelError(f"{_place(steps, row)}: {cause}. Write them alike, or rename one.")
+    """A slip would invent an action or a state."""
+    for code, cause in names.slips(labels if labels.has_text() else ()):
+        row = np.argmax((np.array(columns) == code).any(axis=0))
+        raise ModelError(f"{_place(steps, row)}: {cause}. Write them alike, or rename one.")
 
 
 def _place(steps: Transitions, row: Any) -> str:
@@ -112,7 +110,7 @@ def _from_tuples(rows: list[Any]) -> tuple[Transitions, Flags]:
 
 
 def _from_table(log: Any, columns: Columns, reading: Mapping[str, str | None]) -> tuple[Transitions, Flags, bool]:
-    table = read_table(log, _FIELDS, columns=columns, **reading)
+    table = read_table(log, _FIELDS, columns=columns, warn=False, **reading)
     if not (payoff := payoff_of(table.header)):
         raise table.header.missing("reward")
     states, (state, successor), _ = table.labels("state", "next_state")
@@ -150,7 +148,7 @@ def _without_loose_ends(steps: Transitions, ends: Flags, loose_ends: str) -> Tra
 
 def _counted(steps: Transitions) -> Transitions:
     """Equal rows become one outcome, with their count as its weight. Rewards that differ are kept apart."""
-    names = "state", "action", "successor", "reward"
-    frame = pl.DataFrame({name: getattr(steps, name) for name in names}).with_row_index()
-    counted = frame.group_by(names).agg(pl.col("index").min(), pl.len()).sort("index")
+    keys = "state", "action", "successor", "reward"
+    frame = pl.DataFrame({name: getattr(steps, name) for name in keys}).with_row_index()
+    counted = frame.group_by(keys).agg(pl.col("index").min(), pl.len()).sort("index")
     return replace(steps.take(counted["index"].to_numpy()), probability=counted["len"].to_numpy().astype(float))

@@ -30,6 +30,11 @@ class Request(NamedTuple):
     def positions(self) -> list[int]:
         return [*self.labels, *self.numbers]
 
+    @property
+    def spare(self) -> list[int]:
+        """The unused columns that a number would spill into, if it were split at a decimal comma."""
+        return [at + 1 for at in self.numbers if at + 1 < self.width and at + 1 not in self.positions]
+
 
 class Body(NamedTuple):
     """The requested columns by position, and the number that each row has in messages."""
@@ -84,5 +89,5 @@ class Grid:
 
 def _has_shifted(row: Sequence[Any], request: Request) -> bool:
     """Blank surplus cells are harmless, unless 2,5 has been split and has pushed an empty remark over the edge."""
-    spare = [at + 1 for at in request.numbers if at + 1 not in request.positions]
-    return any(str(cell).strip() for cell in row[request.width :]) or any(str(row[at]).isdigit() for at in spare)
+    surplus = row[request.width :]
+    return any(str(cell).strip() for cell in surplus) or any(str(row[at]).isdigit() for at in request.spare)

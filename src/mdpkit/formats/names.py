@@ -7,9 +7,11 @@ question (padding, say) is written in the exact form: an apostrophe and then a J
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
+
+from mdpkit.model.labels import outline
 
 ORDINARY = re.compile("[0-9A-Za-z(]([ -~]*[!-~])?")
 """Matches most labels, and only ones that are read and written as they stand."""
@@ -18,6 +20,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _MAYBE_WHOLE = re.compile(r"-?[0-9]+[.,]0+|-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2}")
+_STARTS_AS_FLOAT = re.compile(r"\n-?[0-9]+[.,eE]")
 _INVISIBLE = "\ufeff\u200b\0"
 _UNSAFE = re.compile("""^'"|[\r\0]""")
 _UNSAFE_IN_XML = re.compile("""^'"|^<r>|[\0-\x08\x0b-\x1f\ufffe\uffff]""")  # XlsxWriter takes <r> for markup.
@@ -62,9 +65,20 @@ def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -
     return text
 
 
+def slips(labels: Iterable[Any]) -> Iterator[tuple[int, str]]:
+    """The position of each label that differs from an earlier one only by case or spacing, and words that say so.
+
+    Short labels, such as a and A, may mean it.
+    """
+    first: dict[str, str] = {}
+    for at, label in enumerate(labels):
+        if isinstance(label, str) and len(shape := outline(label)) > 2 and first.setdefault(shape, label) != label:
+            yield at, f"{label!r} and {first[shape]!r} would be two labels"
+
+
 def whole_number_twins(texts: Collection[str]) -> list[tuple[str, str]]:
     """The labels such as 1.0 that have a twin such as 1, each with that twin."""
-    if not any(map("".join(texts).__contains__, (".0", ",0", "e+", "E+", "e-0", "E-0"))):
+    if not _STARTS_AS_FLOAT.search("\n" + "\n".join(texts)):
         return []
     suspects, twins = list(filter(_MAYBE_WHOLE.fullmatch, texts)), []
     seen = set(texts if suspects else ())

@@ -18,6 +18,7 @@ _LEAD = "[1-9][0-9]{0,2}"
 _UNUSUAL = re.compile("[^-+.0-9eE]")
 _BARE = re.compile("-?[0-9]+([.,][0-9]+)?")
 _SPACED = re.compile(f"[-+]?{_LEAD}({_GAP}[0-9]{{3}})+([.,][0-9]*)?{_EXPONENT}")
+_PERCENT = re.compile(r"(?:[eE]([-+]?[0-9]{1,9}))?\s*%$")
 _FRACTION = re.compile(r"([-+]?[0-9]+)\s*/\s*(0*[1-9][0-9]*)")
 _EITHER_WAY = re.compile(f"[-+]?{_LEAD}([.,])[0-9]{{3}}(e-2)?")
 """The mark could be a decimal mark or separate thousands, as in 1,234."""
@@ -33,7 +34,7 @@ def _tidy(text: str) -> str:
         return text
     text = re.sub(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$", r"\1", text.strip().translate(_PLAIN_SIGNS), count=1)
     text = re.sub(r"^\(([0-9.,][^()]*)\)$|^([0-9.,]+)-$", r"-\1\2", text)
-    text = f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text
+    text = _PERCENT.sub(lambda found: f"e{int(found[1] or 0) - 2}", text)
     return re.sub(_GAP, "", text) if _SPACED.fullmatch(text) else text
 
 
@@ -65,7 +66,7 @@ def parse_numbers(cells: Sequence[Any], marks: str) -> Floats:
 
 def _number(cell: Any, marks: str) -> float:
     try:
-        if not isinstance(cell, str):
+        if not isinstance(cell, str) or (marks != "," and cell[-1:] != "-" and not _UNUSUAL.search(cell)):
             return float(cell)
         text = _tidy(cell)
         if _EITHER_WAY.fullmatch(text):

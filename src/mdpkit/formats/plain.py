@@ -26,7 +26,7 @@ from mdpkit.formats.vocabulary import Vocabulary
 from mdpkit.memory import require_memory
 from mdpkit.threads import in_blocks, side_by_side
 
-SMALLEST_FILE, SMALLEST_COLD_FILE = 1 << 15, 1 << 22
+SMALLEST_FILE, SMALLEST_COLD_FILE = 1 << 17, 1 << 22
 """Below these sizes, the general reader is the quicker, with and without Numba having been imported."""
 
 STRETCH, WINDOW = 1 << 22, 1 << 21
@@ -47,18 +47,12 @@ def read_plain(
     numbers = (row[at] for row in first_rows for at in request.numbers if at < len(row))
     mark = "," if any(map(_DECIMAL_COMMA.fullmatch, numbers)) else "."
 
-    def prepare() -> _Reader | None:
-        if not (windows := _cut(opener, skip)):
-            return None
-        require_memory(12 * len(request.positions) * (height := int(windows[1][-1])), source.name)
-        allocate: Any = np.ones if cold else np.empty  # Fresh pages are dear, and there is time to spare for them.
-        arrays = {at: allocate(height, np.uint32 if at in request.labels else float) for at in request.positions}
-        return _Reader(opener, *windows, separator, mark, request, arrays)
-
-    reader = side_by_side(_load_kernels, prepare, np.inf if cold else 0)[1]
-    if not reader or not (columns := reader.columns()):
+    if not (stretches := side_by_side(_load_kernels, partial(_cut, opener, skip), np.inf if cold else 0)[1]):
         return None
-    return Body(columns, range(skip + 1, skip + 1 + reader.rows[-1]))
+    require_memory(12 * len(request.positions) * (height := int(stretches[1][-1])), source.name)
+    arrays = {at: np.empty(height, np.uint32 if at in request.labels else float) for at in request.positions}
+    columns = _Reader(opener, *stretches, separator, mark, request, arrays).columns()
+    return Body(columns, range(skip + 1, skip + 1 + height)) if columns else None
 
 
 def _load_kernels() -> None:
@@ -168,7 +162,7 @@ class _Reader:
         (at, end), width, row = self.edges[[first, last]].tolist(), self.request.width, int(self.rows[first])
         room = min(WINDOW, end - at) // 8 * 8 + 3 * MARGIN
         buffer, flags, found = (np.empty(room, kind) for kind in (np.uint8, np.uint8, np.uint32))
-        buffer[:MARGIN] = NEWLINE
+        buffer[:MARGIN], may_trim = NEWLINE, not self.request.spare
         with self.open() as file:
             while at < end:
                 stop = MARGIN + file.readinto(buffer[MARGIN : MARGIN + min(WINDOW, end - file.seek(at))].data)
@@ -179,7 +173,7 @@ class _Reader:
                 if count % width or (data[ends[::width]] != NEWLINE).any():
                     height = int(np.count_nonzero(data[ends[1:]] == NEWLINE))
                     ends = np.empty(height * width + 1, np.uint32)
-                    height *= fill_rows(data, found[: count + 1], width, ends)
+                    height *= fill_rows(data, found[: count + 1], width, may_trim, ends)
                 if not height or row + height > self.rows[last]:
                     self.irregular = True
                 if self.irregular or self.misfits:

@@ -14,8 +14,10 @@ from mdpkit.compiler import Kernel, inlined, kernel
 from mdpkit.formats.digits import (
     MINUS,
     NEWLINE,
+    PERCENT,
     QUOTE,
     RETURN,
+    SLASH,
     SPACE,
     ZERO,
     Bytes,
@@ -31,9 +33,15 @@ MARGIN = 64
 
 Words = NDArray[np.int64]
 
-_DE_BRUIJN = 0x03F79D71B4CB0A89
-_POSITION = np.argsort([(_DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(64)]).astype(np.uint8)
 _TENS = 10 ** np.arange(19)
+
+
+@inlined
+def _count_ones(word: int) -> int:
+    """This compiles to one instruction."""
+    word -= word >> 1 & 0x5555555555555555
+    word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333)
+    return ((word + (word >> 4 & 0x0FFFFFFFFFFFFFFF)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56 & 255
 
 
 @kernel
@@ -56,14 +64,15 @@ def find_cells(data: Bytes, separator: int, flags: Bytes, words: Words, ends: In
     if stray or (quoted and not _hide_quoted(data[:size], flags)):
         return 0
     for block in range(1, (size + 63) // 64):
-        bits = np.int64(0)
+        bits = signed(0)
         for k in range(8):
             bits |= (words[unsigned(8 * block + k)] * 0x0102040810204080 >> 56 & 255) << 8 * k
-        while bits:
-            for _ in range(8):  # Writing too many is cheaper than a branch that cannot be predicted.
-                ends[unsigned(count)] = 64 * block + signed(_POSITION[(bits & -bits) * _DE_BRUIJN >> 58 & 63])
-                count += bits != 0
+        at, count = count, count + _count_ones(bits)
+        while at < count:
+            for k in range(8):  # Writing too many is cheaper than a branch that cannot be predicted.
+                ends[unsigned(at + k)] = 64 * block + _count_ones(~bits & (bits - 1))
                 bits &= bits - 1
+            at += 8
     return count - 1
 
 
@@ -82,13 +91,19 @@ def _hide_quoted(data: Bytes, flags: Bytes) -> bool:
 
 
 @kernel
-def fill_rows(data: Bytes, found: Indices, width: int, ends: Indices) -> bool:
-    """Copy `found` to `ends`, with empty cells added to short rows. False if a row is too long."""
+def fill_rows(data: Bytes, found: Indices, width: int, may_trim: bool, ends: Indices) -> bool:
+    """Copy `found` to `ends`, with empty cells added to short rows. False if a row is too long.
+
+    If it `may_trim`, empty cells beyond the `width` become padding.
+    """
     ends[0], count, column = found[0], 1, 0
     for end in found[1:]:
         last = data[end] == NEWLINE
         if column == width - 1 and not last:
-            return False
+            if not (may_trim and (data[end + 1] == data[end] or data[end + 1] == RETURN or data[end + 1] == NEWLINE)):
+                return False
+            data[end] = SPACE
+            continue
         for _ in range(width - column if last else 1):
             ends[count] = end
             count += 1
@@ -149,6 +164,18 @@ def _short_decimal(data: Bytes, start: int, stop: int, mark: int) -> tuple[int, 
 
 
 @inlined
+def _any_number(data: Bytes, start: int, stop: int, mark: int, powers: Floats) -> float:
+    """A decimal number, a percentage or a fraction; or NaN."""
+    top, at = read_index(data, start)
+    if data[at] == SLASH:
+        bottom, at = read_index(data, at + 1)
+        return top / bottom if at == stop and top < NONE and 0 < bottom < NONE else np.nan
+    percent = int(data[stop - 1] == PERCENT)
+    value, at = read_float(data, start, powers, mark, -2 * percent)
+    return value if at + percent == stop else np.nan
+
+
+@inlined
 def _repeats(data: Bytes, start: int, stop: int, other_start: int, other_stop: int) -> bool:
     """Whether a cell of 9 to 24 bytes is the same as another."""
     size, back = stop - start, min(16, stop - start) - 8
@@ -164,7 +191,7 @@ def _repeats(data: Bytes, start: int, stop: int, other_start: int, other_stop: i
 def read_numbers(
     data: Bytes, ends: Indices, column: int, width: int, numbers: Floats, mark: int, powers: Floats
 ) -> bool:
-    """Fill `numbers`, with NaN for a blank. False if a cell is not a plain number."""
+    """Fill `numbers`, with NaN for a blank. False if a cell is not a number in a plain form."""
     above, value = (MARGIN, MARGIN), np.nan
     for row in range(len(numbers)):
         start, stop = bounds(data, ends, row * width + column)
@@ -172,11 +199,13 @@ def read_numbers(
             above, negative = (start, stop), data[unsigned(start)] == MINUS
             digits, places = _short_decimal(data, start + int(negative), stop, mark)
             if digits >= 0:
-                value = scaled(digits, 0.0, -places, powers) * (1 - 2 * int(negative))
+                is_exact = stop - start <= 15  # Then only the division rounds.
+                value = digits / _TENS[unsigned(places)] if is_exact else scaled(digits, 0.0, -places, powers)
+                value *= 1 - 2 * int(negative)
             else:
                 start, stop = _unquoted(data, start, stop)
-                value, at = read_float(data, start, powers, mark)
-                if stop > start and (at != stop or value != value):
+                value = _any_number(data, start, stop, mark, powers)
+                if stop > start and value != value:
                     return False
         numbers[row] = value
     return True

@@ -7,10 +7,11 @@ arms.labels[arms.codes[0][row]], table.where(row)
 """
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import repeat
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,14 +44,18 @@ def read_table(
     columns: Columns = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    warn: bool = True,
 ) -> "Table":
-    """Read `fields` from a path, "-" for standard input, or a data frame. Other columns and blank rows are ignored."""
+    """Read `fields` from a path, "-" for standard input, or a data frame. Other columns and blank rows are ignored.
+
+    It will `warn` of labels that differ only by case or spacing.
+    """
     header, *others = find_headers(grids_of(source, sheet, encoding), fields, columns)
     for name, field in fields.items():
         if field.required and name not in header.matches:
             raise header.missing(name)
     require_one_sheet([header, *(other for other in others if other.matches.keys() >= header.matches.keys())])
-    return Table(header, fields)
+    return Table(header, fields, warn=warn)
 
 
 def grids_of(source: Any, sheet: str | None = None, encoding: str | None = None) -> Sequence[Grid]:
@@ -105,8 +110,10 @@ def require_one_sheet(fitting: Sequence[Header]) -> None:
 class Table:
     """The rows below a header. Faulty cells raise a `ModelError`, unless there are `problems` to add them to."""
 
-    def __init__(self, header: Header, fields: Mapping[str, Field], problems: Problems | None = None) -> None:
-        self.header, self.name, self._problems = header, header.grid.name, problems
+    def __init__(
+        self, header: Header, fields: Mapping[str, Field], problems: Problems | None = None, *, warn: bool = False
+    ) -> None:
+        self.header, self.name, self._problems, self._warn = header, header.grid.name, problems, warn
         self._positions = {name: header.position(name) for name in fields if name in header.matches}
         numbers = [at for name, at in self._positions.items() if fields[name].number]
         labels = [at for name, at in self._positions.items() if not fields[name].number]
@@ -186,6 +193,9 @@ class Table:
         coded = code_labels(columns, typed=typed)
         if not typed or not all(isinstance(column, Cells) for column in columns):
             self._report_twins(coded)
+        for code, cause in islice(names.slips(coded.labels), 1 if self._warn else 0):
+            row = int(np.argmax(np.any([codes == code for codes in coded.codes], axis=0)))
+            warnings.warn(f"{self.where(row)}: {cause}. If they are one, write them alike.", stacklevel=3)
         for field, codes in zip(fields, coded.codes, strict=True):
             if codes.max() == NONE:
                 self.report((codes == NONE) & ~np.asarray(optional), f"the {field} is missing. Fill in the cell.")

@@ -23,7 +23,7 @@ class Vocabulary:
         self._text, self._ends = np.full(MARGIN, NEWLINE, np.uint8), np.full(129, MARGIN - 1, np.uint32)
 
     def read(self, data: Bytes, ends: Indices, column: int, width: int, codes: Indices) -> bool:
-        """Fill `codes`. False if the words would be too much text."""
+        """Fill `codes`. False if the words would be too much text, or two have one key."""
         if (needed := int(self._ends[self._size[0]]) + len(data) + len(codes)) >= 1 << 31:
             return False
         if needed > len(self._text):
@@ -33,7 +33,7 @@ class Vocabulary:
         while True:
             state = self._size, self._slots, self._text, self._ends
             if (row := _read_words(data, ends, column, width, codes, row, *state)) == len(codes):
-                return True
+                return bool(_are_words(data, ends, column, width, codes, self._text, self._ends))
             full, self._slots = self._slots, np.zeros((2 * len(self._slots), 2), np.int64)
             self._ends = np.resize(self._ends, len(full) + 1)
             _move(full, self._slots)
@@ -56,8 +56,10 @@ def _key(data: Bytes, start: int, stop: int) -> int:
     key = bytes_before(data, stop, stop - start)
     if stop - start < 8:
         return key | (stop - start + 1)
-    for end in range(stop - 8, start, -8):
-        key = (key ^ (key >> 29 & 0x7FFFFFFFF)) * 0x2545F4914F6CDD1D + bytes_before(data, end, end - start)
+    key = key * 0x2545F4914F6CDD1D + stop - start
+    while stop - start > 8:
+        key = (key ^ (key >> 29 & 0x7FFFFFFFF)) * 0x2545F4914F6CDD1D + bytes_before(data, start + 8, 8)
+        start += 8
     return (key ^ (key >> 29 & 0x7FFFFFFFF)) * 0x2545F4914F6CDD1D | _LONG
 
 
@@ -67,14 +69,21 @@ def _home(key: int, slots: Words) -> int:
     return ((key ^ (key >> 32 & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D >> 33 & 0x7FFFFFFF) * len(slots) >> 31
 
 
-@inlined
-def _is_word(data: Bytes, start: int, stop: int, text: Bytes, word_ends: Indices, word: int) -> bool:
-    end = signed(word_ends[unsigned(word + 1)])
-    if end - signed(word_ends[unsigned(word)]) - 1 != stop - start:
-        return False
+@partial(Kernel, _nrt=False)
+def _are_words(
+    data: Bytes, ends: Indices, column: int, width: int, codes: Indices, text: Bytes, word_ends: Indices
+) -> bool:
+    """Check the cells whose keys are hashes. In a loop of its own, many rows wait for memory at once."""
     difference = 0
-    for left in range(stop - start, 0, -8):
-        difference |= bytes_before(data, start + left, left) ^ bytes_before(text, end - (stop - start) + left, left)
+    for row in range(len(codes)):
+        start, stop = bounds(data, ends, row * width + column)
+        if stop - start >= 8:
+            first, last = signed(word_ends[codes[row]]) + 1, signed(word_ends[unsigned(codes[row] + 1)])
+            difference |= (last - first) ^ (stop - start)
+            difference |= bytes_before(data, stop, 8) ^ bytes_before(text, last, 8)
+            while stop - start > 8:
+                difference |= bytes_before(data, start + 8, 8) ^ bytes_before(text, min(first + 8, last), 8)
+                start, first = start + 8, first + 8
     return difference == 0
 
 
@@ -96,10 +105,7 @@ def _read_words(
         start, stop = bounds(data, ends, row * width + column)
         key = _key(data, start, stop)
         slot = _home(key, slots)
-        while slots[unsigned(slot), 0] and not (
-            slots[unsigned(slot), 0] == key
-            and (stop - start < 8 or _is_word(data, start, stop, text, word_ends, slots[unsigned(slot), 1]))
-        ):
+        while slots[unsigned(slot), 0] != key and slots[unsigned(slot), 0]:
             slot = (slot + 1) & (len(slots) - 1)
         if not slots[unsigned(slot), 0]:
             if 2 * size[0] == len(slots):
