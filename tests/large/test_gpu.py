@@ -1,6 +1,7 @@
 """The GPU's sweeps. Without a GPU, its loops still run on the CPU, and are still compiled to PTX."""
 
 import math
+import pickle
 import re
 import sys
 from functools import partial
@@ -75,6 +76,11 @@ def test_the_gpu_alone_keeps_the_promise(model, reference, no_cpu, tmp_path):
     assert average.lower.max() - 1e-11 <= gain <= average.upper.min() + 1e-11
 
 
+def test_a_pickled_solution_needs_no_gpu(model, reference):
+    solution = pickle.loads(pickle.dumps(mk.solve(model, mk.Horizon(11, 0.9))))
+    assert solution.value((0, 0, 3), 1) == pytest.approx(reference.values(10, 0.9)[3])
+
+
 def test_the_cpu_proves_the_bounds_if_the_rows_hash_otherwise(model, reference, monkeypatch, caplog):
     monkeypatch.setattr(model._share.gpu, "rows_hash", 0)
     with caplog.at_level("INFO", "mdpkit"):
@@ -100,7 +106,7 @@ def test_what_is_lacking_is_named(monkeypatch):
     with pytest.raises(mk.ModelError, match="Leave out store=True"):
         stock(store=True)
     pretend(monkeypatch)
-    with pytest.raises(mk.ModelError, match=r"need 8\.0 GB on the GPU, and 1\.0 GB are free"):
+    with pytest.raises(mk.ModelError, match=r"need 9\.0 GB on the GPU, and 1\.0 GB are free"):
         on_gpu(lambda state: range(1), lambda state, action: ((1.0, 0, 0.0),), ranges=range(10**8))
     sys.modules["cupy"].cuda.runtime.memGetInfo = no_driver
     with pytest.raises(mk.ModelError, match=r"finds no NVIDIA GPU to use \(no driver\)"):

@@ -14,7 +14,7 @@ from mdpkit.large.gpu import Gpu, cupy_with_gpu
 from mdpkit.large.hashing import hash_of
 from mdpkit.large.model import BlockwiseMDP, Share, shared_among, surveyed
 from mdpkit.large.rule import Ranges, Rule
-from mdpkit.large.survey import Survey, combined, survey_block
+from mdpkit.large.survey import SPREAD, Survey, combined, survey_block
 from mdpkit.large.team import current_team
 from mdpkit.memory import require_memory, total_memory
 from mdpkit.model.assemble import Draft
@@ -90,9 +90,9 @@ def _stored_model(rule: Rule, share: Share, labels: Labels, start: Floats | None
 
 def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:
     """The edges of some stretches of states, and the work before each, judged by one state from every stretch."""
-    marks = np.unique(np.linspace(0, len(rule.states), 1025).astype(int))
+    marks = np.unique(np.linspace(0, len(rule.states), len(SPREAD) + 1).astype(int))
     lengths = np.diff(marks)
-    tried = marks[:-1] + (np.arange(len(lengths)) * 0.6180339887498949 % 1 * lengths).astype(int)
+    tried = marks[:-1] + (SPREAD[: len(lengths)] * lengths).astype(int)
     samples = (next(rule.drafts(range(state, state + 1))) for state in tried.tolist())
     work = [1 + len(sample.action) + len(sample.reward) for sample in samples]
     return marks, np.append(0.0, np.cumsum(lengths * np.array(work, float)))

@@ -12,7 +12,7 @@ from mdpkit.large.loops import step_loop
 from mdpkit.large.ptx import ptx_of
 from mdpkit.large.rule import Rule
 
-BYTES_A_STATE = 80
+BYTES_A_STATE = 90
 """On the GPU while solving, temporary arrays included."""
 
 _THREADS = 128
@@ -44,6 +44,10 @@ class Gpu:
         given = Sweep(NONE, 1.0, 1.0, floats, np.empty(0, np.uint32), np.empty(0, np.int64), floats)
         self.sweep = self._launcher(rule.sweep_loop, 0, given)
         self.step = self._launcher(step_loop(rule.coded), floats, given)
+
+    def __reduce__(self) -> Any:
+        """A pickled model leaves the GPU behind, and uses the CPU."""
+        return type(None), ()
 
     def _launcher(self, loop: Any, *examples: Any) -> Any:
         """A function that runs `loop` with a thread for each state, and adds up the results modulo 2**64."""

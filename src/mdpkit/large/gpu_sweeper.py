@@ -21,6 +21,9 @@ class GpuSweeper(Sweeper):
         assert share.gpu is not None
         self._gpu = share.gpu
 
+    def __reduce__(self) -> Any:
+        return Sweeper, (self.share, self.discount, self._sign < 0)
+
     def fetched(self) -> Self:
         self._move(self._gpu.cupy.asnumpy)
         return self

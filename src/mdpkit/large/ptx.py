@@ -75,7 +75,7 @@ def ptx_of(compiled: Any, moved: Mapping[int, int]) -> str:
     if missing := _missing(module) + [v.name for v in module.global_variables if "numba.dynamic" in v.name]:
         raise ModelError(
             f"The rule does not compile for a GPU, which lacks {missing[0]}. There a rule cannot make arrays, lists or "
-            "text, print, or use large arrays through a module or a function that has Numba's decorator."
+            "text, print, draw random numbers, or use large arrays through a module or a decorated function."
         )
     return str(machine.emit_assembly(module))
 

@@ -100,8 +100,8 @@ class Rule:
                     plain = [(p, self._position(after), r) for p, after, r in islice(listed, SPOT_CHECKED)]
             except Exception:  # What runs only when compiled has no other meaning.
                 continue
-            _, _, _, successor, probability, _ = draft.dynamics
-            compiled = np.column_stack([part[:SPOT_CHECKED] for part in (probability, successor, draft.reward)])
+            parts = draft.dynamics.probability, draft.dynamics.successor, draft.reward
+            compiled = np.column_stack([part[:SPOT_CHECKED] for part in parts])
             slack = 1e-4 * np.abs(compiled).max(axis=0, initial=0) * [1, 0, 1] + [0, 0, 1e-9]  # For single precision.
             if len(plain) != len(compiled) or not (np.abs(compiled - np.reshape(plain, (-1, 3))) <= slack).all():
                 raise ModelError(f"state {state!r}: {_UNSTEADY}")

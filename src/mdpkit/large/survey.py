@@ -11,7 +11,8 @@ from mdpkit.large.blocks import Block
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
 
-_SPREAD = np.arange(64) * 0.6180339887498949 % 1
+SPREAD = np.arange(1024) * 0.6180339887498949 % 1
+"""Fractions to sample at. Any first few are evenly spread, and in step with no pattern in a model."""
 
 
 class Survey(NamedTuple):
@@ -42,7 +43,7 @@ def survey_block(block: Block, states: Labels, *, outcome_rewards_vary: bool = F
             raise ModelError(f"State {states[block.states[owner[pair]]]!r} has the action {ordered[pair]} twice.")
     lengths = dynamics.first_outcome[dynamics.row + 1] - dynamics.first_outcome[dynamics.row]
     sizes = np.abs(block.reward[block.reward != 0])
-    sample = sizes[(_SPREAD * len(sizes)).astype(int)] if len(sizes) > len(_SPREAD) else sizes
+    sample = sizes[(SPREAD[:64] * len(sizes)).astype(int)] if len(sizes) > 64 else sizes
     weights = np.full(len(sample), len(sizes) / max(len(sample), 1))
     counts = len(action), int(lengths.sum()), int(lengths.max(initial=0))
     return Survey(*counts, float(sizes.max(initial=0)), outcome_rewards_vary, np.unique(action), sample, weights)

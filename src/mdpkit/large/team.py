@@ -11,6 +11,10 @@ from mdpkit.arrays import Flags, Floats
 Thing = TypeVar("Thing")
 
 
+def _keep(values: Floats) -> None:
+    """Unlike a lambda, this lets a solution be pickled."""
+
+
 class Dismissed(BaseException):
     """Raised on every member but the first, once it has handed in its results."""
 
@@ -37,7 +41,7 @@ class Team:
 
     def exchanger(self, needed: Flags, shares: list[range]) -> Callable[[Floats], None]:
         """A function that fills in the `needed` entries of an array from the members that own them."""
-        return lambda values: None
+        return _keep
 
     def disband(self) -> None:
         """Part for good, so that nothing that befalls the others can interrupt the first member's output."""
