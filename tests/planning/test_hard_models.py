@@ -286,3 +286,11 @@ def test_strong_components_against_scipy(drift):
         assert (component[heads] <= component[tails]).all()
         assert sorted(order) == list(range(60))
         assert (np.diff(component[order].astype(int)) >= 0).all()
+
+
+def test_news_of_a_far_prize_takes_few_rounds():
+    """Improving the policy alone would turn about two cells a round, and the discount lets it matter for 130."""
+    model, rounds = mk.Maze.parse("\n".join(["." * 150] * 149 + ["." * 149 + "G"])).to_mdp(slip=0.2), []
+    solution = mk.solve(model, mk.Discounted(0.9), progress=lambda *widths: rounds.append(widths))
+    assert len(rounds) < 25
+    assert set(solution.policy[:-1]) == {"down", "right"}

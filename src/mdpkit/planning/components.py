@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.arrays import NONE, ONE, Flags, Indices, offsets, signed, unsigned
-from mdpkit.compiler import inlined, kernel
+from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.threads import in_blocks
 
@@ -61,13 +61,14 @@ def _list_moves(start: int, stop: int, dynamics: Dynamics, allowed: Flags, first
                 place += ONE
 
 
-@inlined
-def _mostly_upwards(first: Indices, last: Indices, successor: Indices) -> bool:
-    balance = 0
+@kernel
+def direction(first: Indices, last: Indices, successor: Indices) -> int:
+    """1 if nearly all of a sample of moves lead to later states, -1 if to earlier ones, and otherwise 0."""
+    later = earlier = 0
     for state in range(0, len(first), len(first) // 100 + 1):
         for k in range(first[state], last[state]):
-            balance += 4 * int(successor[k] > state) - 5 * int(successor[k] < state)
-    return balance > 0
+            later, earlier = later + int(successor[k] > state), earlier + int(successor[k] < state)
+    return int(later > 50 * earlier) - int(earlier > 50 * later)
 
 
 @kernel
@@ -76,9 +77,9 @@ def _tarjan(
 ) -> int:
     """Without recursion. `rank` is 0 before a visit, and NONE once the component is known.
 
-    Starting from the end that moves lead to, most searches are over at once.
+    Where nearly all moves go one way, it starts from that end, so that most searches are over at once.
     """
-    n, is_upwards = len(component), _mostly_upwards(first, last, successor)
+    n, is_upwards = len(component), direction(first, last, successor) > 0
     rank, finished, path = np.zeros(n, np.uint32), np.empty(n, np.uint32), np.empty((n, 3), np.uint32)
     count, visited, height, depth, placed = 0, unsigned(0), unsigned(0), unsigned(0), unsigned(0)
     for index in range(n):

@@ -81,7 +81,7 @@ def converge(search: Search, allowed: Floats, share: float, tolerance: Tolerance
     if search.settle(allowed, share):
         return
     while True:
-        step = search.look(loyalty=share / 2 + 8 * UNIT)
+        step = search.look(loyalty=share / 2)
         excess, scale = search.measure(step, allowed, share)
         wanted = tolerance.atol + tolerance.rtol * step.size
         tolerance.report(max(excess, 1) * wanted, wanted)

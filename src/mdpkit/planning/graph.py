@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, owners, signed
-from mdpkit.compiler import kernel
+from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.threads import in_blocks
 
@@ -140,6 +140,16 @@ def staying_within(dynamics: Dynamics, group: Indices) -> Flags:
     stays = np.empty(dynamics.n_pairs, bool)
     in_blocks(_staying_within, dynamics.n_states, dynamics.work, dynamics, group, stays)
     return stays
+
+
+@inlined
+def is_absorbing(dynamics: Dynamics, state: int) -> bool:
+    for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
+        row = dynamics.row[pair]
+        for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+            if dynamics.successor[k] != state:
+                return False
+    return True
 
 
 def self_loops(dynamics: Dynamics) -> Flags:

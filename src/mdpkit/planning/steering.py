@@ -4,9 +4,10 @@ import numpy as np
 
 from mdpkit.arrays import NONE, Flags, Floats, Indices, gather
 from mdpkit.compiler import kernel
-from mdpkit.planning.bellman import q_values
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.planning.bellman import Step, q_values
 from mdpkit.planning.components import strong_components
-from mdpkit.planning.graph import distances, head_for, predecessors, reaching, staying_within
+from mdpkit.planning.graph import distances, head_for, is_absorbing, predecessors, reaching, staying_within
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.rounding import UNIT
 
@@ -18,7 +19,7 @@ def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
     actions that the bounds do not rule out are searched backwards from the states that are proven to be better off.
     """
     idle, horizon = np.empty(len(answer.policy)), 0.0 if problem.discount == 1 else 1 / (1 - problem.discount)
-    n_idle, n_terminal = _find_idle(problem.reward, horizon, answer, idle)
+    n_idle, n_terminal = _find_idle(problem.dynamics, problem.reward, horizon, answer, idle)
     if problem.discount == 0 or not (n_idle or (n_terminal and horizon)):
         return None
     policy, steered = answer.policy.copy(), np.zeros(len(idle), bool)
@@ -32,15 +33,29 @@ def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
 
 
 @kernel
-def _find_idle(reward: Floats, horizon: float, answer: Answer, idle: Floats) -> tuple[int, int]:
+def _find_idle(dynamics: Dynamics, reward: Floats, horizon: float, answer: Answer, idle: Floats) -> tuple[int, int]:
     """The value of never arriving where that is within the bounds, and else NaN. Counts those, and terminal states."""
     n_idle = n_terminal = 0
     for state, pair in enumerate(answer.policy):
         level = np.nan if pair == NONE else reward[pair] * horizon
         is_idle = answer.lower[state] <= level <= answer.upper[state]
-        idle[state] = level if is_idle else np.nan
-        n_idle, n_terminal = n_idle + int(is_idle), n_terminal + int(pair == NONE)
+        is_final = pair == NONE or (is_idle and is_absorbing(dynamics, state))
+        idle[state] = level if is_idle and not is_final else np.nan
+        n_idle, n_terminal = n_idle + int(is_idle and not is_final), n_terminal + int(is_final)
     return n_idle, n_terminal
+
+
+def scout(problem: Problem, values: Floats, step: Step, policy: Indices) -> None:
+    """If most states have felt nothing yet, point them at those that have felt a gain.
+
+    Improving the policy would turn only a few at a time, while evaluating this one carries the news to all.
+    """
+    residual = step.backed_up - values
+    level = np.median(residual[:: len(residual) // 100 + 1])
+    waiting = np.abs(residual - level) <= 2 * step.error
+    if np.count_nonzero(waiting) > len(waiting) / 2:
+        known = Answer(values, step.backed_up - 2 * step.error, values, policy)
+        _redirect(problem, known, waiting, ~waiting & (residual > level), policy)
 
 
 def _arriving(problem: Problem, answer: Answer, policy: Indices) -> Flags:

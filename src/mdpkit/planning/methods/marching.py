@@ -7,7 +7,7 @@ import numpy as np
 from mdpkit.arrays import NONE, Floats, Indices, signed
 from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.graph import Predecessors, predecessors
+from mdpkit.planning.graph import Predecessors, is_absorbing, predecessors
 from mdpkit.planning.methods.heap import SETTLED, Heap, empty_heap, pop, rise
 from mdpkit.planning.problem import Problem
 
@@ -42,16 +42,6 @@ def _stay(dynamics: Dynamics, state: int, fractions: Floats, guess: Guess) -> No
             guess.values[state], guess.policy[state] = value, pair
 
 
-@inlined
-def _is_absorbing(dynamics: Dynamics, state: int) -> bool:
-    for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
-        row = dynamics.row[pair]
-        for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
-            if dynamics.successor[k] != state:
-                return False
-    return True
-
-
 @kernel
 def _march(
     dynamics: Dynamics, backward: Predecessors, discount: float, fractions: Floats, heap: Heap, guess: Guess
@@ -60,7 +50,7 @@ def _march(
     values, policy, order = guess
     n, n_absorbing, size, unreached = len(values), 0, 0, 0
     for state in range(n):
-        if _is_absorbing(dynamics, state):
+        if is_absorbing(dynamics, state):
             _stay(dynamics, state, fractions, guess)
             heap.place[state], order[n_absorbing] = SETTLED, state
             n_absorbing += 1

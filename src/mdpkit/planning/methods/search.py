@@ -10,7 +10,7 @@ import numpy as np
 from mdpkit.arrays import NONE, Floats, Indices, gather
 from mdpkit.planning.bellman import Bellman, Step, myopic_policy
 from mdpkit.planning.chain import Chain, sweep
-from mdpkit.planning.components import components_of, strong_components
+from mdpkit.planning.components import components_of, direction, strong_components
 from mdpkit.planning.graph import reaching
 from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.evaluation import Evaluator
@@ -18,7 +18,8 @@ from mdpkit.planning.methods.ordering import Arrangement, arrange, renumber
 from mdpkit.planning.methods.pace import Pace
 from mdpkit.planning.methods.sweeps import Jacobi, gauss_seidel
 from mdpkit.planning.problem import Answer, Problem
-from mdpkit.rounding import TINY
+from mdpkit.planning.steering import scout
+from mdpkit.rounding import TINY, UNIT
 
 ARRANGING = 30
 """Roughly what renumbering the states costs, in applications of the Bellman operator."""
@@ -112,10 +113,10 @@ class Search:
         return False
 
     def look(self, loyalty: float = 0.0) -> Step:
-        """Apply the Bellman operator, and improve the policy where that gains more than the share `loyalty`."""
+        """Apply the Bellman operator, and improve the policy where that gains more than rounding and `loyalty`."""
         self._work += self._bellman.work
         before = self.policy.copy() if self._may_loop else None
-        step = self._bellman.step(self.values, self.policy, loyalty, self._spare)
+        step = self._bellman.step(self.values, self.policy, 8 * UNIT + loyalty, self._spare)
         if before is not None and step.switched:
             endless = ~reaching(self.problem.following(self.policy).dynamics, self.policy == NONE)
             self.policy[endless] = before[endless]
@@ -147,7 +148,12 @@ class Search:
         reduction = self.pace.reduction(step, excess, self.values, problem.sweep_work / max(self._bellman.work, 1))
         if reduction is None:
             return False
-        cost = ARRANGING * problem.dynamics.work if self._unarranged and scale is None and excess > 100 else np.inf
+        may_arrange = self._unarranged is not None and scale is None and excess > 100
+        cost = ARRANGING * problem.dynamics.work if may_arrange else np.inf
+        if may_arrange and self._uses_jacobi and log(excess) / (1 - problem.discount) * problem.sweep_work < 5 * cost:
+            cost = np.inf  # The discount alone will soon have done it.
+            if self.pace.rounds == 3:
+                scout(problem, self.values, step, self.policy)
         if self._uses_jacobi and scale is None:
             self._sweep(step, reduction, excess)
             is_struggling = False
@@ -170,7 +176,7 @@ class Search:
         # While the policy still changes much, short bursts of sweeps do as well, unless improving it is dear.
         is_settled = self.pace.rounds > 1 and step.switched < 0.01 * len(self.values)
         self.pace.slow_rounds = self.pace.slow_rounds + 1 if is_slow and is_settled else 0
-        seeks_order = is_slow or (self.pace.rounds > 2 and not problem.dynamics.shares_rows)
+        seeks_order = is_slow or (self.pace.rounds == 2 and direction(chain.first, chain.last, chain.successor))
         if seeks_order and not self._solve_if_acyclic() and is_slow:
             self._uses_jacobi = self.pace.slow_rounds < 3 and problem.dynamics.work < 12 * problem.sweep_work
 
