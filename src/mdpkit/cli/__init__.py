@@ -1,6 +1,8 @@
 """The `mdpkit` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -8,19 +10,31 @@ INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command line, and return its exit status: 2 for bad input, 3 for a tolerance that was not met."""
+    """Run a command line, and return its exit status: 2 for bad input, 3 for a tolerance that was not met.
+
+    Without `arguments`, this is the process's own command, and the process must end with that status.
+    """
+    ending: list[int] = []
     if arguments is None:
         gc.set_threshold(200_000)  # Importing makes many objects and no garbage.
+        atexit.register(_leave, ending)  # Before the libraries register theirs, so as to come after them.
     try:
         from mdpkit.cli.process import run  # Here, where Ctrl-C is heard.
 
-        status = run(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
+        ending.append(run(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments)))
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         return INTERRUPTED
-    if arguments is None:
-        gc.freeze()  # The process is about to end, and need not search the libraries' objects for garbage first.
-    return status
+    return ending[0]
+
+
+def _leave(ending: list[int]) -> None:
+    """Do not wait for the libraries to be taken apart, unless MPI or the user's code may have something to close."""
+    if ending == [0] and "mpi4py" not in sys.modules and not any(word.endswith(".py") for word in sys.argv[1:]):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
+    gc.freeze()  # Nor need their objects be searched for garbage.
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
