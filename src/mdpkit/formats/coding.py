@@ -94,7 +94,7 @@ def _integer_labels(columns: list[Integers]) -> Coded:
         found, inverse = np.unique(np.concatenate(columns), return_inverse=True)
         return Coded(found.tolist(), np.split(inverse.astype(np.uint32), np.cumsum(list(map(len, columns)))[:-1]))
     used = np.zeros(high + 1, bool)
-    for cells in columns[0][::13], *columns:  # A sample usually meets every label.
+    for cells in columns[0][:1000], columns[0][::13], *columns:  # A sample usually meets every label.
         if not used[low:].all():
             used[cells] = True
     if used[low:].all():

@@ -110,5 +110,5 @@ def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT, exponent
         if written == NONE:
             return np.nan, at
         exponent += -written if down else written
-    value = scaled(whole, rest, exponent, powers)
+    value = scaled(whole, rest, exponent, powers) if exponent != 0 or rest != 0 else float(whole)
     return (-value if negative else value), at

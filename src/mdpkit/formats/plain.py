@@ -29,8 +29,8 @@ from mdpkit.threads import in_blocks, side_by_side
 SMALLEST_FILE, SMALLEST_COLD_FILE = 1 << 17, 1 << 22
 """Below these sizes, the general reader is the quicker, with and without Numba having been imported."""
 
-STRETCH, WINDOW = 1 << 22, 1 << 21
-"""The bytes that are counted at a time, and parsed. With fewer, the threads spend their time waiting for the GIL."""
+WINDOW = 1 << 21
+"""The bytes that are counted or parsed at a time. With fewer, the threads spend their time waiting for the GIL."""
 
 Opener = Callable[[], io.BufferedIOBase]
 
@@ -87,7 +87,7 @@ def _cut(opener: Opener, skip: int) -> tuple[Integers, Integers] | None:
         end = file.seek(max(file.seek(0, os.SEEK_END) - 100, 0)) + len(file.read().rstrip(b"\r\n"))
     if above.count(b"\n") != skip or b"\r" in above.replace(b"\r\n", b"") or end <= begin:
         return None
-    starts = range(begin, end, step := min(STRETCH, max(WINDOW // 8, (end - begin) // 64)))
+    starts = range(begin, end, step := min(WINDOW, max(WINDOW // 8, (end - begin) // 64)))
     edges, rows = np.full(len(starts) + 1, begin), np.zeros(len(starts) + 1, np.int64)
 
     def count_rows(first: int, last: int) -> None:
