@@ -9,10 +9,8 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-HELPERS = {"families", "harness", "mdpax_peer", "peers", "perishable", "workload"}
+HELPERS = {"families", "harness", "mdpax_peer", "peers", "perishable", "queues", "workload"}
 TOPICS = sorted(path.stem for path in FOLDER.glob("[a-z]*.py") if path.stem not in HELPERS)
-ARGUMENTS = {"large": [["table"], ["huge"], ["ranks"], ["shares"]]}
-"""For a topic that runs one part at a time. The race with mdpax needs an environment of its own, and is left out."""
 
 
 def main():
@@ -24,9 +22,8 @@ def main():
     failed = []
     for topic in topics:
         print(f"\n## {topic}\n", flush=True)
-        for arguments in ARGUMENTS.get(topic, [[]]):
-            if subprocess.run([sys.executable, "-m", f"benchmarks.{topic}", *arguments], cwd=FOLDER.parent).returncode:
-                failed.append(" ".join([topic, *arguments]))
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{topic}"], cwd=FOLDER.parent).returncode:
+            failed.append(topic)
     return f"These topics failed: {', '.join(failed)}." if failed else 0
 
 

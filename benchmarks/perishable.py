@@ -13,7 +13,7 @@ def sell(stock, demand):
     return max(stock - demand, 0), max(demand - stock, 0)
 
 
-def perishable(most, max_demand, store=None):
+def perishable(most, max_demand, **options):
     chance = np.diff(gammainc(4, np.arange(0.5, max_demand)), prepend=0, append=1)
 
     def actions(stock):
@@ -30,4 +30,4 @@ def perishable(most, max_demand, store=None):
             cost = 3 * order + 5 * unmet + 7 * wasted + a + b + c + d + e
             yield chance[demand], (order, a, b, c, d, e), -cost
 
-    return mk.MDP.from_rule(actions, outcomes, ranges={f"age {a}": range(most + 1) for a in range(6)}, store=store)
+    return mk.MDP.from_rule(actions, outcomes, ranges={f"age {a}": range(most + 1) for a in range(6)}, **options)
