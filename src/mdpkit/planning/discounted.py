@@ -14,8 +14,11 @@ from mdpkit.planning.tolerance import Tolerance
 
 
 def solve_discounted(problem: Problem, tolerance: Tolerance, start: Floats | None = None) -> Answer:
-    """Bounds, and a policy that heads for the prize even from where its value is too faint to measure."""
-    answer = certified(problem, tolerance, start)
+    return steered(problem, tolerance, certified(problem, tolerance, start))
+
+
+def steered(problem: Problem, tolerance: Tolerance, answer: Answer) -> Answer:
+    """`answer`, with a policy that heads for the prize even from where its value is too faint to measure."""
     for factor in 1, 0.1, 0.001:
         if factor < 1:
             answer = certified(problem, tolerance.tightened(factor), answer.values.copy())

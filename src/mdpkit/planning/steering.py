@@ -24,7 +24,7 @@ def steered_policy(problem: Problem, answer: Answer) -> Indices | None:
         return None
     policy, steered = answer.policy.copy(), np.zeros(len(idle), bool)
     # Regions may idle at different rewards. Each heads for what beats its own level, the highest level first.
-    for level in np.unique(idle[~np.isnan(idle)])[::-1][:8]:
+    for level in np.unique(idle[~np.isnan(idle)])[::-1][:8] if n_idle else ():
         steered |= _redirect(problem, answer, (idle <= level) & ~steered, (answer.lower > level) | steered, policy)
     if horizon:
         arrives = _arriving(problem, answer, policy)

@@ -7,7 +7,7 @@ from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import plain_step, row_expectation
 from mdpkit.planning.certificate import span_offsets
-from mdpkit.planning.discounted import shift
+from mdpkit.planning.discounted import shift, steered
 from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.howard import policy_iteration
 from mdpkit.planning.problem import Answer, Problem
@@ -16,13 +16,15 @@ from mdpkit.planning.tolerance import atol_needed
 
 
 def solve_tiny(problem: Problem, promise: Promise) -> Answer | None:
-    """The answer; or None if the problem is larger, needs closer bounds, or has ties that may need steering."""
+    """The answer; or None if the problem is larger, or needs closer bounds."""
     n = len(problem.dynamics.first_pair) - 1
     if n > howard.MOST_STATES or problem.reward_error is not None:
         return None
     answer = Answer(np.zeros(n), np.empty(n), np.empty(n), np.empty(n, np.uint32))
-    needed = _solve(*problem.dynamics, problem.reward, problem.discount, promise.rtol, *answer)
-    return answer if promise.allows(needed) else None
+    needed, has_ties = _solve(*problem.dynamics, problem.reward, problem.discount, promise.rtol, *answer)
+    if not promise.allows(needed):
+        return None
+    return steered(problem, promise.tolerance, answer) if has_ties else answer
 
 
 @kernel
@@ -40,20 +42,23 @@ def _solve(
     lower: Floats,
     upper: Floats,
     policy: Indices,
-) -> float:
-    """Returns the `atol` that the bounds need. The arrays come singly, as Numba takes longer over a named tuple."""
+) -> tuple[float, bool]:
+    """Returns the `atol` that the bounds need, and whether they leave a choice of where to go.
+
+    The arrays come singly, as Numba takes longer over a named tuple.
+    """
     dynamics = Dynamics(first_pair, row, first_outcome, successor, probability, ascending)
     policy_iteration(dynamics, reward, discount, values, policy)
     step = plain_step(dynamics, reward, discount, values, policy)
     below, above = span_offsets(step, discount)
     shift(step.backed_up, policy, below, above, values, lower, upper)
+    has_ties = False
     for state in range(len(policy)):
         for pair in range(first_pair[state], first_pair[state + 1]):
             if pair != policy[state] and _may_leave(dynamics, state, pair):
                 hope = reward[pair] + discount * row_expectation(dynamics, row[pair], upper)
-                if not hope + step.error < lower[state]:
-                    return np.inf
-    return atol_needed(lower, upper, rtol)
+                has_ties |= not hope + step.error < lower[state]
+    return atol_needed(lower, upper, rtol), has_ties
 
 
 @inlined
