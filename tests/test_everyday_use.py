@@ -32,8 +32,8 @@ def test_notebooks_show_labels_as_text():
         (lambda: mk.MDP.from_function(lambda s: "left", lambda s, a: [(1, 0, 0)], start=0), "list of actions"),
         (lambda: mk.MDP.from_function(lambda s: None, lambda s, a: [], start=0), "list of actions"),
         (lambda: mk.MDP.from_function(lambda s: [1], lambda s, a: None, start=0), "no outcomes"),
-        (lambda: plots.maze(MAZE), "Solve the model first"),
-        (lambda: plots.solution(MAZE.to_mdp()), "Solve the model first"),
+        (lambda: plots.maze(MAZE), r"from solve\(model, objective\)"),
+        (lambda: plots.solution(MAZE.to_mdp()), r"from solve\(model, objective\)"),
     ],
 )
 def test_a_mistake_names_its_remedy(mistake, remedy):
