@@ -24,14 +24,14 @@ class NoTotal(Exception):
 
 def solve_total(problem: Problem, tolerance: Tolerance) -> Answer:
     """The best total of any policy, also of one that never ends."""
+    if answer := shortest_paths(problem, problem.terminal, tolerance):
+        return answer
     moves = (problem.reward != 0) | ~self_loops(problem.dynamics)
     resting = (count_pairs(problem.dynamics.first_pair, moves) == 0) & ~problem.terminal
     if resting.any():  # In a model from arrays, these stand for terminal states.
         going, source = problem.restricted(~gather(resting, problem.owner))
         return _with_values(solve_total(going, tolerance), source, resting, 0.0, problem.first_pairs())
-    return shortest_paths(problem, problem.terminal, tolerance) or _collapsed(
-        problem, Graph(problem.dynamics), tolerance, may_stay=True
-    )
+    return _collapsed(problem, Graph(problem.dynamics), tolerance, may_stay=True)
 
 
 def solve_until(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer:
