@@ -23,6 +23,8 @@ LARGEST_INTERPRETED_ARRAY = 1000
 _ONCE = "Compiling, which takes some seconds. The result is kept for next time."
 _EVERY_TIME = "Compiling code, with nowhere to keep it. To wait only once, set NUMBA_CACHE_DIR to a writable folder."
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
 _unregistered: list[Callable[..., Any]] = []
 _registering = Lock()
 
@@ -55,11 +57,11 @@ class Kernel:
         with _registering:
             _report_compiling()
             while _unregistered:
-                numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
+                numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
         # Numba's disk cache notices a change only in the kernel's own file, so put its callees into its name.
         digest = hashlib.sha256(repr(_ingredients(self.function)).encode()).hexdigest()
         self.function.__qualname__ = f"{self._name}_{digest[:8]}"
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **self.options)(self.function)
+        dispatcher = numba.njit(nogil=True, **_OPTIONS, **self.options)(self.function)
         dispatcher.is_kernel = True
         with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
             dispatcher.enable_caching()

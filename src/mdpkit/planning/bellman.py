@@ -86,15 +86,19 @@ def _settle(task: _Task, state: int, held: float, best: float, chosen: int, tall
 
 
 @kernel
-def _try_all(start: int, stop: int, task: _Task, width: int, expected: Floats) -> _Tally:
-    """Back up every pair: from rows padded to a `width`, from each row's `expected` value, or else plainly."""
-    if width == 4:
-        return _try_each(start, stop, task, 4, expected)
-    if width == 3:
-        return _try_each(start, stop, task, 3, expected)
-    if width == 2:
-        return _try_each(start, stop, task, 2, expected)
+def _try_all(start: int, stop: int, task: _Task, expected: Floats) -> _Tally:
+    """Back up every pair: from each row's `expected` value, or else plainly."""
     return _try_each(start, stop, task, 1, expected) if len(expected) else _try_each(start, stop, task, 0, expected)
+
+
+@kernel
+def _try_padded(start: int, stop: int, task: _Task, width: int) -> _Tally:
+    """The same from rows padded to a `width`. Each constant compiles to a loop of its own."""
+    if width == 4:
+        return _try_each(start, stop, task, 4, task.values)
+    if width == 3:
+        return _try_each(start, stop, task, 3, task.values)
+    return _try_each(start, stop, task, 2, task.values)
 
 
 @inlined
@@ -216,7 +220,7 @@ def plain_step(dynamics: Dynamics, reward: Floats, discount: float, values: Floa
 def tally_block(problem: Problem, first: int, values: Floats, policy: Indices, out: Floats) -> _Tally:
     """A step, on this thread, for a block of states from `first` on, whose successors are numbered as `values`."""
     task = _Task(problem.dynamics, problem.reward, problem.discount, values, 0.0, policy, out, values[first:])
-    return _try_all(0, len(policy), task, 0, np.empty(0))
+    return _try_all(0, len(policy), task, np.empty(0))
 
 
 def joined(tallies: Iterable[_Tally], out: Floats, precision: float, reward_error: float = 0.0) -> Step:
@@ -266,7 +270,9 @@ class Bellman:
             self._previous[:] = values
             known = self.chain(policy), self._ceiling, self._drift, self._widest
             tallies = in_blocks(_try_rivals, len(values), self.work, task, *known)
+        elif self._width:
+            tallies = in_blocks(_try_padded, len(values), self.work, task, self._width)
         else:
             expected = row_expectations(dynamics, values) if dynamics.shares_rows else np.empty(0)
-            tallies = in_blocks(_try_all, len(values), self.work, task, self._width, expected)
+            tallies = in_blocks(_try_all, len(values), self.work, task, expected)
         return joined(tallies, out, self.precision, self._reward_error)
