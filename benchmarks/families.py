@@ -206,6 +206,37 @@ def fishery(scale=1.0, seed=0) -> Pairs:
     return pairs(successors, chances / chances.sum(1, keepdims=True), np.sqrt(s - left), s, a, 0.99)
 
 
+def _walk(moves, chances, costs, discount) -> Pairs:
+    """Pay each cell's cost until the last cell. Action a makes move m with the probability `chances[a, m]`."""
+    n = len(moves)
+    s, a = every_pair(n, len(chances))
+    successors = np.where(s[:, None] == n - 1, n - 1, moves[s])
+    return pairs(successors, chances[a], np.where(s == n - 1, 0, -costs[s]), s, a, discount)
+
+
+def _neighbours(side, dimensions):
+    """For each cell of a cube, the cells one step forwards and backwards along each axis. Walls bounce back."""
+    shape, steps = [side] * dimensions, np.vstack([np.eye(dimensions, dtype=int), -np.eye(dimensions, dtype=int)])
+    cells = np.indices(shape).reshape(dimensions, -1)
+    return np.stack([np.ravel_multi_index(cells + step[:, None], shape, mode="clip") for step in steps], 1)
+
+
+def warehouse(scale=1.0, seed=0) -> Pairs:
+    """A slippery floor where each step costs the same, and a discount that hides the exit from most of it."""
+    moves = _neighbours(int(350 * scale**0.5), 2)
+    shelves = np.random.default_rng(seed).random(len(moves)) < 0.1
+    shelves[-1] = False
+    moves = np.where(shelves[moves], np.arange(len(moves))[:, None], moves)
+    return _walk(moves, np.array([np.roll([0.8, 0.1, 0, 0.1], a) for a in range(4)]), np.ones(len(moves)), 0.95)
+
+
+def drone(scale=1.0, seed=0) -> Pairs:
+    """Fly through a gusty cube: value travels just too far for sweeps, and not far enough to repay an order."""
+    moves = _neighbours(int(45 * scale ** (1 / 3)), 3)
+    costs = 1 + 5.0 * (np.random.default_rng(seed).random(len(moves)) < 0.1)
+    return _walk(moves, 0.04 + 0.76 * np.eye(6), costs, 0.99)
+
+
 def shuffled(model: Pairs, seed=0) -> Pairs:
     """The same model with its states numbered at random."""
     number = np.random.default_rng(seed).permutation(model.transitions.shape[1])
@@ -217,4 +248,4 @@ def shuffled(model: Pairs, seed=0) -> Pairs:
 
 
 STANDARD = garnet, dense, maze, queue, forest, inventory, savings
-FAMILIES = {f.__name__: f for f in (*STANDARD, seasons, project, islands, pendulum, fishery)}
+FAMILIES = {f.__name__: f for f in (*STANDARD, seasons, project, islands, pendulum, fishery, warehouse, drone)}

@@ -18,6 +18,7 @@ from scipy.sparse import csgraph
 import mdpkit as mk
 from benchmarks.harness import best_time, print_header, print_row
 
+MAPS = sorted((Path(__file__).parents[2] / "shared" / "data" / "movingai").glob("*.map"))
 AIMS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 
 
@@ -146,7 +147,7 @@ def race(name, maze):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", nargs="?", default="speed", choices=["speed", "arrival"])
-    parser.add_argument("maps", nargs="*", type=Path, help="Moving AI maps, raced after two generated mazes")
+    parser.add_argument("maps", nargs="*", type=Path, default=MAPS, help="Moving AI maps, raced after two drawn ones")
     parser.add_argument("--side", type=int, default=1000)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--slips", nargs="+", type=float, default=[0, 0.2])
