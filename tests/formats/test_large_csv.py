@@ -1,7 +1,10 @@
 """The kernels for large CSV files read what the general reader does."""
 
+import csv
 import gzip
+import math
 import random
+from decimal import Decimal, localcontext
 
 import numpy as np
 import polars as pl
@@ -85,6 +88,28 @@ def test_numbers_are_read_as_python_reads_them(quick_reads, save):
     ]
     table = read_table(save("\n".join(["x", *texts])), {"x": Field(number=True)})
     assert (quick_reads, table.numbers("x").tolist()) == ([True], list(map(float, texts)))
+    assert isinstance(table._column("x"), np.ndarray)  # The kernel has not left them to Python.
+
+
+@pytest.mark.parametrize("form", [".17e", ".40e", "f"])
+@pytest.mark.parametrize("power", [-1023, -3, 46, 52, 60])
+def test_numbers_half_way_between_floats(form, power, quick_reads, save):
+    floats = np.ldexp(np.random.default_rng(0).uniform(1, 2, 200), power).tolist()
+    with localcontext(prec=800):
+        texts = [format(Decimal(x) + Decimal(math.ulp(x)) / 2, form) for x in floats]
+    table = read_table(save("\n".join(["x", *texts])), {"x": Field(number=True)})
+    assert (quick_reads, table.numbers("x").tolist()) == ([True], list(map(float, texts)))
+
+
+def test_a_number_that_overflows_is_quoted_as_typed(quick_reads, save):
+    with pytest.raises(mk.ModelError, match="line 3: the reward is '1e999'"):
+        mk.read(save(f"{TOP}0,0,1,1,0\n1,0,0,1,1e999\n"))
+
+
+def test_a_long_cell_needs_no_change_to_the_csv_module(save):
+    label = "x" * 200_000
+    assert mk.read(save(f'{TOP}"{label}",0,"{label}",1,0\n')).states == [label]
+    assert csv.field_size_limit() < len(label)
 
 
 def test_labels_of_every_length_are_told_apart(quick_reads, save):
@@ -92,6 +117,12 @@ def test_labels_of_every_length_are_told_apart(quick_reads, save):
     words = ["".join(rng.choices("ab", [9, 1], k=rng.randint(1, 30))) for _ in range(3000)]
     labels, (codes,), _ = read_table(save("\n".join(["x", *words])), {"x": Field()}).labels("x")
     assert (quick_reads, labels, [labels[code] for code in codes]) == ([True], list(dict.fromkeys(words)), words)
+
+
+def test_labels_with_the_same_key_are_told_apart(quick_reads, save):
+    words = ["aaaaaaaabbbbbbbb", "zyYo}wbtxtdaaowo"]  # Found by running the hash backwards.
+    labels = read_table(save("\n".join(["x", *words])), {"x": Field()}).labels("x").labels
+    assert (quick_reads, labels) == ([False], words)
 
 
 def reading_of(path):

@@ -1,6 +1,5 @@
 """CSV and its relatives, split by the `csv` module unless a file is large and regular."""
 
-import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,15 +8,13 @@ from itertools import chain, islice
 from mdpkit.errors import ModelError
 from mdpkit.formats.grid import HEAD, Body, Grid, Request
 from mdpkit.formats.plain import read_plain
+from mdpkit.formats.rows import LONGEST_ROW, SplitError, split_rows
 from mdpkit.formats.source import Source
 
 SEPARATORS = "\t;|, "
-LONGEST_ROW = 1 << 26
 
 _END = "\ud800"
 """A line added after the last, which a quote that is left open swallows. No text decodes to it."""
-
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
 
 def delimited_grids(source: Source) -> list["DelimitedGrid"]:
@@ -38,8 +35,8 @@ class DelimitedGrid(Grid):
     def __init__(self, source: Source, separator: str, first_lines: list[str]) -> None:
         self.source, self.name, self.separator = source, source.name, separator
         self.head, self._lines_in_head = [], [0]
-        reader = csv.reader(first_lines, delimiter=separator, skipinitialspace=True)
-        with suppress(csv.Error):
+        reader = split_rows(first_lines, separator)
+        with suppress(SplitError):
             for row in reader:
                 self.head.append(row)
                 self._lines_in_head.append(reader.line_num)
@@ -51,8 +48,8 @@ class DelimitedGrid(Grid):
 
     def _rows(self, skip: int) -> Iterator[tuple[int, list[str]]]:
         lines, line = chain(islice(_lines(self.source), skip, None), [_END]), skip + 1
-        reader, last = csv.reader(lines, delimiter=self.separator, skipinitialspace=True), [_END]
-        with suppress(csv.Error):
+        reader, last = split_rows(lines, self.separator), [_END]
+        with suppress(SplitError):
             for row in reader:
                 if row == last:
                     return

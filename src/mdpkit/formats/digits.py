@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mdpkit.arrays import NONE, Floats
 from mdpkit.compiler import inlined
-from mdpkit.rounding import two_product
+from mdpkit.rounding import TINY, two_product, two_sum
 
 Bytes = NDArray[np.uint8]
 
@@ -66,17 +66,30 @@ def read_index(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @inlined
-def scaled(whole: int, rest: float, exponent: int, powers: Floats) -> float:
-    """(whole + rest) × 10^exponent, to about 100 bits: the nearest float, unless it is that close to half-way."""
+def scaled(whole: int, rest: float, exponent: int, powers: Floats, doubt: float) -> float:
+    """(whole + rest) × 10^exponent, to about 100 bits: the nearest float, unless it is that close to half-way.
+
+    It is NaN if it is within about `doubt` of half-way, as a share of the step between floats.
+    """
     power, value = np.uint64(min(max(exponent, _LEAST), _MOST) - _LEAST), float(whole)
     high, low, scale = powers[power, 0], powers[power, 1], powers[power, 2]
     product, error = two_product(value, high)
-    return float((product + (error + (value * low + (float(whole - int(value)) + rest) * high))) * scale)
+    error, offset = error + (value * low + (float(whole - int(value)) + rest) * high), 0.0
+    if exponent < -300 and product + error < TINY / scale:  # Round only once, to the wider steps of subnormal floats.
+        offset = TINY / scale
+        product, lost = two_sum(offset, product)
+        error += lost
+    if 0 <= exponent < 19 and rest == 0:  # Nothing has been rounded yet.
+        doubt = 0.0
+    nearest = product + error * (1 + doubt)
+    return float((nearest - offset) * scale) if nearest == product + error * (1 - doubt) else np.nan
 
 
 @inlined
-def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT, exponent: int = 0) -> tuple[float, int]:
-    """A decimal number times 10^exponent, or NaN if there is none; and where it ends."""
+def read_float(
+    data: Bytes, at: int, powers: Floats, mark: int = POINT, exponent: int = 0, doubt: float = 0.0
+) -> tuple[float, int]:
+    """A decimal number times 10^exponent, or NaN if there is none or it is in `doubt`; and where it ends."""
     negative = data[at] == MINUS
     at += int(negative or data[at] == PLUS)
     start, whole, point = at, 0, 0
@@ -110,5 +123,5 @@ def read_float(data: Bytes, at: int, powers: Floats, mark: int = POINT, exponent
         if written == NONE:
             return np.nan, at
         exponent += -written if down else written
-    value = scaled(whole, rest, exponent, powers) if exponent != 0 or rest != 0 else float(whole)
+    value = scaled(whole, rest, exponent, powers, doubt) if exponent != 0 or rest != 0 else float(whole)
     return (-value if negative else value), at

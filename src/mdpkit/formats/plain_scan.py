@@ -34,6 +34,8 @@ MARGIN = 64
 Words = NDArray[np.int64]
 
 _TENS = 10 ** np.arange(19)
+_DOUBT = 2.0**-40
+"""A number this close to half-way between two floats is left to Python, which can tell the nearer one."""
 
 
 @inlined
@@ -171,7 +173,7 @@ def _any_number(data: Bytes, start: int, stop: int, mark: int, powers: Floats) -
         bottom, at = read_index(data, at + 1)
         return top / bottom if at == stop and top < NONE and 0 < bottom < NONE else np.nan
     percent = int(data[stop - 1] == PERCENT)
-    value, at = read_float(data, start, powers, mark, -2 * percent)
+    value, at = read_float(data, start, powers, mark, -2 * percent, _DOUBT)
     return value if at + percent == stop else np.nan
 
 
@@ -191,7 +193,7 @@ def _repeats(data: Bytes, start: int, stop: int, other_start: int, other_stop: i
 def read_numbers(
     data: Bytes, ends: Indices, column: int, width: int, numbers: Floats, mark: int, powers: Floats
 ) -> bool:
-    """Fill `numbers`, with NaN for a blank. False if a cell is not a number in a plain form."""
+    """Fill `numbers`, with NaN for a blank. False if a cell is not a finite number in a plain form."""
     above, value = (MARGIN, MARGIN), np.nan
     for row in range(len(numbers)):
         start, stop = bounds(data, ends, row * width + column)
@@ -200,12 +202,12 @@ def read_numbers(
             digits, places = _short_decimal(data, start + int(negative), stop, mark)
             if digits >= 0:
                 is_exact = stop - start <= 15  # Then only the division rounds.
-                value = digits / _TENS[unsigned(places)] if is_exact else scaled(digits, 0.0, -places, powers)
+                value = digits / _TENS[unsigned(places)] if is_exact else scaled(digits, 0.0, -places, powers, _DOUBT)
                 value *= 1 - 2 * int(negative)
             else:
                 start, stop = _unquoted(data, start, stop)
                 value = _any_number(data, start, stop, mark, powers)
-                if stop > start and value != value:
-                    return False
+            if not abs(value) < np.inf and stop > start:
+                return False
         numbers[row] = value
     return True

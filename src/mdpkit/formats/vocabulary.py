@@ -1,6 +1,5 @@
 """A hash table that numbers the distinct cells of a column of CSV, in order of first appearance."""
 
-import csv
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from mdpkit.arrays import Indices, signed, unsigned
 from mdpkit.compiler import Kernel, inlined, kernel
 from mdpkit.formats.digits import NEWLINE, Bytes, bytes_before
 from mdpkit.formats.plain_scan import MARGIN, Words, bounds
+from mdpkit.formats.rows import split_rows
 
 _LONG = 255
 """The low byte of the key of a word that does not fit in it. That of any other is the length, plus 1."""
@@ -48,7 +48,7 @@ class Vocabulary:
         """Raises UnicodeDecodeError unless they are UTF-8."""
         text = self._text[MARGIN : self._ends[self._size[0]] + 1].tobytes().decode()
         words = text.split("\n")[:-1]
-        return ["".join(row) for row in csv.reader(words, delimiter=separator)] if '"' in text else words
+        return ["".join(row) for row in split_rows(words, separator)] if '"' in text else words
 
 
 @inlined
