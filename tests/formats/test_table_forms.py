@@ -294,3 +294,28 @@ def test_categories_of_separate_columns_are_matched_by_name(contents):
     rows = {"s": ["x", "y"], "a": "go", "to": ["y", "z"], "p": 1.0, "r": 0.0}
     frame = pl.DataFrame(rows).cast({name: pl.Categorical(pl.Categories.random()) for name in ("s", "to")})
     assert contents(mk.MDP.from_table(frame)) == {("x", "go"): [(1, "y", 0)], ("y", "go"): [(1, "z", 0)]}
+
+
+@pytest.mark.parametrize("whole", [1, np.int64(1), True])
+def test_a_late_fraction_among_python_objects_is_kept(whole):
+    columns = {"state": list(range(200)), "action": [0] * 200, "next_state": [0] * 200, "p": [1] * 200}
+    columns["reward"] = [whole] * 199 + [np.float64(0.5)]
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    assert [mk.MDP.from_table(table).outcomes(199, 0) for table in (columns, rows)] == [[(1, 0, 0.5)]] * 2
+
+
+def test_tuples_in_dictionaries_keep_their_types():
+    model = mk.MDP.from_table([{"state": (1, "a"), "action": 0, "next_state": (2, "b"), "p": 1, "reward": 0}])
+    assert model.states == [(1, "a"), (2, "b")]
+
+
+def test_large_categories_beside_a_blank_stay_apart():
+    big = 2**53
+    after = pd.Categorical.from_codes([0, -1], [big + 1])
+    frame = pd.DataFrame({"state": [big, big + 1], "action": 0, "to": after, "p": 1, "r": 2, "done": [False, True]})
+    assert mk.MDP.from_table(frame).outcomes(big, 0) == [(1, big + 1, 2)]
+
+
+def test_labels_do_not_pass_for_a_header_under_another_separator(save):
+    model = mk.read(save("state,action,next_state,p,r\ns,go | a | s | x | x |,x,1,0\nx,| | x |,s,1,0\n"))
+    assert model.states == ["s", "x"]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence, ValuesView
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,9 +59,21 @@ def are_tuples(table: Any) -> bool:
 def _as_polars(table: Any) -> pl.DataFrame:
     import polars as pl
 
+    def intact(cells: Any) -> Any:
+        """Polars would force mixed cells into one type, which may turn 0.5 into 0, or (1, "a") into ("1", "a")."""
+        if not isinstance(cells, MutableSequence | tuple | Iterator | ValuesView):
+            return cells
+        kinds = set(map(type, cells := list(cells))) - {type(None)}
+        mixed = (len(kinds) > 1 and kinds != {int, float}) or any(issubclass(kind, list | tuple) for kind in kinds)
+        return pl.Series(cells, dtype=pl.Object) if mixed else cells
+
     try:
+        if isinstance(table, list):
+            table = {name: [row.get(name) for row in table] for name in dict.fromkeys(chain.from_iterable(table))}
+        if isinstance(table, Mapping):
+            table = {name: intact(cells) for name, cells in table.items()}
         return table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table, strict=False)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+    except (AttributeError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise ModelError(f"The table cannot be read: {error}") from None
 
 
@@ -84,7 +97,7 @@ def _from_pandas(column: Any) -> Column:
         if len(column) > _FEW:
             codes, distinct = column.factorize(use_na_sentinel=False)
             return Cells(distinct.astype(object).to_numpy(copy=True, na_value=None).tolist(), codes.astype(np.uint32))
-    return _from_objects(np.where(column.array.isna(), np.array(None), column.to_numpy(object)).tolist())
+    return _from_objects(np.where(column.array.isna(), np.array(None), column.array.astype(object)).tolist())
 
 
 def _from_numbers(array: Any) -> Column:
@@ -102,6 +115,15 @@ def _from_objects(cells: list[Any]) -> Cells:
         return tuple(map(hashable, parts)) if isinstance(parts, list) else cell
 
     try:
-        return Coder().add(list(map(hashable, cells)) if {list, dict} & set(map(type, cells)) else cells).cells()
+        found = Coder().add(list(map(hashable, cells)) if {list, dict} & set(map(type, cells)) else cells).cells()
     except TypeError as error:
         raise ModelError(f"The table has a cell that cannot be a label ({error}). Use tuples.") from None
+    return Cells(list(map(_native, found.distinct)), found.codes)
+
+
+def _native(cell: Any) -> Any:
+    """Python's own type for a NumPy scalar, and a blank for NaN."""
+    if type(cell) is tuple:
+        return tuple(map(_native, cell))
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return None if isinstance(cell, float) and cell != cell else cell

@@ -80,9 +80,10 @@ def _model_header(grids: Sequence[Grid], reading: Reading) -> Header:
     if reading.rewards is not None and isinstance(columns, Mapping):
         columns = {name: heading for name, heading in columns.items() if not (heading and name in PAYOFFS)}
     headers = find_headers(grids, FIELDS, columns)
-    fitting = [h for h in headers if h.matches.keys() >= {"state", "next_state", "probability"} or wide.fits(h)]
-    require_one_sheet(fitting)
-    header = (fitting or headers)[0]
+    fitting = (h for h in headers if h.matches.keys() >= {"state", "next_state", "probability"} or wide.fits(h))
+    header = next(fitting, headers[0])
+    if header.grid.sheet is not None:  # The other grids of a text have the wrong separator, and may look faulty.
+        require_one_sheet([header, *fitting])
     for name in "state", "action":
         if name not in header.matches and (name == "state" or name not in header.absent):
             raise header.missing(name)
