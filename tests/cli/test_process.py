@@ -87,6 +87,22 @@ def test_a_value_of_the_wrong_type_is_refused(option, mdpkit):
     assert (status, option in err) == (2, True)
 
 
+def test_a_file_that_an_environment_leaves_open_is_written(tmp_path):
+    pytest.importorskip("gymnasium")
+    (tmp_path / "mine.py").write_text("log = open('log', 'w')\nlog.write('kept')")
+    subprocess.run([*COMMAND, "check", "gym:mine:FrozenLake-v1"], cwd=tmp_path, capture_output=True, check=True)
+    assert (tmp_path / "log").read_text() == "kept"
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_process_may_lack_a_stream(stream, mdpkit, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        status = mdpkit(*MACHINE, "--output", tmp_path / "policy.csv").status
+        getattr(sys, stream).close()
+    assert (status, (tmp_path / "policy.csv").exists()) == (0, True)
+
+
 @posix
 def test_a_new_file_and_its_folder_reach_the_disk(tmp_path, monkeypatch):
     synced = []

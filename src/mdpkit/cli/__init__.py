@@ -30,7 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _leave(ending: list[int]) -> None:
     """Do not wait for the libraries to be taken apart, unless MPI or the user's code may have something to close."""
-    if ending == [0] and "mpi4py" not in sys.modules and not any(word.endswith(".py") for word in sys.argv[1:]):
+    ran_users_code = any(word.endswith(".py") or word.startswith("gym:") for word in sys.argv[1:])
+    if ending == [0] and "mpi4py" not in sys.modules and not ran_users_code:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)

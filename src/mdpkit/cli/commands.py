@@ -56,7 +56,7 @@ def _convert_plainly(parameter: Any) -> None:
             if all(getattr(info, limit, None) is None for limit in _LIMITS):
                 if kind == list[str] and isinstance(value, list | tuple) and not info.parser:
                     return list(value)
-                if kind in (str, int, float) or isinstance(kind, EnumType):
+                if kind is str or (kind in (int, float) and str(value).isascii()) or isinstance(kind, EnumType):
                     return (info.parser or kind)(value)
         return careful().coerce(value, **context)
 

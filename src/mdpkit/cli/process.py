@@ -16,6 +16,7 @@ BAD_INPUT, NOT_CERTIFIED = 2, 3
 
 def run(command: Callable[[], object]) -> int:
     """Run `command` on a thread of its own, leaving this one free to hear Ctrl-C during a long compiled call."""
+    sys.stdout, sys.stderr = (s or open(os.devnull, "w") for s in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
