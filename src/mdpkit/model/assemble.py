@@ -109,11 +109,9 @@ def _distinct_rows(draft: Draft) -> tuple[Indices, Indices]:
     """Each pair's row, and a pair for each row. Rows are shared only where that leaves at most an eighth."""
     n_pairs = len(draft.action)
     if n_pairs >= 1000:
-        row, source = np.empty(n_pairs, np.uint32), np.empty(n_pairs // 8, np.uint32)
-        slots = np.full(2 << len(source).bit_length(), NONE, np.uint32)
-        if count := rows.share_rows(
-            draft.first_outcome, draft.successor, draft.probability.view(np.uint64), slots, row, source
-        ):
+        row, (source, follower) = np.empty(n_pairs, np.uint32), np.zeros((2, n_pairs // 8), np.uint32)
+        slots, bits = np.full(2 << len(source).bit_length(), NONE, np.uint32), draft.probability.view(np.uint64)
+        if count := rows.share_rows(draft.first_outcome, draft.successor, bits, slots, row, source, follower):
             return row, source[:count]
     row = np.arange(n_pairs, dtype=np.uint32)
     return row, row

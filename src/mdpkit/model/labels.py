@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import Integers
+from mdpkit.arrays import NONE, Indices, Integers
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,6 +65,13 @@ class Labels(Sequence[Any]):
         except TypeError:
             return None
 
+    def find_all(self, labels: Collection[Any]) -> Indices:
+        """The position of each label, or NONE."""
+        if type(self._labels) is not range or len(labels) > len(self) / 4:
+            with suppress(TypeError):
+                return np.fromiter(map(self._positions.get, labels, repeat(NONE)), np.uint32, len(labels))
+        return np.array([NONE if (at := self.find(label)) is None else at for label in labels], np.uint32)
+
     def find_printed(self, label: object) -> int | None:
         """The position of `label`, or else of the label that prints as it does, or None."""
         if (position := self.find(label)) is not None:
@@ -92,7 +101,7 @@ class Labels(Sequence[Any]):
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
-        return {label: position for position, label in enumerate(self._labels)}
+        return {label: position for position, label in enumerate(self)}
 
     @cached_property
     def _printed(self) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpkit.arrays import Flags, Floats, Indices, offsets, read_only
+from mdpkit.arrays import NONE, Flags, Floats, Indices, offsets, read_only
 from mdpkit.errors import ModelError
 from mdpkit.model import explore, matrices
 from mdpkit.model.assemble import Draft, assemble
@@ -262,6 +262,12 @@ class MDP:
             raise ModelError(f"The model has no state {state!r}. Its states are {self._states!r}.")
         return position
 
+    def _positions(self, states: Collection[Any]) -> Indices:
+        positions = self._states.find_all(states)
+        for place in np.flatnonzero(positions == NONE)[:1]:
+            self._position(list(states)[place])  # Raises.
+        return positions
+
     def _pairs(self, state: Hashable) -> range:
         position = self._position(state)
         return range(*self._dynamics.first_pair[position : position + 2].tolist())
@@ -286,7 +292,7 @@ class MDP:
         elif which in self._states:
             members[self._position(which)] = True
         elif isinstance(which, list | set | frozenset | range | np.ndarray | Labels):
-            members[[self._position(state) for state in which]] = True
+            members[self._positions(which)] = True
         else:
             sets = f" Its sets are {list(self._sets)}." if self._sets else ""
             raise ModelError(f"The model has no state or set {which!r}. Its states are {self._states!r}.{sets}")

@@ -67,7 +67,7 @@ def as_policy(model: MDP, given: Any) -> Policy:
     n_states = len(model.states)
     choices: Sequence[Any]
     if isinstance(given, Mapping):
-        states, choices = np.array([model._position(state) for state in given], np.uint32), list(given.values())
+        states, choices = model._positions(given), list(given.values())
     elif isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
         if len(given) != n_states or getattr(given, "ndim", 1) != 1:
             size = f"shape {given.shape}" if isinstance(given, np.ndarray) else f"{len(given):,} entries"
@@ -148,8 +148,7 @@ def _find_pairs(first_pair: Indices, action: Indices, states: Indices, wanted: I
 
 
 def _pairs_by_label(model: MDP, states: Indices, actions: Sequence[Any]) -> Indices:
-    codes = [NONE if (code := model._action_labels.find(action)) is None else code for action in actions]
-    pairs = find_pairs(model, states, np.array(codes, np.uint32))
+    pairs = find_pairs(model, states, model._action_labels.find_all(actions))
     for place in np.flatnonzero(pairs == NONE).tolist():
         if actions[place] is not None:
             model._pair(model.states[states[place]], actions[place])  # Raises, naming the state's actions.

@@ -25,17 +25,24 @@ def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, bits: 
 
 @kernel
 def share_rows(
-    first_outcome: Indices, successor: Indices, bits: Bits, slots: Indices, row: Indices, source: Indices
+    first_outcome: Indices,
+    successor: Indices,
+    bits: Bits,
+    slots: Indices,
+    row: Indices,
+    source: Indices,
+    follower: Indices,
 ) -> int:
     """Give equal rows one number in `row`, and note in `source` a pair that has each. Returns their count.
 
     `bits` are those of the probabilities, and `slots` is an empty hash table whose size is a power of two. The search
-    gives up, returning 0, once `source` is full or the rows hash badly.
+    gives up, returning 0, once `source` is full or the rows hash badly. As rows tend to come in the same order again,
+    each one's last `follower` is tried first.
     """
     count, misses, mask = 0, 0, len(slots) - 1
-    follower, found = np.zeros(len(source), np.uint32), np.uint32(0)
+    found = np.uint32(0)
     for pair in range(len(row)):
-        before, found = found, follower[found]  # Rows tend to come in the same order again.
+        before, found = found, follower[found]
         if count and _same_row(pair, source[found], first_outcome, successor, bits):
             row[pair] = found
             continue

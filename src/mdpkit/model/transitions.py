@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from operator import itemgetter
 from typing import Any
 
@@ -106,13 +108,15 @@ def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | Non
 
 def code_hashables(given: Sequence[Hashable]) -> tuple[Labels, Indices]:
     """The distinct labels, sorted if they are integers, and the position of each of `given` among them."""
-    labels: list[Any] = [label.item() if isinstance(label, np.generic) else label for label in dict.fromkeys(given)]
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(seen.__getitem__, given), np.uint32, len(given))
+    labels = [label.item() if isinstance(label, np.generic) else label for label in seen]
     if any(label != label for label in labels):
         raise ModelError("A state or action is NaN, which is not equal to itself. Give it another label.")
-    if all(type(label) is int for label in labels):
-        labels.sort()
-    position = {label: at for at, label in enumerate(labels)}
-    return Labels(labels), np.fromiter(map(position.__getitem__, given), np.uint32, len(given))
+    if not all(type(label) is int for label in labels):
+        return Labels(labels), codes
+    order = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.uint32)
+    return Labels(sorted(labels)), order.argsort().astype(np.uint32)[codes]
 
 
 def _row_error(rows: list[Sequence[Any]]) -> ModelError:

@@ -145,14 +145,28 @@ def _pad(start: int, stop: int, dynamics: Dynamics, width: int, successor: Indic
             )
 
 
-@kernel
 def _try_rivals(start: int, stop: int, task: _Task, chain: Chain, ceiling: Floats, drift: float, widest: int) -> _Tally:
+    # A kernel that makes its own arrays takes 30 ms longer to load.
+    room = np.empty((4, _BATCH + widest), np.uint32), np.empty(_BATCH), np.empty(_BATCH, np.uint32)
+    return _try_in_batches(start, stop, task, chain, ceiling, drift, room)
+
+
+@kernel
+def _try_in_batches(
+    start: int,
+    stop: int,
+    task: _Task,
+    chain: Chain,
+    ceiling: Floats,
+    drift: float,
+    room: tuple[Indices, Floats, Indices],
+) -> _Tally:
     """Back up each state's own pair, and then only the pairs whose ceilings are above it.
 
     Those are first listed in batches, so that the processor can fetch several rows at once.
     """
     dynamics, best, tally = task.dynamics, task.backed_up, (np.inf, -np.inf, 0, 0.0)
-    batch, held, chosen = np.empty((4, _BATCH + widest), np.uint32), np.empty(_BATCH), np.empty(_BATCH, np.uint32)
+    batch, held, chosen = room
     first = state = unsigned(start)
     while first < unsigned(stop):
         count = unsigned(0)

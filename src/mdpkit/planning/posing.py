@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats
+from mdpkit.arrays import Flags, Floats, gather
 from mdpkit.errors import ModelError
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP
@@ -48,7 +48,7 @@ def start_values(model: MDP, objective: Objective, earlier: Solution | None) -> 
         raise TypeError(f"warm_start must be a solution, not a {type(earlier).__name__}.")
     values, labels = earlier.values, earlier.model.states
     if labels != model.states:
-        values = np.array([0.0 if (at := labels.find(state)) is None else values[at] for state in model.states])
+        values = gather(np.append(values, 0.0), labels.find_all(model.states))
     usable = np.isfinite(values) & model._acting
     return np.where(usable, -values if objective.minimize else values, 0.0)
 
@@ -57,7 +57,7 @@ def final_values(model: MDP, objective: Horizon) -> Floats:
     """The terminal values, to be maximised."""
     given, acting = objective.terminal_values, model._acting
     values = np.zeros(len(acting))
-    places = [model._position(state) for state in given] if isinstance(given, Mapping) else slice(None)
+    places = model._positions(given) if isinstance(given, Mapping) else slice(None)
     try:
         values[places] = list(given.values()) if isinstance(given, Mapping) else 0 if given is None else given
     except (TypeError, ValueError):

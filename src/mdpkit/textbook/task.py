@@ -61,7 +61,7 @@ class Task:
             states = given.model.states
             given = given.values if states == self.model.states else dict(zip(states, given.values, strict=True))
         if isinstance(given, Mapping):
-            places = [self.model._position(state) for state in given]
+            places = self.model._positions(given).tolist()
             values = _numbers(list(given.values()), places, len(self.model.states), "state")
         else:
             values = _numbers(given, slice(None), len(self.model.states), "state")
