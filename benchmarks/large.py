@@ -152,7 +152,7 @@ def table():
 
 
 def _on_ranks(ranks, *lines):
-    """The seconds until the last rank has exited, and what they say. The launcher may then spin for 2 s more."""
+    """The seconds until the launcher exits and until the last rank does, and what they say."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.py").write_text("\n".join(["from benchmarks.perishable import perishable", *lines]))
         command = ["-m", "mdpkit", "solve", f"{folder}/model.py", "--discount", "0.99", "--format", "table"]
@@ -166,7 +166,7 @@ def _on_ranks(ranks, *lines):
         )
         if ended.returncode:
             raise RuntimeError(ended.stderr)
-        return np.loadtxt(f"{folder}/ends").max() - started, ended.stderr
+        return (time() - started, np.loadtxt(f"{folder}/ends").max() - started), ended.stderr
 
 
 def _lacks_mpi():
@@ -182,8 +182,8 @@ def ranks():
     timings = []
     for count in 1, 2:
         whole, said = _on_ranks(count, f"model = perishable(*{MILLION}, store=False)")
-        timings.append(np.array([whole, float(re.search(r"([\d.]+) s to solve", said)[1])]))
-    print_header(["mpi4py"], ["", "seconds for the command", "of which solving"])
+        timings.append(np.array([*whole, float(re.search(r"([\d.]+) s to solve", said)[1])]))
+    print_header(["mpi4py"], ["", "seconds for the command", "until the last rank exits", "solving"])
     for name, row in ("one rank", timings[0]), ("two ranks", timings[1]), ("times as fast", np.divide(*timings)):
         print_row(name, *row)
 
