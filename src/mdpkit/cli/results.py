@@ -67,11 +67,9 @@ class OutputOptions:
         rows = len(solution.values) * getattr(solution.objective, "steps", 1)
         row_size = 100 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
         require_memory(rows * row_size, f"A table of {rows:,} rows")
-        if self._suffix() in (".csv", ".tsv") and (columns := _columns(solution)):
-            from mdpkit.formats.frames import write_columns
-
+        if self._suffix() in (".csv", ".tsv"):
             with self._opened() as file:
-                write_columns(columns, self._suffix(), file)
+                _write_delimited(solution, self._suffix(), file)
             return
         facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
         with suppress(ModelError):
@@ -97,6 +95,18 @@ class OutputOptions:
         with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
             yield file
         terminal.note(f"Wrote {self.path}.")
+
+
+def _write_delimited(solution: "Solution", suffix: str, file: IO[bytes]) -> None:
+    from mdpkit.formats.frames import write_buffered, write_columns, write_frame
+    from mdpkit.model.box import Box
+
+    if isinstance(solution.model.states, Box):  # A rule's labels need no escaping, and may be too many for Python.
+        write_buffered(file, solution.to_frame().write_csv, separator="\t" if suffix == ".tsv" else ",")
+    elif columns := _columns(solution):
+        write_columns(columns, suffix, file)
+    else:
+        write_frame(solution.to_frame(), suffix, file)
 
 
 def _columns(solution: "Solution") -> dict[str, Any] | None:
