@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, Indices, offsets, ranges, unsigned
+from mdpkit.arrays import Flags, Floats, Indices, inverse, offsets, ranges, unsigned
 from mdpkit.compiler import kernel
 from mdpkit.errors import ModelError
 from mdpkit.model.assemble import Draft
@@ -115,8 +115,8 @@ def code_hashables(given: Sequence[Hashable]) -> tuple[Labels, Indices]:
         raise ModelError("A state or action is NaN, which is not equal to itself. Give it another label.")
     if not all(type(label) is int for label in labels):
         return Labels(labels), codes
-    order = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.uint32)
-    return Labels(sorted(labels)), order.argsort().astype(np.uint32)[codes]
+    order = sorted(range(len(labels)), key=labels.__getitem__)
+    return Labels([labels[at] for at in order]), inverse(np.array(order, np.uint32))[codes]
 
 
 def _row_error(rows: list[Sequence[Any]]) -> ModelError:

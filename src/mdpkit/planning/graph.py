@@ -143,12 +143,19 @@ def staying_within(dynamics: Dynamics, group: Indices) -> Flags:
 
 
 @inlined
+def stays_put(dynamics: Dynamics, state: int, pair: int) -> bool:
+    row = dynamics.row[pair]
+    for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+        if dynamics.successor[k] != state:
+            return False
+    return True
+
+
+@inlined
 def is_absorbing(dynamics: Dynamics, state: int) -> bool:
     for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
-        row = dynamics.row[pair]
-        for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
-            if dynamics.successor[k] != state:
-                return False
+        if not stays_put(dynamics, state, pair):
+            return False
     return True
 
 

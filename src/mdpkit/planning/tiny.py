@@ -3,11 +3,12 @@
 import numpy as np
 
 from mdpkit.arrays import Floats, Indices
-from mdpkit.compiler import inlined, kernel
+from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import plain_step, row_expectation
 from mdpkit.planning.certificate import span_offsets
 from mdpkit.planning.discounted import shift, steered
+from mdpkit.planning.graph import stays_put
 from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.howard import policy_iteration
 from mdpkit.planning.problem import Answer, Problem
@@ -55,14 +56,7 @@ def _solve(
     has_ties = False
     for state in range(len(policy)):
         for pair in range(first_pair[state], first_pair[state + 1]):
-            if pair != policy[state] and _may_leave(dynamics, state, pair):
+            if pair != policy[state] and not stays_put(dynamics, state, pair):
                 hope = reward[pair] + discount * row_expectation(dynamics, row[pair], upper)
                 has_ties |= not hope + step.error < lower[state]
     return atol_needed(lower, upper, rtol), has_ties
-
-
-@inlined
-def _may_leave(dynamics: Dynamics, state: int, pair: int) -> bool:
-    row = dynamics.row[pair]
-    first, last = dynamics.first_outcome[row], dynamics.first_outcome[row + 1]
-    return bool(last - first > 1 or dynamics.successor[first] != state)
