@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from mdpkit.threads import thread_count
+from mdpkit.support.threads import thread_count
 
 SETTING_UP = 90
 """The seconds allowed for compiling, preparing and building."""

@@ -146,7 +146,7 @@ def table():
     contestant = (lambda model: model), (lambda model: model), (lambda model: repr(mk.solve(model, OBJECTIVE)))
     for n in 100_000, 1_000_000:
         model = random_model(n)
-        held = sum(np.asarray(part).nbytes for part in (*model._dynamics, model._rewards, model._action))
+        held = sum(np.asarray(part).nbytes for part in (*model.dynamics, model.rewards, model.choices.action))
         timing = measure(contestant, random_model(10_000), model)
         print_row(f"{n:,}", *(x / model.n_transitions for x in (held, timing.memory * 2**20, timing.solve * 1e9)))
 

@@ -3,8 +3,6 @@ from . import gallery as gallery
 from . import learning as learning
 from . import plots as plots
 from . import textbook as textbook
-from .errors import ModelError as ModelError
-from .errors import NotCertified as NotCertified
 from .examples import example as example
 from .formats.policy_table import read_policy as read_policy
 from .formats.read import read as read
@@ -26,6 +24,8 @@ from .learning.schedules import Linear as Linear
 from .learning.simulation import Simulation as Simulation
 from .learning.simulation import simulate as simulate
 from .model.mdp import MDP as MDP
+from .model.policy import Policy as Policy
+from .model.policy_forms import as_policy as as_policy
 from .planning.long_run import expected_steps as expected_steps
 from .planning.long_run import long_run_distribution as long_run_distribution
 from .planning.objectives import Average as Average
@@ -36,6 +36,8 @@ from .planning.objectives import Total as Total
 from .planning.solution import Solution as Solution
 from .planning.solve import evaluate as evaluate
 from .solving import solve as solve
+from .support.errors import ModelError as ModelError
+from .support.errors import NotCertified as NotCertified
 from .worlds.maze import Maze as Maze
 
 __version__: str

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Integers, offsets
-from mdpkit.memory import require_memory
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.builders.transitions import from_rows
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.transitions import from_rows
 from mdpkit.planning.objectives import Discounted, Total
+from mdpkit.support.arrays import Floats, Integers, offsets
+from mdpkit.support.memory import require_memory
 from mdpkit.worlds.catalogue import MODELS as MODELS
 from mdpkit.worlds.catalogue import OBJECTIVES as OBJECTIVES
 from mdpkit.worlds.catalogue import exhibit
@@ -50,7 +50,7 @@ def gridworld_4x4(size: int = 4, step_reward: float = -1) -> MDP:
     corners, acting = np.array([0, len(cells) - 1], np.uint32), np.ones(len(cells), bool)
     acting[corners] = False
     draft = walk(cells, STRAIGHT, acting, np.zeros(len(cells)), step_reward, slip=0)
-    return MDP(draft, start=acting / acting.sum(), sets={"gate": corners})
+    return MDP(assemble(draft), start=acting / acting.sum(), sets={"gate": corners})
 
 
 @exhibit(Discounted(0.9))
@@ -62,7 +62,9 @@ def gridworld_5x5(a_reward: float = 10, b_reward: float = 5, bump_reward: float 
     rewards = np.where(successor == cells.number[..., None], float(bump_reward), 0)
     successor[0, 1], rewards[0, 1] = cells.number[4, 1], a_reward
     successor[0, 3], rewards[0, 3] = cells.number[2, 3], b_reward
-    return MDP(replace(draft, successor=successor.ravel(), rewards=rewards.ravel()), start=np.full(25, 1 / 25))
+    return MDP(
+        assemble(replace(draft, successor=successor.ravel(), rewards=rewards.ravel())), start=np.full(25, 1 / 25)
+    )
 
 
 @exhibit(Total(), heads=_CHANCE, goal=(2, 10_000), least_stake=(0, 1))
@@ -73,7 +75,7 @@ def gambler(heads: float = 0.4, goal: int = 100, least_stake: int = 0) -> MDP:
     state, stake = np.nonzero((capital <= most) & (capital >= least_stake) & (most > 0))
     successor = np.stack([state + stake, state - stake], axis=1)
     draft = _draft(Labels(range(goal + 1)), state, stake, successor, [heads, 1 - heads], successor == goal)
-    return MDP(draft, start=(capital == goal // 2).astype(float))
+    return MDP(assemble(draft), start=(capital == goal // 2).astype(float))
 
 
 @exhibit(
@@ -107,7 +109,7 @@ def car_rental(
     probability = (first_evening[first, :, None] * second_evening[second, None, :]).reshape(len(state), -1)
     rewards = rent * (first_rented[first] + second_rented[second]) - move_cost * np.abs(moved)
     draft = _draft(cells, state, moved, cells.number.ravel(), probability, rewards)
-    return MDP(draft, start=np.full(len(cells), 1 / len(cells)))
+    return MDP(assemble(draft), start=np.full(len(cells), 1 / len(cells)))
 
 
 def _rental_day(cars: int, requests: float, returns: float) -> tuple[Floats, Floats]:
@@ -149,7 +151,7 @@ def forest(ages: int = 3, fire: float = 0.1, wait_reward: float = 4, cut_reward:
     probability = np.array([[1 - fire, fire], [1, 0]])[cut]
     rewards = np.where(age == ages - 1, np.where(cut, cut_reward, wait_reward), cut * (age > 0))
     draft = _draft(Labels(range(ages)), age, cut, successor, probability, rewards)
-    return MDP(replace(draft, actions=Labels(["wait", "cut"])), start=np.eye(1, ages)[0])
+    return MDP(assemble(replace(draft, actions=Labels(["wait", "cut"]))), start=np.eye(1, ages)[0])
 
 
 @exhibit(Discounted(0.95), levels=(2, 1_000_000), wear=_CHANCE)
@@ -183,7 +185,7 @@ def inventory(
     sold = (stock + order)[:, None] - levels
     rewards = price * sold - holding_cost * levels - (unit_cost * order + order_cost * (order > 0))[:, None]
     draft = _draft(Labels(range(capacity + 1)), stock, order, levels, leaving[stock + order], rewards)
-    return MDP(draft, start=np.eye(1, capacity + 1)[0])
+    return MDP(assemble(draft), start=np.eye(1, capacity + 1)[0])
 
 
 @exhibit(Discounted(0.9), span=(1, 100_000), warming=_CHANCE, cooling=_CHANCE)
@@ -212,7 +214,7 @@ def _capped_poisson(mean: float, cap: int) -> Floats:
 
 def _from_rows(rows: Iterable[tuple[Any, ...]], states: Iterable[Any], start: int = 0) -> MDP:
     draft = from_rows(rows, states=states).draft()
-    return MDP(draft, start=np.eye(1, len(draft.states), start)[0])
+    return MDP(assemble(draft), start=np.eye(1, len(draft.states), start)[0])
 
 
 def _draft(states: Labels, state: Integers, action: Integers, successor: Any, probability: Any, rewards: Any) -> Draft:

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Objective, Reach
 from mdpkit.planning.posing import check_types
@@ -10,10 +9,11 @@ from mdpkit.planning.promise import Promise
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.solve import solve_table
 from mdpkit.planning.tolerance import Progress
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
-    from mdpkit.files import PathLike
     from mdpkit.large.checkpoint import Checkpoint
+    from mdpkit.support.files import PathLike
 
 
 def solve(

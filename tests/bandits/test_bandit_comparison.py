@@ -4,9 +4,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from mdpkit import bandits, plots, threads
+from mdpkit import bandits, plots
 from mdpkit.bandits import UCB, Bernoulli, EpsilonGreedy, Gaussian, Greedy, compare
 from mdpkit.bandits.catalogue import BUILT_IN
+from mdpkit.support import threads
 
 RANDOM = EpsilonGreedy(1)
 

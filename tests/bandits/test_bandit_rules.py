@@ -11,7 +11,7 @@ from scipy import stats
 
 from mdpkit import bandits
 from mdpkit.bandits.exploration import epsilon_greedy, rank, ucb
-from mdpkit.compiler import Kernel
+from mdpkit.support.compiler import Kernel
 
 DRAWS = (np.arange(600) + 0.5) / 600
 few_values = st.lists(st.sampled_from([-inf, -1.0, 0.0, 2.5]), min_size=1, max_size=6)

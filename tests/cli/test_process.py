@@ -9,7 +9,7 @@ import time
 import pytest
 
 from mdpkit.cli import terminal
-from mdpkit.files import replacing
+from mdpkit.support.files import replacing
 
 COMMAND = [sys.executable, "-m", "mdpkit"]
 MACHINE = ["solve", "example:machine", "--discount", "0.95"]
@@ -34,7 +34,7 @@ def test_version(mdpkit):
 STUCK = """
 import hashlib, sys, polars
 from mdpkit.cli.process import run
-from mdpkit.files import replacing
+from mdpkit.support.files import replacing
 
 def command():
     with replacing(sys.argv[1]) as file:
@@ -156,7 +156,7 @@ def test_a_note_takes_the_place_of_the_status(capsys):
 
 COMPILING = """
 import sys, numpy
-from mdpkit.arrays import longest_run
+from mdpkit.support.arrays import longest_run
 from mdpkit.cli.process import run
 
 sys.exit(run(lambda: print(longest_run(numpy.arange(0, 9000, 3, dtype=numpy.uint32)))))

@@ -177,7 +177,9 @@ def test_the_table_names_tied_actions(save, mdpkit):
 
 def test_the_uniform_policy(save, mdpkit):
     path = save("state,action,next_state,probability,reward\nA,x,B,1,1\nA,y,B,1,4\n")
-    assert float(mdpkit("evaluate", path, "uniform", "--total").out.split(",")[6]) == pytest.approx(2.5)
+    rows = records(mdpkit("evaluate", path, "uniform", "--total").out)
+    assert [(row["action"], row["probability"]) for row in rows] == [("x", "0.5"), ("y", "0.5"), ("", "")]
+    assert float(rows[0]["value"]) == pytest.approx(2.5)
 
 
 def test_a_warning_is_a_plain_note(save, mdpkit):

@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 
 import mdpkit as mk
-from mdpkit import threads
 from mdpkit.formats import delimited, plain
 from mdpkit.formats.table import Field, read_table
+from mdpkit.support import threads
 
 TOP = "state,action,next_state,probability,reward\n"
 

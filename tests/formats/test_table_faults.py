@@ -9,7 +9,8 @@ import pytest
 import xlsxwriter
 
 import mdpkit as mk
-from mdpkit import bandits, memory
+from mdpkit import bandits
+from mdpkit.support import memory
 
 TOP = "state,action,next_state,probability,reward\n"
 

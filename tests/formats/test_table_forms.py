@@ -105,7 +105,7 @@ def test_a_model_in_any_form(form, save, contents):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_policy_in_any_form(form, save):
     policy = mk.read_policy(save(FORMS[form](POLICY), form), mk.read(save(MODEL)))
-    assert policy.weight.tolist() == [1, 0.75, 0.25]
+    assert [p for state in policy for p in policy.probabilities(state).values()] == [1, 0.75, 0.25]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -271,7 +271,7 @@ def test_done_in_the_wide_layout(save, contents):
 
 def test_a_wide_policy(save):
     policy = mk.read_policy(save("state,run,réparer\nneuf,1,\nusé,75%,25%\n", "policy.csv"), mk.read(save(MODEL)))
-    assert policy.weight.tolist() == [1, 0.75, 0.25]
+    assert [p for state in policy for p in policy.probabilities(state).values()] == [1, 0.75, 0.25]
 
 
 def test_costs_keep_their_sign(save, contents):

@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mdpkit as mk
-from mdpkit.model.transitions import from_rows
+from mdpkit.model.assemble import assemble
+from mdpkit.model.builders.transitions import from_rows
 
 PROPERTY = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 AWKWARD = [
@@ -47,8 +48,8 @@ ANYTHING = st.recursive(
 )
 
 
-def model_of(rows, states=(), **extras):
-    return mk.MDP(from_rows(rows, states=states).draft(rescale=True), **extras)
+def model_of(rows, states=(), costs=False, **extras):
+    return mk.MDP(assemble(from_rows(rows, states=states).draft(rescale=True), costs=costs), **extras)
 
 
 @st.composite

@@ -5,7 +5,7 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.large.blocks import Block
-from mdpkit.large.model import BlockwiseMDP, table_share
+from mdpkit.large.model import Blockwise, table_share
 from mdpkit.large.team import ALONE
 
 
@@ -15,9 +15,9 @@ def blockwise(monkeypatch):
         monkeypatch.setattr("mdpkit.large.model.CHUNK", chunk)
         states = range(len(model.states))
         share = table_share(
-            Block(states, model._dynamics, model._rewards, model._action), model.states, ALONE, [states]
+            Block(states, model.dynamics, model.rewards, model.choices.action), model.states, ALONE, [states]
         )
-        return BlockwiseMDP(share, model.states, model._action_labels)
+        return mk.MDP(Blockwise(share, model.states, model.action_labels))
 
     return blockwise
 

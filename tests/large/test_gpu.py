@@ -82,7 +82,7 @@ def test_a_pickled_solution_needs_no_gpu(model, reference):
 
 
 def test_the_cpu_proves_the_bounds_if_the_rows_hash_otherwise(model, reference, monkeypatch, caplog):
-    monkeypatch.setattr(model._share.gpu, "rows_hash", 0)
+    monkeypatch.setattr(model.source.share.gpu, "rows_hash", 0)
     with caplog.at_level("INFO", "mdpkit"):
         check(reference, mk.solve(model, mk.Discounted(0.95)))
     assert "the CPU proves the bounds" in caplog.text
@@ -90,7 +90,7 @@ def test_the_cpu_proves_the_bounds_if_the_rows_hash_otherwise(model, reference, 
 
 
 def test_a_gpu_that_is_wrong_costs_only_time(model, reference, monkeypatch):
-    device = model._share.gpu
+    device = model.source.share.gpu
     sweep, step = device.sweep, device.step
     monkeypatch.setattr(device, "sweep", lambda first, given: sweep(first, given._replace(sign=-1.0)))
     monkeypatch.setattr(device, "step", lambda earned, given: step(earned, given._replace(sign=-1.0)) + 1)

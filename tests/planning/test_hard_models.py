@@ -12,8 +12,8 @@ from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
 from benchmarks.families import FAMILIES, Pairs, every_pair, pairs, shuffled
-from mdpkit import threads
 from mdpkit.planning.components import strong_components
+from mdpkit.support import threads
 from tests.planning import exact
 
 
@@ -281,7 +281,7 @@ def test_strong_components_against_scipy(drift):
         count, expected = connected_components(
             sparse.coo_array((np.ones(len(tails)), (tails, heads)), (60, 60)), connection="strong"
         )
-        component, order, number = strong_components(build(model)._dynamics, allowed=allowed)
+        component, order, number = strong_components(build(model).dynamics, allowed=allowed)
         assert number == count == len(set(zip(component, expected, strict=True)))
         assert (component[heads] <= component[tails]).all()
         assert sorted(order) == list(range(60))

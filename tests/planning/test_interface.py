@@ -106,7 +106,7 @@ def test_a_policy_made_for_another_model_goes_by_label(model, save):
         ({"new": "run", "worn": {"run": 0.5, "mend": 0.4}}, "state 'worn' sum to 0.9"),
         ({"new": "run", "worn": {"run": 1.5, "mend": -0.5}}, "action 'mend' is -0.5"),
         (["run", "run"], "2 entries"),
-        ("run", "not a str"),
+        ("run", "no policy called"),
         (mk.textbook.uniform_policy(mk.MDP.from_table(ROWS[:2])), "no action for state 'worn'"),
     ],
 )

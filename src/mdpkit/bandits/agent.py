@@ -17,9 +17,9 @@ from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
 from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.bandits.thompson import Stock, ThompsonBeta, ThompsonGaussian
-from mdpkit.checks import ANY, number, require, whole
-from mdpkit.files import PathLike, replacing
-from mdpkit.wording import counted, html_table
+from mdpkit.support.checks import ANY, number, require, whole
+from mdpkit.support.files import PathLike, replacing
+from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     from mdpkit.bandits.logs import Log

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.random import SFC64, Generator, SeedSequence
 
-from mdpkit.arrays import Floats
 from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
-from mdpkit.checks import FRACTION, require, whole
-from mdpkit.threads import in_blocks, thread_count
-from mdpkit.wording import counted, html_table
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import FRACTION, require, whole
+from mdpkit.support.threads import in_blocks, thread_count
+from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,8 +7,8 @@ Optimistic values need no rule: start the values high, and choose greedily.
 
 from math import inf, log, sqrt
 
-from mdpkit.arrays import Floats
-from mdpkit.compiler import inlined
+from mdpkit.support.arrays import Floats
+from mdpkit.support.compiler import inlined
 
 Numbers = Floats | list[float]
 Choice = tuple[int, float]

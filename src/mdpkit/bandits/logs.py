@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from mdpkit.arrays import Floats
 from mdpkit.formats.table import Columns, Field, read_table
 from mdpkit.model.labels import Labels
+from mdpkit.support.arrays import Floats
 
 _FIELDS = {
     "arm": Field(["action", "item", "item_id", "variant"]),

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpkit.arrays import Floats
-from mdpkit.checks import ANY, FRACTION, POSITIVE_FRACTION, number, require
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import ANY, FRACTION, POSITIVE_FRACTION, number, require
 
 CANNOT = "The log cannot support this policy"
 

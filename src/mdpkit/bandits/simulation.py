@@ -10,12 +10,12 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.random import Generator
 
-from mdpkit.arrays import Floats
 from mdpkit.bandits.catalogue import BUILT_IN
 from mdpkit.bandits.strategies import UCB
 from mdpkit.bandits.strategy import Arms, Strategy
 from mdpkit.bandits.testbeds import Bernoulli, Stretch
-from mdpkit.compiler import Kernel
+from mdpkit.support.arrays import Floats
+from mdpkit.support.compiler import Kernel
 
 
 class Ledger(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from mdpkit.files import PathLike
+from mdpkit.support.files import PathLike
 
 FORMAT = "mdpkit-agent"
 VERSIONS = 1, 2

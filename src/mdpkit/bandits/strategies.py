@@ -8,11 +8,11 @@ from typing import final
 import numpy as np
 from numpy.random import Generator
 
-from mdpkit.arrays import Floats
 from mdpkit.bandits.exploration import Choice, epsilon_greedy, rank, ucb
 from mdpkit.bandits.strategy import Arms, Strategy, shares_of_best
-from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, as_call, settle
-from mdpkit.compiler import inlined
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, as_call, settle
+from mdpkit.support.compiler import inlined
 
 FRESH, LEADER, RIVAL = range(3)  # The places in `Arms.cache`.
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from mdpkit.arrays import Floats
 from mdpkit.bandits.exploration import Choice
+from mdpkit.support.arrays import Floats
 
 A_STRATEGY = "a strategy, such as UCB(c=2)"
 

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from mdpkit.arrays import Floats
-from mdpkit.checks import ANY, FRACTION, NOT_NEGATIVE, number, require, settle, whole
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import ANY, FRACTION, NOT_NEGATIVE, number, require, settle, whole
 
 LARGEST_TABLE = 2**17
 

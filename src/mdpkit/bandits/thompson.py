@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from mdpkit.arrays import Floats
 from mdpkit.bandits.exploration import Choice, greedy
 from mdpkit.bandits.strategy import Arms, Strategy, shares_of_best
-from mdpkit.checks import ANY, FRACTION, POSITIVE, settle
-from mdpkit.compiler import inlined
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import ANY, FRACTION, POSITIVE, settle
+from mdpkit.support.compiler import inlined
 
 _BATCH, _MOST_IN_STOCK = 32, 2**14
 

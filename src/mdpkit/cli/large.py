@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from typer import Exit
 
 from mdpkit.cli import process
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP

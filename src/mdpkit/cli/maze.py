@@ -15,9 +15,9 @@ from mdpkit.cli import terminal
 from mdpkit.cli.options import Atol, MazeOptions, ObjectiveOptions, Rtol, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
 from mdpkit.cli.results import OutputOptions, summarise
-from mdpkit.errors import ModelError
-from mdpkit.files import check_output, replacing, require_distinct
-from mdpkit.wording import counted
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import check_output, replacing, require_distinct
+from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.planning.solution import Solution
@@ -117,16 +117,19 @@ def _show(solution: "Solution", journey: "Journey") -> None:
 def _symbols(solution: "Solution", journey: "Journey") -> Any:
     import numpy as np
 
-    from mdpkit.arrays import NONE
+    from mdpkit.support.arrays import NONE
 
-    model, pairs = solution.model, solution._policy_at(0).pair
-    action, on_route = model._action.take(pairs, mode="clip"), [model._position(cell) for cell in journey.route or ()]
+    model, pairs = solution.model, solution.to_policy().pairs(solution.model.choices)
+    action, on_route = (
+        model.choices.action.take(pairs, mode="clip"),
+        [model.states.position(cell) for cell in journey.route or ()],
+    )
     symbols = np.array(list(_ARROWS))[action]
     symbols[on_route] = np.array(list(_ROUTE_ARROWS))[action[on_route]]
     symbols[~journey.has_route | (pairs == NONE)] = "·"
     if journey.start is not None:
-        symbols[model._position(journey.start)] = "S"
-    symbols[model._sets["gate"]], symbols[model._sets["pit"]] = "G", "F"
+        symbols[model.states.position(journey.start)] = "S"
+    symbols[model.set_positions["gate"]], symbols[model.set_positions["pit"]] = "G", "F"
     grid = np.full(journey.cells.is_open.shape, "█")
     grid[journey.cells.is_open] = symbols
     return grid

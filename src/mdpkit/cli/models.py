@@ -9,9 +9,9 @@ from mdpkit.cli import terminal
 from mdpkit.cli.options import ModelOptions, grouped
 from mdpkit.cli.process import BAD_INPUT
 from mdpkit.cli.results import listed, model_summary
-from mdpkit.errors import ModelError
-from mdpkit.files import check_output
-from mdpkit.wording import counted
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import check_output
+from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -45,10 +45,13 @@ def _structure(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
     import numpy as np
 
     yield from model_summary(model)
-    if model._sets:
-        yield "Sets", ", ".join(f"{name} ({counted(len(members), 'state')})" for name, members in model._sets.items())
+    if model.set_positions:
+        yield (
+            "Sets",
+            ", ".join(f"{name} ({counted(len(members), 'state')})" for name, members in model.set_positions.items()),
+        )
     if model.start is None:
-        entered = np.bincount(model._dynamics.successor, minlength=len(model.states)) > 0
+        entered = np.bincount(model.dynamics.successor, minlength=len(model.states)) > 0
         yield "Unreachable", f"{listed(model, ~entered)} (from any state; the model has no start)"
     else:
         yield "Start", listed(model, model.start > 0)
@@ -58,7 +61,7 @@ def _structure(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
 
 
 def _objectives(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
-    ends, loops = not model._acting.all(), structure.can_loop.any()
+    ends, loops = not model.acting.all(), structure.can_loop.any()
     yield "--discount D", "suits every model"
     yield "--horizon N", "suits every model"
     if not loops:
@@ -71,8 +74,8 @@ def _objectives(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
     yield "--average", "suits: the process can go on for ever" if loops else "is 0 everywhere: every policy ends"
     if model.costs:
         yield "--minimize", "is needed: the model holds costs"
-    if model._unchosen_rewards:
-        yield "--reward-model", f"is needed except with --reach: {model._unchosen_rewards}"
+    if model.table.unchosen:
+        yield "--reward-model", f"is needed except with --reach: {model.table.unchosen}"
 
 
 @grouped
@@ -97,4 +100,4 @@ def convert(
     model = source.load()
     with terminal.Status(f"Writing {output}"):
         write(model, output, lossy=lossy)
-    terminal.note(f"Wrote {output}: {model._sizes()}.")
+    terminal.note(f"Wrote {output}: {model.size_in_words}.")

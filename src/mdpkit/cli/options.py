@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.large import model_from_script
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.formats.header import Columns
@@ -241,7 +241,7 @@ class ObjectiveOptions:
 
 def _goal(model: "MDP", words: list[str] | None) -> Any:
     goal = states_named(model, words)
-    if words and not model._members(goal)[model._dynamics.successor].any():
+    if words and not model.members(goal)[model.dynamics.successor].any():
         hint = " Outcomes that end an episode go to 'terminated'." if "terminated" in model.states else ""
         terminal.note(f"Note: nothing leads to {', '.join(words)}.{hint}")
     return goal
@@ -254,10 +254,10 @@ def states_named(model: "MDP", words: list[str] | None) -> Any:
     states = []
     for word in words:
         position = model.states.find_printed(word)
-        if position is not None and word in model._sets:
+        if position is not None and word in model.set_positions:
             raise ModelError(f"{word!r} names both a set and a state. Rename one.")
-        if position is None and (len(words) == 1 or word not in model._sets):
-            model._members(word)  # Raises unless it is a set, and lists what there is.
+        if position is None and (len(words) == 1 or word not in model.set_positions):
+            model.members(word)  # Raises unless it is a set, and lists what there is.
             return word
         states += model.sets[word] if position is None else [model.states[position]]
     return states[0] if len(states) == 1 else states

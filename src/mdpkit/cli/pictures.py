@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
-from mdpkit.files import check_output
+from mdpkit.support.files import check_output
 
 if TYPE_CHECKING:
     from mdpkit.planning.solution import Solution

@@ -14,8 +14,8 @@ from mdpkit.cli.options import Atol, ModelOptions, ObjectiveOptions, Rtol, group
 from mdpkit.cli.pictures import Plot, check_picture, draw
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions, summarise
-from mdpkit.errors import ModelError
-from mdpkit.files import require_distinct
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import require_distinct
 
 if TYPE_CHECKING:
     from mdpkit.large.checkpoint import Checkpoint
@@ -89,9 +89,9 @@ def evaluate(
     model = source.load(need_rewards=not aim.reach)
     objective = aim.build(model)
     given = reading.read(path, model, source)
-    if isinstance(given, list) and len(given) != (aim.horizon or (aim.horizon is not None)):
+    if given.steps not in (None, max(aim.horizon, 1) if aim.horizon is not None else None):
         raise ModelError(
-            f"{path} has a policy for each of {len(given)} steps. Evaluate it with --horizon {len(given)}."
+            f"{path} has a policy for each of {given.steps} steps. Evaluate it with --horizon {given.steps}."
         )
     _report(
         lambda progress: evaluate(model, given, objective, rtol=rtol, atol=atol, progress=progress),

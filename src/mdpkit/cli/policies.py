@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import ModelOptions, parse_columns, text_option
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -19,9 +19,9 @@ class PolicyOptions:
     def read(self, path: str, model: "MDP", source: ModelOptions) -> Any:
         """The policy in a table or, for the word uniform or random, the one that takes all actions equally often."""
         if path in ("uniform", "random"):
-            from mdpkit.textbook import uniform_policy
+            from mdpkit.model.policy_forms import as_policy
 
-            return uniform_policy(model)
+            return as_policy(model, path)
         from mdpkit.formats.policy_table import read_policy
 
         if path == "-" and "-" in source.files():

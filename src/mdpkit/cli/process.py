@@ -7,9 +7,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from mdpkit import files
 from mdpkit.cli import INTERRUPTED, terminal
-from mdpkit.errors import NotCertified
+from mdpkit.cli.flags import as_flag
+from mdpkit.support import files
+from mdpkit.support.errors import NotCertified
+from mdpkit.support.options import spelling_options
 
 BAD_INPUT, NOT_CERTIFIED = 2, 3
 
@@ -24,7 +26,7 @@ def run(command: Callable[[], object]) -> int:
 
     def work() -> None:
         try:
-            with terminal.library_notes():
+            with terminal.library_notes(), spelling_options(as_flag):
                 ending.append(status_of(command))
         except BaseException as bug:
             ending.append(bug)

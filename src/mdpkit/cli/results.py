@@ -13,9 +13,9 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
-from mdpkit.errors import ModelError
-from mdpkit.files import check_output
-from mdpkit.memory import require_memory
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import check_output
+from mdpkit.support.memory import require_memory
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -116,7 +116,7 @@ def _columns(solution: "Solution") -> dict[str, Any] | None:
     from mdpkit.formats.cells import Cells, Coder
 
     model = solution.model
-    if hasattr(solution.objective, "steps") or None in model._action_labels:
+    if hasattr(solution.objective, "steps") or None in model.action_labels or solution.to_policy().rule().mixture:
         return None
     states, actions = model.states.take(np.arange(len(solution.values))), solution.policy
     columns: dict[str, Any] = {"state": states, "action": actions}
@@ -136,7 +136,7 @@ def listed(model: "MDP", members: Any, most: int = 10) -> str:
 
 
 def model_summary(model: "MDP") -> list[tuple[str, str]]:
-    return [("Model", model._sizes()), ("Terminal", listed(model, ~model._acting))]
+    return [("Model", model.size_in_words), ("Terminal", listed(model, ~model.acting))]
 
 
 def summarise(solution: "Solution", aim: str, seconds: str) -> None:

@@ -9,8 +9,8 @@ from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import ModelOptions, environment, states_named, text_option
 from mdpkit.cli.pictures import check_picture
 from mdpkit.cli.results import OutputOptions
-from mdpkit.errors import ModelError
-from mdpkit.files import require_distinct
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import require_distinct
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -41,7 +41,7 @@ class EpisodeOptions:
     def settings(self, model: "MDP") -> dict[str, Any]:
         if self.anywhere and self.start:
             raise ModelError("Choose one of --start and --anywhere.")
-        acting = model._acting.nonzero()[0]
+        acting = model.acting.nonzero()[0]
         start = model.states.take(acting) if self.anywhere else states_named(model, self.start)
         return {"start": start, "max_steps": self.max_steps}
 

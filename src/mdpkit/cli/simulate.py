@@ -11,8 +11,8 @@ from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions
 from mdpkit.cli.sampling import EpisodeOptions, check_outputs
-from mdpkit.errors import ModelError
-from mdpkit.wording import counted
+from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted
 
 _POLICY = "A table of state and action, such as the output of solve or learn; or uniform. [default: the best policy]"
 _QUANTILES = {"least": 0, "1%": 0.01, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "99%": 0.99}

@@ -16,8 +16,8 @@ from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import Format, OutputOptions
 from mdpkit.cli.sampling import check_outputs
-from mdpkit.errors import ModelError
-from mdpkit.wording import counted
+from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 
 def example(name: str) -> Path:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Flags, Indices, Integers, gather
+from mdpkit.support.arrays import NONE, Flags, Indices, Integers, gather
 
 
 class Cells(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Indices, Integers, offsets
 from mdpkit.formats import names
 from mdpkit.formats.cells import Cells, Coder, Column, blank, has_blank, in_order, listed, recoded
+from mdpkit.support.arrays import NONE, Indices, Integers, offsets
 
 _MANY = 100_000
 """A dictionary of more labels leaves the cache, and sorting their hashes is quicker."""

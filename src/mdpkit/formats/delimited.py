@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
-from mdpkit.errors import ModelError
 from mdpkit.formats.grid import HEAD, Body, Grid, Request
 from mdpkit.formats.plain import read_plain
 from mdpkit.formats.rows import LONGEST_ROW, SplitError, split_rows
 from mdpkit.formats.source import Source
+from mdpkit.support.errors import ModelError
 
 SEPARATORS = "\t;|, "
 

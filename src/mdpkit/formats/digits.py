@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Floats
-from mdpkit.compiler import inlined
-from mdpkit.rounding import TINY, two_product, two_sum
+from mdpkit.support.arrays import NONE, Floats
+from mdpkit.support.compiler import inlined
+from mdpkit.support.rounding import TINY, two_product, two_sum
 
 Bytes = NDArray[np.uint8]
 

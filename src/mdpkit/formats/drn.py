@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices, offsets
-from mdpkit.errors import ModelError
 from mdpkit.formats import drn_scan, metadata
 from mdpkit.formats.digits import NEWLINE, powers_of_ten
 from mdpkit.formats.source import Source
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+from mdpkit.support.arrays import Floats, Indices, offsets
+from mdpkit.support.errors import ModelError
 
 COMMENT = "// mdpkit "
 """Starts the comment that holds what DRN has no place for, such as the labels of states."""
@@ -81,7 +81,9 @@ def read_drn(source: Source, reward_model: str | None, rescale: bool) -> MDP:
             sets = {label: sets.get(label, np.empty(0, np.uint32)) for label in [*extra["sets"], *sets]}
             sets = {label: members for label, members in sets.items() if label not in extra["added"]}
             start = start if extra["start"] else None
-    return MDP(draft, start=start, sets=sets, costs=costs, unchosen_rewards=unchosen if models and column < 0 else None)
+    return MDP(
+        assemble(draft, costs=costs, unchosen=unchosen if models and column < 0 else None), start=start, sets=sets
+    )
 
 
 def _has_unnamed_rewards(data: bytes, start: int) -> bool:

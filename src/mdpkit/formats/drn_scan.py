@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
-from mdpkit.compiler import inlined, kernel
 from mdpkit.formats.digits import COMMA, NEWLINE, RETURN, SLASH, SPACE, TAB, Bytes, digit_at, read_float, read_index
+from mdpkit.support.arrays import NONE, Floats, Indices
+from mdpkit.support.compiler import inlined, kernel
 
 _COLON, _OPEN, _CLOSE = b":[]"
 _STATE, _ACTION = tuple(b"state "), tuple(b"action")

@@ -7,10 +7,10 @@ import zlib
 from contextlib import suppress
 from typing import IO, Any
 
-from mdpkit.errors import ModelError
 from mdpkit.formats.grid import HEAD, Body, Grid, Request
 from mdpkit.formats.source import Source
-from mdpkit.memory import require_memory
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_ROWS, LONGEST_CELL = 1_048_576, 32_767

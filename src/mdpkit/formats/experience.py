@@ -11,17 +11,19 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from mdpkit.arrays import Flags, Integers, owners
-from mdpkit.errors import ModelError
 from mdpkit.formats import names
 from mdpkit.formats.fields import FIELDS, payoff_of
 from mdpkit.formats.frame_grid import are_tuples, listed_if_rows
 from mdpkit.formats.header import Columns, Field, fold
 from mdpkit.formats.table import read_table
+from mdpkit.model.assemble import assemble
+from mdpkit.model.builders.terminals import listed_states
+from mdpkit.model.builders.transitions import Transitions, end_episodes, from_rows
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.terminals import listed_states
-from mdpkit.model.transitions import Transitions, end_episodes, from_rows
+from mdpkit.model.table import Table
+from mdpkit.support.arrays import Flags, Integers
+from mdpkit.support.errors import ModelError
 
 _FIELDS = {
     "state": Field([*FIELDS["state"].spellings, "observation", "obs"]),
@@ -35,19 +37,20 @@ _FIELDS = {
 class EstimatedMDP(MDP):
     """A model whose probabilities are frequencies in a log. Bounds on its values say nothing of sampling error."""
 
-    _samples: Integers
-    _few: int
+    def __init__(self, table: Table, samples: Integers, few: int) -> None:
+        super().__init__(table)
+        self._samples, self._few = samples, few
 
     def samples(self, state: Hashable, action: Hashable) -> int:
         """How many rows of the log took `action` in `state`."""
-        return int(self._samples[self._pair(state, action)])
+        return int(self._samples[self.choices.pair(state, action)])
 
     def scarce(self, few: int | None = None) -> list[tuple[Any, Any, int]]:
         """The `(state, action, samples)` of each pair with fewer than `few` samples, the scarcest first."""
         pairs = np.flatnonzero(self._samples < (self._few if few is None else few))
         pairs = pairs[np.argsort(self._samples[pairs], kind="stable")]
-        states = self.states.take(owners(self._dynamics.first_pair)[pairs]).tolist()
-        actions = self._action_labels.take(self._action[pairs]).tolist()
+        states = self.states.take(self.choices.owner[pairs]).tolist()
+        actions = self.action_labels.take(self.choices.action[pairs]).tolist()
         return list(zip(states, actions, self._samples[pairs].tolist(), strict=True))
 
 
@@ -72,8 +75,7 @@ def estimate(
 
     counted = _counted(steps).draft(rescale=True)
     samples = np.add.reduceat(counted.probability, counted.first_outcome[:-1]).astype(np.int64)
-    model = EstimatedMDP(counted, costs=costs)
-    model._samples, model._few = samples, few
+    model = EstimatedMDP(assemble(counted, costs=costs), samples, few)
     if scarce := model.scarce():
         state, action, count = scarce[0]
         share = f"{len(scarce):,} of {model.n_pairs:,} state-action pairs have fewer than {few:,} samples"

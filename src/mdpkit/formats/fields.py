@@ -1,7 +1,7 @@
 """The columns of a model's table, and their usual spellings."""
 
-from mdpkit.errors import ModelError
 from mdpkit.formats.header import Field, Header
+from mdpkit.support.errors import ModelError
 
 _SPELLINGS = {
     "state": "s st from from_state state_from id_state_from current_state start_state source source_state src origin "

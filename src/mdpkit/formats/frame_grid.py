@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
 from mdpkit.formats.cells import Cells, Coder, Column, in_order
 from mdpkit.formats.grid import HEAD, Body, Grid, Request
-from mdpkit.threads import in_blocks
+from mdpkit.support.errors import ModelError
+from mdpkit.support.threads import in_blocks
 
 if TYPE_CHECKING:
     import polars as pl

@@ -13,11 +13,11 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from mdpkit.arrays import owners
-from mdpkit.files import PathLike, replacing
 from mdpkit.formats import cells, excel, names
 from mdpkit.formats.cells import Cells, Column
 from mdpkit.formats.frame_grid import from_polars
+from mdpkit.support.arrays import owners
+from mdpkit.support.files import PathLike, replacing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,12 +37,12 @@ def printed(labels: Labels) -> Sequence[Any]:
 
 def transition_columns(model: MDP, states: Any, actions: Any) -> dict[str, Any]:
     """A row for each outcome, with `states` and `actions` as the labels."""
-    first_outcome, successor, probability = model._dynamics.outcomes()
+    first_outcome, successor, probability = model.dynamics.outcomes()
     pair = owners(first_outcome)
-    rewards = model._rewards[pair] if model._outcome_rewards is None else model._outcome_rewards
+    rewards = model.rewards[pair] if model.table.metric.by_outcome is None else model.table.metric.by_outcome
     return {
-        "state": Cells(states, owners(model._dynamics.first_pair)[pair]),
-        "action": Cells(actions, model._action[pair]),
+        "state": Cells(states, model.choices.owner[pair]),
+        "action": Cells(actions, model.choices.action[pair].astype(np.uint32)),
         "next_state": Cells(states, successor),
         "probability": probability,
         "cost" if model.costs else "reward": rewards,

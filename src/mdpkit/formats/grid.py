@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Integers
-from mdpkit.errors import ModelError
 from mdpkit.formats.cells import Coder, Column
-from mdpkit.memory import require_memory
+from mdpkit.support.arrays import Integers
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 HEAD = 100
 """The header is among this many first rows."""

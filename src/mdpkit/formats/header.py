@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from mdpkit.errors import ModelError
 from mdpkit.formats.grid import Grid
+from mdpkit.support.errors import ModelError
 
 _UNIT = re.compile(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$")
 _PRIME = re.compile("(?<=[a-z])['’′]$")

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Indices
-from mdpkit.errors import ModelError
-from mdpkit.memory import require_memory
 from mdpkit.model.labels import Labels
+from mdpkit.support.arrays import NONE, Indices
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 VERSION = 1
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
-from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import wide
 from mdpkit.formats.fields import FIELDS, PAYOFFS, payoff_of
 from mdpkit.formats.frame_grid import are_tuples, listed_if_rows
@@ -15,11 +13,13 @@ from mdpkit.formats.grid import Grid
 from mdpkit.formats.header import Columns, Header, find_headers
 from mdpkit.formats.reward_table import attach_rewards, find_reward_table
 from mdpkit.formats.table import Table, grids_of, require_one_sheet
-from mdpkit.model.assemble import find_faults
+from mdpkit.model.assemble import assemble, find_faults
+from mdpkit.model.builders.terminals import settle_terminals
+from mdpkit.model.builders.transitions import Transitions, end_episodes, from_rows
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.terminals import settle_terminals
-from mdpkit.model.transitions import Transitions, end_episodes, from_rows
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices
+from mdpkit.support.errors import ModelError, Problems
 
 
 @dataclass(frozen=True)
@@ -151,4 +151,4 @@ def _finish(
     if problems.count:
         find_faults(draft, problems, nan_is_known=faulty_cells)
         problems.check()
-    return MDP(draft, costs=costs)
+    return MDP(assemble(draft, costs=costs))

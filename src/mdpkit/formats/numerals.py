@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Floats
+from mdpkit.support.arrays import Floats
 
 _PLAIN_SIGNS = str.maketrans("０１２３４５６７８９．％／⁄－−–‐‑", "0123456789.%//-----")
 _GAP = "[ \u00a0\u2009\u202f'’]"

@@ -6,16 +6,17 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from mdpkit.arrays import Indices
 from mdpkit.formats import metadata
 from mdpkit.formats.cells import Cells
 from mdpkit.formats.frames import transition_columns, write_buffered
 from mdpkit.formats.source import Source
 from mdpkit.formats.table import parquet_errors, read_parquet
-from mdpkit.model.explore import start_distribution
+from mdpkit.model.assemble import assemble
+from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.transitions import Transitions
+from mdpkit.model.start import start_distribution
+from mdpkit.support.arrays import Indices
 
 KEY = "mdpkit"
 
@@ -29,7 +30,7 @@ def write_parquet(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) 
         states=metadata.encode_labels(states),
         actions=metadata.encode_labels(actions),
         start=start,
-        sets={name: members.tolist() for name, members in model._sets.items()},
+        sets={name: members.tolist() for name, members in model.set_positions.items()},
     )
     columns = transition_columns(model, label_column(states), label_column(actions)).items()
     frame = pl.DataFrame({name: c.distinct.gather(c.codes) if isinstance(c, Cells) else c for name, c in columns})
@@ -57,7 +58,7 @@ def read_stored(source: Source) -> MDP | None:
             numbers = frame["probability"].cast(pl.Float64).to_numpy(), frame[payoff].cast(pl.Float64).to_numpy()
         transitions = Transitions(states, actions, *codes, *numbers, lambda row: f"{source.name}, row {row}")
         known = start_and_sets(extra, states)
-    return MDP(transitions.draft(), costs=payoff == "cost", **known)
+    return MDP(assemble(transitions.draft(), costs=payoff == "cost"), **known)
 
 
 def start_and_sets(extra: dict[str, Any], states: Labels) -> dict[str, Any]:

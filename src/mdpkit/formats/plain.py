@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import Indices, Integers, gather
 from mdpkit.formats.cells import Cells, Column
 from mdpkit.formats.digits import NEWLINE, Bytes, powers_of_ten
 from mdpkit.formats.grid import Body, Request
 from mdpkit.formats.plain_scan import MARGIN, fill_rows, find_cells, read_integers, read_numbers
 from mdpkit.formats.source import Source
 from mdpkit.formats.vocabulary import Vocabulary
-from mdpkit.memory import require_memory
-from mdpkit.threads import in_blocks, side_by_side
+from mdpkit.support.arrays import Indices, Integers, gather
+from mdpkit.support.memory import require_memory
+from mdpkit.support.threads import in_blocks, side_by_side
 
 SMALLEST_FILE, SMALLEST_COLD_FILE = 1 << 17, 1 << 22
 """Below these sizes, the general reader is the quicker, with and without Numba having been imported."""

@@ -9,8 +9,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Floats, Indices, signed, unsigned
-from mdpkit.compiler import Kernel, inlined, kernel
 from mdpkit.formats.digits import (
     MINUS,
     NEWLINE,
@@ -28,6 +26,8 @@ from mdpkit.formats.digits import (
     read_index,
     scaled,
 )
+from mdpkit.support.arrays import NONE, Floats, Indices, signed, unsigned
+from mdpkit.support.compiler import Kernel, inlined, kernel
 
 MARGIN = 64
 

@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers
-from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import wide
 from mdpkit.formats.fields import FIELDS
 from mdpkit.formats.header import Columns, Field, Header, find_headers
 from mdpkit.formats.reward_table import positions_in
 from mdpkit.formats.table import Table, grids_of, require_one_sheet
+from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy, find_pairs, weighted_policy
+from mdpkit.model.policy import Policy
+from mdpkit.model.policy_forms import weighted_rule
+from mdpkit.support.arrays import NONE, Floats, Indices, Integers
+from mdpkit.support.errors import ModelError, Problems
 
 _FIELDS = {
     "state": FIELDS["state"],
@@ -25,7 +27,7 @@ _FIELDS = {
 
 def read_policy(
     source: Any, model: MDP, *, columns: Columns = None, sheet: str | None = None, encoding: str | None = None
-) -> Policy | list[Policy]:
+) -> Policy:
     """Read a policy for `model` from a file or a data frame, to pass to `evaluate`.
 
     The columns are `state` and `action`, with `probability` if the choice is random, and `step` (from 0) if it
@@ -42,28 +44,29 @@ def read_policy(
     steps = _steps(table) if "step" in table else None
     problems.check()
     if steps is None:
-        return _policy(model, table, row, pairs, weights)
+        return Policy(model.states, model.action_labels, _rule(model, table, row, pairs, weights))
     order = np.argsort(steps[row], kind="stable")
     parts = np.split(order, np.searchsorted(steps[row][order], np.arange(1, steps.max() + 1)))
-    return [_policy(model, table, row[part], pairs[part], None if weights is None else weights[part]) for part in parts]
+    rules = [_rule(model, table, row[part], pairs[part], None if weights is None else weights[part]) for part in parts]
+    return Policy(model.states, model.action_labels, rules)
 
 
 def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Table, Integers, Indices, Floats | None]:
     """The table; and the row, pair and any weight of each choice in it."""
-    columns = wide.named_columns(header, model._action_labels)[0]
+    columns = wide.named_columns(header, model.action_labels)[0]
     if ("action" in header.matches and len(header.headings[header.position("action")]) > 1) or not columns:
         if "action" not in header.matches:
             raise header.missing("action", option="--policy-columns")
         table = Table(header, _FIELDS, problems)
         blank = table.blank("action")
         row = np.flatnonzero(~blank)
-        actions = positions_in(model._action_labels, table, "action", optional=True)[row]
+        actions = positions_in(model.action_labels, table, "action", optional=True)[row]
         weights = table.numbers("probability", optional=blank)[row] if "probability" in table else None
     else:
         table = wide.read_columns(header, {name: _FIELDS[name] for name in ("state", "step")}, columns, problems)
         chances = wide.matrix(table, columns)
         row, column = np.nonzero(chances)
-        codes = np.array([model._action_labels.find_printed(name) for name in columns.values()], np.uint32)
+        codes = np.array([model.action_labels.find_printed(name) for name in columns.values()], np.uint32)
         actions, weights = codes[column], chances[row, column]
 
     states = positions_in(model.states, table, "state")
@@ -72,11 +75,11 @@ def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Table, Int
         lambda at: f"the model has no state {table.cell('state', at)!r}. Its states are {model.states!r}.",
     )
     problems.check()
-    pairs = find_pairs(model, states[row], actions)
+    pairs = model.choices.find_pairs(states[row], actions)
 
     def unknown(place: int) -> str:
         state = model.states[states[row[place]]]
-        action = table.cell("action", row[place]) if "action" in table else model._action_labels[actions[place]]
+        action = table.cell("action", row[place]) if "action" in table else model.action_labels[actions[place]]
         remedy = f"Its actions are {Labels(known)!r}." if (known := model.actions(state)) else "It is terminal."
         return f"{table.where(row[place])}: state {state!r} has no action {action!r}. {remedy}"
 
@@ -95,13 +98,13 @@ def _steps(table: Table) -> Integers:
     return np.where(np.isin(steps, np.arange(count)), steps, 0).astype(np.int64)
 
 
-def _policy(model: MDP, table: Table, row: Integers, pairs: Indices, weights: Floats | None) -> Policy:
+def _rule(model: MDP, table: Table, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
+    states = np.searchsorted(model.choices.first_pair, pairs, "right") - 1
     if weights is not None:
         try:
-            return weighted_policy(model, pairs, weights)
+            return weighted_rule(model.choices, states, model.choices.action[pairs], weights)
         except ModelError as error:
             raise ModelError(f"{table.name}: {error}") from None
-    states = np.searchsorted(model._dynamics.first_pair, pairs, "right") - 1
     chosen = np.full(len(model.states), NONE, np.uint32)
     chosen[states[::-1]] = pairs[::-1]
     for place in np.flatnonzero(chosen[states] != pairs)[:1]:
@@ -109,4 +112,4 @@ def _policy(model: MDP, table: Table, row: Integers, pairs: Indices, weights: Fl
             f"{table.where(row[place])}: state {model.states[states[place]]!r} already has another action. Keep one, "
             "or add a probability column."
         )
-    return Policy(chosen, model=model)
+    return DecisionRule(model.choices.codes(chosen))

@@ -7,15 +7,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from mdpkit.arrays import Flags, Floats, Indices
-from mdpkit.errors import ModelError
-from mdpkit.files import PathLike
 from mdpkit.formats.drn import require_supported, start_of
 from mdpkit.formats.reward_table import matching_rows
 from mdpkit.formats.source import Source, companions
+from mdpkit.model.assemble import assemble
+from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.transitions import Transitions
+from mdpkit.support.arrays import Flags, Floats, Indices
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import PathLike
 
 
 class _Lines:
@@ -93,7 +94,7 @@ def read_prism(source: Source, rewards: PathLike | None, reward_model: str | Non
         if numbered
         else None
     )
-    return MDP(draft, start=start_of(sets, n_states), sets=sets, unchosen_rewards=unchosen)
+    return MDP(assemble(draft, unchosen=unchosen), start=start_of(sets, n_states), sets=sets)
 
 
 def _rewards(source: Source, transitions: Transitions, keys: tuple[str, ...], reward_model: str | None) -> Floats:

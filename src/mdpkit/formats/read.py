@@ -3,10 +3,10 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.errors import ModelError
-from mdpkit.files import PathLike
 from mdpkit.formats.source import Source
 from mdpkit.model.mdp import MDP
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import PathLike
 
 if TYPE_CHECKING:
     from mdpkit.formats.header import Columns

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Indices, Integers
-from mdpkit.errors import ModelError, Problems
 from mdpkit.formats.fields import FIELDS, payoff_of
 from mdpkit.formats.grid import Grid
 from mdpkit.formats.header import Columns, Header, find_headers
 from mdpkit.formats.table import Table, grids_of
+from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
-from mdpkit.model.transitions import Transitions
+from mdpkit.support.arrays import NONE, Flags, Indices, Integers
+from mdpkit.support.errors import ModelError, Problems
 
 _KEYS = ("state", "action", "next_state")
 

@@ -14,9 +14,9 @@ from itertools import chain, filterfalse
 from pathlib import Path
 from typing import IO, Any, cast
 
-from mdpkit.errors import ModelError
-from mdpkit.files import PathLike
-from mdpkit.memory import require_memory
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import PathLike
+from mdpkit.support.memory import require_memory
 
 CHUNK = 1 << 22
 SAMPLE = 1 << 20

@@ -16,8 +16,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats
-from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import cells, excel, names, numerals
 from mdpkit.formats.cells import Cells, Column
 from mdpkit.formats.coding import Coded, code_labels
@@ -26,7 +24,9 @@ from mdpkit.formats.frame_grid import FrameGrid
 from mdpkit.formats.grid import Grid, Request
 from mdpkit.formats.header import Columns, Field, Header, find_headers
 from mdpkit.formats.source import Source
-from mdpkit.memory import require_memory
+from mdpkit.support.arrays import NONE, Flags, Floats
+from mdpkit.support.errors import ModelError, Problems
+from mdpkit.support.memory import require_memory
 
 if TYPE_CHECKING:
     import polars as pl

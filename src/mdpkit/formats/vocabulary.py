@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from mdpkit.arrays import Indices, signed, unsigned
-from mdpkit.compiler import Kernel, inlined, kernel
 from mdpkit.formats.digits import NEWLINE, Bytes, bytes_before
 from mdpkit.formats.plain_scan import MARGIN, Words, bounds
 from mdpkit.formats.rows import split_rows
+from mdpkit.support.arrays import Indices, signed, unsigned
+from mdpkit.support.compiler import Kernel, inlined, kernel
 
 _LONG = 255
 """The low byte of the key of a word that does not fit in it. That of any other is the length, plus 1."""

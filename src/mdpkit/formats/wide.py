@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats
-from mdpkit.errors import ModelError, Problems
 from mdpkit.formats import names
 from mdpkit.formats.fields import FIELDS, PAYOFFS, payoff_of
 from mdpkit.formats.header import Field, Header
 from mdpkit.formats.table import Coded, Table
+from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
-from mdpkit.model.transitions import Transitions
+from mdpkit.support.arrays import NONE, Flags, Floats
+from mdpkit.support.errors import ModelError, Problems
 
 _PREFIXED = re.compile(r"(?i)(p|pr|prob|probability|to|next)(?:\s*\((.+)\)|[ _.:→-]+(.+)|([0-9]+))")
 

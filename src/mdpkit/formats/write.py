@@ -7,15 +7,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
-from mdpkit.files import PathLike
 from mdpkit.formats import metadata, names
 from mdpkit.formats.cells import Cells, in_order
 from mdpkit.formats.frames import TABLE_SUFFIXES, printed, transition_columns, write_columns, writing
 from mdpkit.formats.source import suffix_of
+from mdpkit.model.builders.terminals import lookalikes
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
-from mdpkit.model.terminals import lookalikes
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import PathLike
 
 SUFFIXES = (*TABLE_SUFFIXES, ".drn")
 
@@ -43,7 +43,7 @@ def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
 
     losses = list(drn_losses(model) if suffix == ".drn" else () if described else _table_losses(model))
     kept = []
-    for kind, labels in ("states", model.states), ("actions", model._action_labels):
+    for kind, labels in ("states", model.states), ("actions", model.action_labels):
         if not (_storable(labels) if described else _reads_back(labels)):
             losses.append(f"the types of the labels of {kind} (their text is kept)")
             labels = Labels(list(map(str, labels)))
@@ -68,8 +68,8 @@ def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
 def _table_losses(model: MDP) -> Iterator[str]:
     if model.start is not None:
         yield "the start distribution"
-    if model._sets:
-        yield f"the named sets {list(model._sets)}"
+    if model.set_positions:
+        yield f"the named sets {list(model.set_positions)}"
 
 
 def _storable(labels: Labels) -> bool:
@@ -94,7 +94,7 @@ def _twins(states: Labels) -> set[str]:
 def _table(model: MDP, states: Labels, actions: Labels) -> dict[str, Any]:
     """A terminal state gets a row of its own only if it would otherwise be lost, moved or taken for a slip."""
     columns = transition_columns(model, [*printed(states), None], [*printed(actions), None])
-    state, acting = columns["state"].codes, model._acting
+    state, acting = columns["state"].codes, model.acting
     ends, mentions = np.flatnonzero(~acting), np.concatenate([state, columns["next_state"].codes])
     seen = mentions[in_order(mentions)[0]] if len(ends) else np.arange(len(states))
     kept = len(seen) == len(states) and (not states.has_text() or (seen == np.arange(len(states))).all())

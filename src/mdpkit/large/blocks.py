@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices, Integers, signed
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import row_expectation
-from mdpkit.threads import SMALLEST_BLOCK, in_blocks
+from mdpkit.support.arrays import Floats, Indices, Integers, signed
+from mdpkit.support.compiler import kernel
+from mdpkit.support.threads import SMALLEST_BLOCK, in_blocks
 
 Result = TypeVar("Result")
 

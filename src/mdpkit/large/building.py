@@ -7,23 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Integers
-from mdpkit.errors import ModelError
 from mdpkit.large.blocks import CHUNK, Block, Table, cut, on_threads, within
 from mdpkit.large.gpu import Gpu, cupy_with_gpu
 from mdpkit.large.hashing import hash_of
-from mdpkit.large.model import BlockwiseMDP, Share, shared_among, surveyed
+from mdpkit.large.model import Blockwise, Share, shared_among, surveyed
 from mdpkit.large.rule import Ranges, Rule
 from mdpkit.large.survey import SPREAD, Survey, combined, survey_block
 from mdpkit.large.team import current_team
-from mdpkit.memory import require_memory, total_memory
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.builders.functions import Actions, Outcomes
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.model.explore import Actions, Outcomes, start_chances, start_distribution
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.rows import average_rows
-from mdpkit.threads import in_blocks
+from mdpkit.model.start import start_chances, start_distribution
+from mdpkit.model.table import Metric
+from mdpkit.support.arrays import NONE, Floats, Integers
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory, total_memory
+from mdpkit.support.threads import in_blocks
 
 STORED_SHARE = 0.25
 """Of the memory. Building and solving take more than the table itself."""
@@ -68,7 +70,7 @@ def model_from_rule(
         if team.size == 1:
             return _stored_model(rule, share, labels, distribution)
         share = replace(share, source=Table(_table(share, rule.blocks, by_outcome=False)))
-    return BlockwiseMDP(share, states, labels, foreign=rule.block, start=distribution)
+    return MDP(Blockwise(share, states, labels, rule.block), start=distribution)
 
 
 def _stored_model(rule: Rule, share: Share, labels: Labels, start: Floats | None) -> MDP:
@@ -83,9 +85,8 @@ def _stored_model(rule: Rule, share: Share, labels: Labels, start: Floats | None
     means = np.empty(len(codes)) if by_outcome else rewards
     if by_outcome:  # Left to the draft, they would be copied in search of impossible outcomes. There are none.
         in_blocks(average_rows, len(means), len(rewards), rows.first_outcome, rows.probability, rewards, means)
-    model = MDP(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:5], means), start=start)
-    model._outcome_rewards = rewards if by_outcome else None
-    return model
+    table = assemble(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:5], means))
+    return MDP(replace(table, stored_metric=Metric("reward", means, rewards if by_outcome else None)), start=start)
 
 
 def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:

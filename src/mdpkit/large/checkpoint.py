@@ -11,12 +11,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from mdpkit.arrays import Floats
-from mdpkit.errors import ModelError
-from mdpkit.files import PathLike, replacing, require_writable
 from mdpkit.large.blocks import on_threads
 from mdpkit.large.hashing import hash_of
 from mdpkit.large.model import Share
+from mdpkit.support.arrays import Floats
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import PathLike, replacing, require_writable
 
 _FORMAT = "mdpkit checkpoint 1"
 

@@ -5,12 +5,12 @@ from typing import Any
 import numba
 import numpy as np
 
-from mdpkit.arrays import NONE
-from mdpkit.errors import ModelError
 from mdpkit.large.blocks import Sweep
 from mdpkit.large.loops import step_loop
 from mdpkit.large.ptx import ptx_of
 from mdpkit.large.rule import Rule
+from mdpkit.support.arrays import NONE
+from mdpkit.support.errors import ModelError
 
 BYTES_A_STATE = 90
 """On the GPU while solving, temporary arrays included."""

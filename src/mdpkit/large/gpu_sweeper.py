@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from mdpkit.arrays import NONE
 from mdpkit.large.blocks import Sweep
 from mdpkit.large.model import Share
 from mdpkit.large.sweeper import Sweeper
 from mdpkit.planning.bellman import Step
+from mdpkit.support.arrays import NONE
 
 
 class GpuSweeper(Sweeper):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Integers, unsigned
-from mdpkit.compiler import inlined, kernel
 from mdpkit.large.blocks import Block
 from mdpkit.model.dynamics import Dynamics
+from mdpkit.support.arrays import Floats, Integers, unsigned
+from mdpkit.support.compiler import inlined, kernel
 
 _ODD = unsigned(0x9E3779B97F4A7C15)
 

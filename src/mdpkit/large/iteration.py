@@ -7,14 +7,14 @@ from typing import cast
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats
 from mdpkit.large.sweeper import Sweeper
 from mdpkit.planning.bellman import Step
 from mdpkit.planning.certificate import span_offsets
 from mdpkit.planning.discounted import span_answer, wanted_width
 from mdpkit.planning.problem import Answer
 from mdpkit.planning.tolerance import Tolerance
-from mdpkit.rounding import UNIT
+from mdpkit.support.arrays import NONE, Floats
+from mdpkit.support.rounding import UNIT
 
 PATIENCE = 10_000
 """Sweeps in which the residual must shrink by a tenth. Large models get more, as value may have far to travel."""

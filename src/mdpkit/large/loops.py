@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, signed, unsigned
 from mdpkit.large.blocks import Sweep
 from mdpkit.large.hashing import outcome_key, pair_key, state_key
 from mdpkit.large.translation import INNER, Translation, with_helpers
 from mdpkit.model.box import Box
-from mdpkit.rounding import UNIT, add_product, divide, two_sum
+from mdpkit.support.arrays import NONE, Floats, Indices, Integers, signed, unsigned
+from mdpkit.support.rounding import UNIT, add_product, divide, two_sum
 
 _outer = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 _inner = numba.njit(error_model="numpy", **INNER)

@@ -1,18 +1,18 @@
 """A model that is read a block at a time, because no process holds its whole table."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, Indices, Integers
-from mdpkit.errors import ModelError
 from mdpkit.large.blocks import CHUNK, Block, Source, Table, cut, on_threads, within
 from mdpkit.large.survey import Survey, combined, mark_successors, survey_block
 from mdpkit.large.team import Team
 from mdpkit.model.labels import Labels
-from mdpkit.model.mdp import MDP
+from mdpkit.model.table import StateRows
+from mdpkit.support.arrays import Flags, Floats, Indices, Integers
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.large.gpu import Gpu
@@ -82,76 +82,33 @@ def table_share(rows: Block, states: Labels, team: Team, shares: list[range]) ->
     )
 
 
-class BlockwiseMDP(MDP):
-    """Its solutions are like any other. In their policies, a "pair" is just the position of the action's label."""
+class Blockwise:
+    """A `RowSource` that reads a block at a time. `foreign` gives the rows of another rank's state."""
 
     def __init__(
         self,
         share: Share,
         states: Labels,
         actions: Labels,
-        *,
         foreign: Callable[[range], Block] | None = None,
-        start: Floats | None = None,
-        sets: Mapping[str, Indices] | None = None,
-        costs: bool = False,
+        metric_name: str = "reward",
     ) -> None:
-        """`actions` has a label for each of `share.whole.actions`. `foreign` gives the rows of another rank's state."""
-        self._share, self._states, self._action_labels = share, states, actions
-        self._start, self._sets, self._costs, self._unchosen_rewards = start, dict(sets or {}), costs, None
-        self._foreign, self._action = foreign, np.arange(len(actions))
-        self._everyone_acting = share.team.gathered(share.acting, share.shares)
+        self.share, self.states, self.action_labels, self.metric_name = share, states, actions, metric_name
+        self._foreign, self.sizes = foreign, (share.whole.pairs, share.whole.transitions)
+        self.acting = share.team.gathered(share.acting, share.shares)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name in ("_dynamics", "_expected_rewards", "_outcome_rewards"):
-            raise ModelError(
-                "This needs the model's whole table, which is not stored. Without it, a model can only be solved. "
-                "If the table fits in memory, build the model with store=True."
-            )
-        raise AttributeError(name)
+    def rows(self, state: int) -> StateRows:
+        block = self._block(state)
+        return StateRows(np.searchsorted(self.share.whole.actions, block.action), *block.dynamics.outcomes())
 
-    @property
-    def stored(self) -> bool:
-        return False
+    def rewards(self, state: int) -> tuple[Floats, None]:
+        return self._block(state).reward.copy(), None
 
-    @property
-    def n_pairs(self) -> int:
-        return self._share.whole.pairs
+    def reward_samples(self) -> list[Floats]:
+        return [np.array([self.share.whole.typical_reward(), self.share.whole.largest_reward])]
 
-    @property
-    def n_transitions(self) -> int:
-        return self._share.whole.transitions
-
-    def actions(self, state: Hashable) -> list[Any]:
-        codes = np.searchsorted(self._share.whole.actions, self._block(state).action)
-        return [self._action_labels[code] for code in codes]
-
-    def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[float, Any, float]]:
-        """The `(probability, next_state, reward)` of each outcome, each with the action's expected reward."""
-        pair, block = self._place(state, action), self._block(state)
-        _, successors, probabilities = block.dynamics.outcomes(slice(pair, pair + 1))
-        reward = float(block.reward[pair])
-        return [(p, self._states[s], reward) for p, s in zip(probabilities.tolist(), successors, strict=True)]
-
-    @property
-    def _acting(self) -> Flags:
-        return self._everyone_acting
-
-    def _all_rewards(self) -> list[Floats]:
-        """Two numbers with the lower median and the maximum of all |rewards|."""
-        return [np.array([self._share.whole.typical_reward(), self._share.whole.largest_reward])]
-
-    def _longest_row(self) -> int:
-        return self._share.whole.longest_row
-
-    def _rewards_in(self, state: Hashable) -> Floats:
-        return self._block(state).reward
-
-    def _outcomes_in(self, state: Hashable) -> tuple[Indices, Indices, Floats]:
-        return self._block(state).dynamics.outcomes()
-
-    def _block(self, state: Hashable) -> Block:
-        one = range(position := self._position(state), position + 1)
-        if self._foreign and position not in self._share.own:
+    def _block(self, state: int) -> Block:
+        one = range(state, state + 1)
+        if self._foreign and state not in self.share.own:
             return self._foreign(one)
-        return next(self._share.source.blocks(one))
+        return next(self.share.source.blocks(one))

@@ -11,7 +11,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 

@@ -8,10 +8,10 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from mdpkit.arrays import Flags, Floats
-from mdpkit.errors import ModelError
 from mdpkit.large.team import Team, Thing
-from mdpkit.threads import thread_count
+from mdpkit.support.arrays import Flags, Floats
+from mdpkit.support.errors import ModelError
+from mdpkit.support.threads import thread_count
 
 
 class Ranks(Team):

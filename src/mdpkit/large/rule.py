@@ -8,8 +8,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mdpkit.arrays import NONE
-from mdpkit.errors import ModelError
 from mdpkit.large.blocks import CHUNK, Block, Sweep
 from mdpkit.large.loops import Room, coded, generate_loop, sweep_loop
 from mdpkit.large.translation import translated
@@ -18,6 +16,8 @@ from mdpkit.model.box import Box
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
 from mdpkit.model.rows import average_rows, normalise_rows, sum_is_near_one
+from mdpkit.support.arrays import NONE
+from mdpkit.support.errors import ModelError
 
 MOST_OUTCOMES = 64 * CHUNK
 """Of one state. A rule that yields more is taken to be endless."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
 from mdpkit.large.checkpoint import Keeper
 from mdpkit.large.sweeper import Sweeper
 from mdpkit.planning.horizon import Schedule, Stage
 from mdpkit.planning.tolerance import Tolerance
+from mdpkit.support.arrays import NONE, Floats, Indices
 
 
 class BlockwiseSchedule(Schedule):

@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdpkit.arrays import Indices
-from mdpkit.errors import ModelError
 from mdpkit.formats import metadata, parquet
 from mdpkit.formats.source import Source
 from mdpkit.formats.table import parquet_errors
 from mdpkit.large.blocks import Block
-from mdpkit.large.model import BlockwiseMDP, shared_among, table_share
+from mdpkit.large.model import Blockwise, shared_among, table_share
 from mdpkit.large.team import Team
 from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
-from mdpkit.model.transitions import Transitions
+from mdpkit.model.mdp import MDP
+from mdpkit.support.arrays import Indices
+from mdpkit.support.errors import ModelError
 
 _LABELS = "state", "action", "next_state"
 
 
-def read_shard(path: str, team: Team) -> BlockwiseMDP:
+def read_shard(path: str, team: Team) -> MDP:
     os.stat(path)  # Polars would take a missing file for a damaged one, and a URL for something to fetch.
     source = Source(path)
     with parquet_errors(source):
@@ -54,9 +55,7 @@ def _distinct(table: pl.LazyFrame, *names: str) -> Labels:
     return Labels(range(labels[0], labels[-1] + 1) if is_run else labels.to_list())
 
 
-def _own_part(
-    table: pl.LazyFrame, states: Labels, actions: Labels, payoff: str, team: Team, **known: Any
-) -> BlockwiseMDP:
+def _own_part(table: pl.LazyFrame, states: Labels, actions: Labels, payoff: str, team: Team, **known: Any) -> MDP:
     rows = table.select(pl.len()).collect().item()
     sample = table.select("state").gather_every(rows // 4096 + 1).collect(engine="streaming").to_series()
     marks, counts = np.unique(_positions(sample, states), return_counts=True)
@@ -73,7 +72,7 @@ def _own_part(
     share = table_share(block(shares[team.rank], frame), states, team, shares)
     labels = Labels(actions.take(share.whole.actions).tolist())
     foreign = lru_cache(1)(lambda one: block(one, _rows_in(one, table, states)))
-    return BlockwiseMDP(share, states, labels, foreign=foreign, costs=payoff == "cost", **known)
+    return MDP(Blockwise(share, states, labels, foreign, payoff), **known)
 
 
 def _rows_in(some: range, table: pl.LazyFrame, states: Labels) -> pl.DataFrame:
@@ -85,7 +84,7 @@ def _rows_in(some: range, table: pl.LazyFrame, states: Labels) -> pl.DataFrame:
 
 
 def _is_run(labels: Labels) -> bool:
-    return isinstance(labels._labels, range)
+    return labels.is_range
 
 
 def _positions(column: pl.Series, labels: Labels) -> Indices:
@@ -102,6 +101,7 @@ def _stored(draft: Draft, own: range) -> Block:
     none = np.empty(0, np.uint32)
     dynamics, reward = Dynamics(draft.first_pair, none, np.zeros(1, np.uint32), none, np.empty(0)), np.empty(0)
     if len(draft.action):
-        dynamics, reward, _ = assemble(draft)
+        table = assemble(draft)
+        dynamics, reward = table.dynamics, table.metric.by_pair
     first_pair = dynamics.first_pair[own.start : own.stop + 1].copy()
     return Block(own, dynamics._replace(first_pair=first_pair), reward, draft.action)

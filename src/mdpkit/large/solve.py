@@ -5,27 +5,27 @@ from functools import partial
 
 import numpy as np
 
-from mdpkit.arrays import Floats
-from mdpkit.errors import ModelError, NotCertified
-from mdpkit.files import PathLike
 from mdpkit.large.blocks import Block
 from mdpkit.large.checkpoint import Checkpoint, Keeper
 from mdpkit.large.gpu_sweeper import GpuSweeper
 from mdpkit.large.iteration import Iteration
-from mdpkit.large.model import BlockwiseMDP, Share, table_share
+from mdpkit.large.model import Blockwise, Share, table_share
 from mdpkit.large.schedule import BlockwiseSchedule
 from mdpkit.large.steering import certified_and_steered
 from mdpkit.large.sweeper import Sweeper
 from mdpkit.large.team import ALONE, Dismissed
+from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.discounted import solve_discounted
-from mdpkit.planning.horizon import Always
 from mdpkit.planning.objectives import Average, Discounted, Horizon, Objective
 from mdpkit.planning.posing import final_values, problem_of, start_values
 from mdpkit.planning.problem import Answer
 from mdpkit.planning.promise import Promise
 from mdpkit.planning.solution import Solution
+from mdpkit.support.arrays import Floats
+from mdpkit.support.errors import ModelError, NotCertified
+from mdpkit.support.files import PathLike
 
 
 @np.errstate(all="ignore")
@@ -44,7 +44,7 @@ def solve_large(
         )
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
-    share = model._share if isinstance(model, BlockwiseMDP) else _share_of(model)
+    share = model.source.share if isinstance(model.source, Blockwise) else _share_of(model)
     task, tolerance = f"the {'least' if objective.minimize else 'greatest'} {objective}", promise.tolerance
     new_sweeper = partial(GpuSweeper if share.gpu else Sweeper, share, discount, objective.minimize)
 
@@ -55,7 +55,7 @@ def solve_large(
         task += f" to rtol={tolerance.rtol:g} and atol={tolerance.atol:g}, with{'' if model.stored else 'out'} a table"
         keeper = Keeper(checkpoint, share, task, final)
         schedule = BlockwiseSchedule(new_sweeper(), objective.steps, final, tolerance, keeper)
-        return promise.kept(schedule, schedule.policy)
+        return promise.kept(schedule, schedule.policy(model, model.choices.codes if model.stored else np.copy))
 
     keeper = Keeper(checkpoint, share, task)
     start = keeper.kept_values()
@@ -67,18 +67,18 @@ def solve_large(
     if model.stored and isinstance(objective, Discounted):
         answer = solve_discounted(problem_of(model, objective), replace(tolerance, keep=keeper.keep_values), start)
         keeper.keep_values(lambda: answer.values, last=True)
-        return promise.kept([answer], Always(Policy(answer.policy)))
-    return _stationary(new_sweeper(), objective, promise, keeper, start)
+        return promise.kept([answer], Policy.from_pairs(model.choices, answer.policy))
+    return _stationary(model, new_sweeper(), objective, promise, keeper, start)
 
 
 def _share_of(model: MDP) -> Share:
     everything = range(len(model.states))
-    rows = Block(everything, model._dynamics, model._rewards, model._action)
-    return replace(table_share(rows, model.states, ALONE, [everything]), first_pair=model._dynamics.first_pair[:-1])
+    rows = Block(everything, model.dynamics, model.rewards, model.choices.action)
+    return replace(table_share(rows, model.states, ALONE, [everything]), first_pair=model.dynamics.first_pair[:-1])
 
 
 def _stationary(
-    sweeper: Sweeper, objective: Objective, promise: Promise, keeper: Keeper, start: Floats | None
+    model: MDP, sweeper: Sweeper, objective: Objective, promise: Promise, keeper: Keeper, start: Floats | None
 ) -> Solution:
     share, tolerance, is_average = sweeper.share, promise.tolerance, isinstance(objective, Average)
     if start is not None:
@@ -93,7 +93,13 @@ def _stationary(
         raise Dismissed
     if iteration.has_stalled and tolerance.worst_excess(answer.lower, answer.upper) > 1:
         raise _stalled(answer.negated() if objective.minimize else answer, iteration.patience, is_average)
-    return promise.kept([answer], Always(Policy(answer.policy)), relative)
+    return promise.kept(
+        [answer],
+        Policy.from_pairs(model.choices, answer.policy)
+        if model.stored
+        else Policy(model.states, model.action_labels, DecisionRule(answer.policy)),
+        relative,
+    )
 
 
 def _stalled(answer: Answer, sweeps: int, is_average: bool) -> NotCertified:

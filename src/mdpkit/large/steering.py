@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Indices, offsets, owners
 from mdpkit.large.blocks import on_threads, within
 from mdpkit.large.iteration import Iteration
 from mdpkit.large.sweeper import Sweeper
-from mdpkit.memory import total_memory
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.steering import steered_policy
 from mdpkit.planning.tolerance import Tolerance
+from mdpkit.support.arrays import NONE, Flags, Indices, offsets, owners
+from mdpkit.support.memory import total_memory
 
 
 def certified_and_steered(sweeper: Sweeper, iteration: Iteration, tolerance: Tolerance) -> Answer:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, Integers, owners
-from mdpkit.compiler import kernel
-from mdpkit.errors import ModelError
 from mdpkit.large.blocks import Block
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
+from mdpkit.support.arrays import Flags, Floats, Integers, owners
+from mdpkit.support.compiler import kernel
+from mdpkit.support.errors import ModelError
 
 SPREAD = np.arange(1024) * 0.6180339887498949 % 1
 """Fractions to sample at. Any first few are evenly spread, and in step with no pattern in a model."""

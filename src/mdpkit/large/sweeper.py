@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers
-from mdpkit.compiler import kernel
 from mdpkit.large.blocks import Block, Result, Sweep, on_threads, within
 from mdpkit.large.model import Share
 from mdpkit.planning.bellman import Step, joined, step_precision, tally_block
 from mdpkit.planning.problem import Problem
-from mdpkit.threads import thread_count
+from mdpkit.support.arrays import NONE, Floats, Indices, Integers
+from mdpkit.support.compiler import kernel
+from mdpkit.support.threads import thread_count
 
 Tally = tuple[float, float, int, float]
 """The `low`, `high`, `switched` and `size` of a `Step`, for some states."""

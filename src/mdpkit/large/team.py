@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from mdpkit.arrays import Flags, Floats
+from mdpkit.support.arrays import Flags, Floats
 
 Thing = TypeVar("Thing")
 

@@ -11,8 +11,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from mdpkit.errors import ModelError
 from mdpkit.large.inlining import Inlining
+from mdpkit.support.errors import ModelError
 
 _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "scipy"}
 _ADVICE = (

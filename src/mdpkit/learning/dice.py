@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices, signed
-from mdpkit.compiler import inlined, kernel
+from mdpkit.support.arrays import Floats, Indices, signed
+from mdpkit.support.compiler import inlined, kernel
 
 
 class Dice(NamedTuple):

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.checks import require, whole
-from mdpkit.errors import ModelError
 from mdpkit.learning.judge import Judge
 from mdpkit.learning.learned import Checkpoints, Learned, Progress, advance
 from mdpkit.learning.learners import Learner, Prediction
 from mdpkit.learning.live import Live
 from mdpkit.learning.run import Run
 from mdpkit.learning.world import Simulator, World, start_of
-from mdpkit.memory import require_memory
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Discounted, Objective, Total
+from mdpkit.support.checks import require, whole
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 
 def learn(
@@ -111,7 +111,7 @@ class _Task:
         if isinstance(source, MDP):
             if model not in (None, source):
                 raise ModelError("model= is for an environment. This source is a model already.")
-            distribution, terminal = start_of(source, start), ~source._acting
+            distribution, terminal = start_of(source, start), ~source.acting
             if not distribution[~terminal].any():
                 raise ModelError("Episodes start in a terminal state, so there is nothing to learn. Change the start.")
             self.world = Simulator(source, distribution * ~terminal, terminal)
@@ -142,7 +142,7 @@ def _usual_length(n_states: int, discount: float) -> int:
 def _require_same_pairs(model: MDP, layout: MDP) -> None:
     if not (
         isinstance(model, MDP)
-        and (model.states, model._action_labels) == (layout.states, layout._action_labels)
-        and np.array_equal(model._action, layout._action)
+        and (model.states, model.action_labels) == (layout.states, layout.action_labels)
+        and np.array_equal(model.choices.action, layout.choices.action)
     ):
         raise ModelError("model= must have the environment's states and actions, as MDP.from_gymnasium(env) has.")

@@ -1,18 +1,16 @@
 """The loop that plays a fixed policy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, Integers, offsets
 from mdpkit.learning.dice import Dice, roll
 from mdpkit.learning.world import World
-from mdpkit.memory import require_memory
-from mdpkit.model.policy import Policy
-from mdpkit.planning.given import policy_by_step, stationary_policy
-from mdpkit.planning.objectives import Horizon, Objective
-from mdpkit.textbook.policies import tabulated, weights
+from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.planning.objectives import Objective
+from mdpkit.support.arrays import Flags, Floats, Integers, offsets
+from mdpkit.support.memory import require_memory
 
 Steps = tuple[Any, Any, Any]
 """The pair, reward and next state of each of some steps."""
@@ -32,18 +30,13 @@ class Playbook(NamedTuple):
 
 def playbook(world: World, policy: Any, objective: Objective, stops: Flags, limit: int) -> Playbook:
     layout = world.layout
-    given = tabulated(layout, policy, ~stops)
-    if isinstance(objective, Horizon):
-        policy_at = policy_by_step(layout, given, objective.steps, ~stops)
-        varies = limit > 1 and policy_at(0) is not policy_at(1)
-        require_memory(40 * len(stops) * limit * varies, "A policy for every step")
-        policies: Iterable[Policy] = map(policy_at, range(limit if varies else 1))
-    else:
-        varies, policies = False, [stationary_policy(layout, given, ~stops)]
+    followed = policy_to_follow(layout.choices, policy, ~stops, getattr(objective, "steps", None))
+    varies = limit > 1 and followed.steps is not None
+    require_memory(40 * len(stops) * limit * varies, "A policy for every step")
     counts, pairs, chances = [], [], []
-    for each in policies:
-        chance = weights(layout, each)
-        counts.append(np.diff(offsets(chance > 0)[layout._dynamics.first_pair]))
+    for step in range(limit if varies else 1):
+        chance = followed.weights(layout.choices, step)
+        counts.append(np.diff(offsets(chance > 0)[layout.dynamics.first_pair]))
         pairs.append(np.flatnonzero(chance))
         chances.append(chance[pairs[-1]])
     dice = Dice(*map(world.hold, Dice.weighted(offsets(np.concatenate(counts)), np.concatenate(chances))))

@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.arrays import Floats
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Objective
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.solve import evaluate
 from mdpkit.solving import solve
+from mdpkit.support.arrays import Floats
+from mdpkit.support.errors import ModelError
 
 
 class Judge:
@@ -37,7 +37,7 @@ class Judge:
 
     def value(self, policy: Policy) -> float:
         """NaN if the policy has no total, as when it loops for ever through rewards of +1 and -1."""
-        key = (policy.pair if policy.weight is None else policy.weight).tobytes()
+        key = (policy.rule().mixture or [policy.rule().action])[-1].tobytes()
         if key not in self._known:
             try:
                 self._known[key] = self.at_start(evaluate(self.model, policy, self.objective).values)

@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, read_only
-from mdpkit.checks import whole
-from mdpkit.errors import ModelError
 from mdpkit.learning.judge import Judge
 from mdpkit.learning.learners import Estimate, Prediction
 from mdpkit.learning.live import Live
@@ -19,8 +16,11 @@ from mdpkit.learning.table import TRACE
 from mdpkit.model.labels import Labels
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Objective
-from mdpkit.threads import in_blocks
-from mdpkit.wording import counted, html_table
+from mdpkit.support.arrays import NONE, Floats, read_only
+from mdpkit.support.checks import whole
+from mdpkit.support.errors import ModelError
+from mdpkit.support.threads import in_blocks
+from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,13 +68,15 @@ class Learned:
     @property
     def policy(self) -> dict[Any, Any]:
         """`{state: action}`, greedy in the estimates. Where nothing has been learned, it is the first action."""
-        layout, policy = self._layout, self._estimate.policy
-        acting = np.flatnonzero(policy.pair != NONE)
-        states = self.states.take(acting).tolist()
-        if policy.weight is not None:
-            chances = (policy.weight[layout._pairs(state)].tolist() for state in states)
-            return {s: dict(zip(layout.actions(s), p, strict=True)) for s, p in zip(states, chances, strict=True)}
-        return dict(zip(states, layout._action_labels.take(layout._action[policy.pair[acting]]).tolist(), strict=True))
+        policy = self.to_policy()
+        states = self.states.take(np.flatnonzero(policy.rule().action != NONE)).tolist()
+        if policy.rule().mixture:
+            return {s: dict.fromkeys(self._layout.actions(s), 0.0) | policy.probabilities(s) for s in states}
+        return dict(zip(states, policy.to_array()[policy.rule().action != NONE].tolist(), strict=True))
+
+    def to_policy(self) -> Policy:
+        """The same as a `Policy`."""
+        return self._estimate.policy
 
     @property
     def values(self) -> Floats:
@@ -82,18 +84,17 @@ class Learned:
         return read_only(self._shown(self._estimate.values))
 
     def action(self, state: Hashable) -> Any:
-        pair = self._estimate.policy.pair[self._layout._position(state)]
-        return None if pair == NONE else self._layout._action_labels[self._layout._action[pair]]
+        return self.to_policy().action(state)
 
     def value(self, state: Hashable) -> float:
-        return float(self._shown(self._estimate.values[self._layout._position(state)]))
+        return float(self._shown(self._estimate.values[self._layout.states.position(state)]))
 
     def q(self, state: Hashable) -> dict[Any, float]:
-        return self._by_action(state, self._shown(self._estimate.q[self._layout._pairs(state)]).tolist())
+        return self._by_action(state, self._shown(self._estimate.q[self._layout.choices.pairs(state)]).tolist())
 
     def tries(self, state: Hashable) -> dict[Any, int]:
         """How often each action has been taken."""
-        return self._by_action(state, [int(self._run.table.tries[pair]) for pair in self._layout._pairs(state)])
+        return self._by_action(state, [int(self._run.table.tries[pair]) for pair in self._layout.choices.pairs(state)])
 
     @property
     def optimum(self) -> float:
@@ -125,16 +126,8 @@ class Learned:
 
     def to_frame(self) -> pl.DataFrame:
         """A polars table of `state, action, value, visits`."""
-        import polars as pl
-
-        return pl.DataFrame(
-            {
-                "state": self._layout.states.column(),
-                "action": self._estimate.policy.column(self._layout),
-                "value": pl.Series(self.values).fill_nan(None),
-                "visits": np.asarray(self._run.table.visits, np.int64),
-            }
-        )
+        visits = np.asarray(self._run.table.visits, np.int64)
+        return self.to_policy().to_frame(value=[self.values], visits=[visits]).fill_nan(None)
 
     def __repr__(self) -> str:
         return f"<Learned by {type(self.learner).__name__} in {counted(self.steps, 'step')}: {self.objective}>"
@@ -205,5 +198,5 @@ def _marks(begun: int, steps: int, checkpoints: Checkpoints, n_pairs: int) -> li
         count = (
             min(50, 1 + 4 * steps // max(n_pairs, 400)) if checkpoints is None else whole("checkpoints", checkpoints)
         )
-        wanted = np.geomspace(end, max(begun + 1, min(100, end / 10)), min(count, steps)).round().tolist()
+        wanted = [round(step) for step in np.geomspace(end, max(begun + 1, min(100, end / 10)), min(count, steps))]
     return sorted({end, *(int(step) for step in wanted if begun < step < end)})

@@ -6,17 +6,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats
-from mdpkit.checks import ANY, POSITIVE, as_call, number, whole
 from mdpkit.learning import rules
 from mdpkit.learning.dice import Dice
 from mdpkit.learning.schedules import Decay, Schedule, curve
 from mdpkit.learning.table import TRACE, Settings, Table, explore
 from mdpkit.learning.tally import Tally
 from mdpkit.learning.world import World
-from mdpkit.model.policy import Policy, weighted_policy
-from mdpkit.planning.given import stationary_policy
-from mdpkit.textbook.policies import tabulated, weights
+from mdpkit.model.policy import Policy
+from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.support.arrays import NONE, Floats
+from mdpkit.support.checks import ANY, POSITIVE, as_call, number, whole
 
 LONGEST_TRAIL = 10_000
 """Monte Carlo treats a longer episode as several, each cut short."""
@@ -62,8 +61,8 @@ class Learner:
         """Forget whatever awaits the end of an episode that will now never end."""
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
-        greedy = np.where(world.layout._acting, table.leader, NONE).astype(np.uint32)
-        return Estimate(Policy(greedy), np.asarray(table.value), np.asarray(table.q))
+        greedy = np.where(world.layout.acting, table.leader, NONE).astype(np.uint32)
+        return Estimate(Policy.from_pairs(world.layout.choices, greedy), np.asarray(table.value), np.asarray(table.q))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,16 +204,16 @@ class Prediction(Learner):
         return Settings(discount, curve("epsilon", 0), curve("step_size", step_size), 0.0)
 
     def _memory(self, world: World, table: Table) -> rules.Following:
-        layout, acting = world.layout, world.layout._acting
-        chances = weights(layout, stationary_policy(layout, tabulated(layout, self.policy, acting), acting))
-        dice = Dice(*map(world.hold, Dice.weighted(layout._dynamics.first_pair, chances)))
+        layout, acting = world.layout, world.layout.acting
+        chances = policy_to_follow(layout.choices, self.policy).weights(layout.choices)
+        dice = Dice(*map(world.hold, Dice.weighted(layout.dynamics.first_pair, chances)))
         return rules.Following(dice, chances, world.hold(np.zeros(len(acting))), _trail(world))
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
-        layout, pairs = world.layout, np.flatnonzero(own.weights).astype(np.uint32)
-        unknown = (np.asarray(own.updates) == 0) & layout._acting
+        layout = world.layout
+        unknown = (np.asarray(own.updates) == 0) & layout.acting
         values = np.where(unknown, np.nan, table.value)
-        return Estimate(weighted_policy(layout, pairs, own.weights[pairs]), values, np.full(layout.n_pairs, np.nan))
+        return Estimate(Policy.from_weights(layout.choices, own.weights), values, np.full(layout.n_pairs, np.nan))
 
 
 class TDPrediction(Prediction):

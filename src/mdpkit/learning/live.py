@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import offsets
-from mdpkit.errors import ModelError
 from mdpkit.learning.world import Loop, World
-from mdpkit.memory import require_memory
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.builders.transitions import TERMINATED
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.transitions import TERMINATED
+from mdpkit.support.arrays import offsets
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 
 class _Chance(Random):
@@ -110,4 +110,4 @@ def _layout(observations: list[Any], actions: list[Any]) -> MDP:
     action = np.tile(np.arange(len(actions)), n_states)
     outcomes = np.arange(n_pairs + 1, dtype=np.uint32), np.full(n_pairs, n_states, np.uint32), np.ones(n_pairs)
     states = Labels([*observations, TERMINATED])
-    return MDP(Draft(states, Labels(actions), first_pair, action, *outcomes, np.zeros(n_pairs)))
+    return MDP(assemble(Draft(states, Labels(actions), first_pair, action, *outcomes, np.zeros(n_pairs))))

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, looked_up, offsets, owners
-from mdpkit.checks import POSITIVE, as_call, settle
-from mdpkit.compiler import inlined
 from mdpkit.learning.learners import Estimate, Learner
 from mdpkit.learning.rules import UNDECIDED, Move
 from mdpkit.learning.schedules import Decay, Schedule, curve
 from mdpkit.learning.table import Settings, Table, explore, store
 from mdpkit.learning.tally import Tally, record
 from mdpkit.learning.world import World
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Discounted
 from mdpkit.solving import solve
+from mdpkit.support.arrays import NONE, Floats, Indices, looked_up, offsets, owners
+from mdpkit.support.checks import POSITIVE, as_call, settle
+from mdpkit.support.compiler import inlined
 
 GROWTH = 0.04
 """A new plan is made once the samples have grown by this share, so there are only hundreds in a million steps."""
@@ -97,15 +97,17 @@ class Planner(Learner):
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
         pairs, values, q = _Counts(world, table, own.tally).steadied().solved(settings.discount)
-        dynamics = world.layout._dynamics
+        dynamics = world.layout.dynamics
         unknown = (pairs == NONE) & (dynamics.action_counts() > 0)
         return Estimate(
-            Policy(np.where(unknown, dynamics.first_pair[:-1], pairs)), np.where(unknown, np.nan, values), q
+            Policy.from_pairs(world.layout.choices, np.where(unknown, dynamics.first_pair[:-1], pairs)),
+            np.where(unknown, np.nan, values),
+            q,
         )
 
 
 def _adopt(world: World, table: Table, q: Floats) -> None:
-    first = world.layout._dynamics.first_pair
+    first = world.layout.dynamics.first_pair
     acting, owner = first[1:] > first[:-1], owners(first)
     value, leader = np.zeros(len(acting)), np.zeros(len(acting), np.int64)
     value[acting] = np.maximum.reduceat(q, first[:-1][acting])
@@ -123,7 +125,7 @@ class _Counts:
         used = slice(1, tally.sizes[0] + 1)
         self.pair, self.successor = (np.asarray(column[used], np.uint32) for column in (tally.pair, tally.successor))
         self.seen, self.reward, self.tries = map(np.asarray, (tally.seen[used], tally.reward[used], table.tries))
-        self.first = world.layout._dynamics.first_pair
+        self.first = world.layout.dynamics.first_pair
 
     def steadied(self) -> "_Counts":
         """Shrink each pair's counts towards their mean, as far as chance could explain their differences.
@@ -159,8 +161,12 @@ class _Counts:
         states, actions = Labels(range(n_states + 1)), Labels(range(len(totals)))
         outcomes = offsets(np.bincount(pair, minlength=len(totals))[kept]), successor[order], chance[order]
         solution = solve(
-            MDP(Draft(states, actions, first_pair, source, *outcomes, rewards[kept])), Discounted(discount)
+            MDP(assemble(Draft(states, actions, first_pair, source, *outcomes, rewards[kept]))), Discounted(discount)
         )
         ahead = np.bincount(pair, chance * solution.values[successor], len(totals))
         q = np.where(kept, rewards + discount * ahead, np.nan)
-        return looked_up(source.astype(np.uint32), solution._policy_at(0).pair[:-1]), solution.values[:-1], q
+        return (
+            looked_up(source.astype(np.uint32), solution.to_policy().pairs(solution.model.choices)[:-1]),
+            solution.values[:-1],
+            q,
+        )

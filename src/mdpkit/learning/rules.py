@@ -8,11 +8,11 @@ learner's own memory and one move, and returns the next pair if it has already c
 from typing import Any, NamedTuple
 
 from mdpkit.bandits.exploration import greedy
-from mdpkit.compiler import inlined
 from mdpkit.learning.dice import Dice, roll
 from mdpkit.learning.schedules import scheduled
 from mdpkit.learning.table import Settings, Table, explore, moved, store
 from mdpkit.learning.tally import Tally, recall, record
+from mdpkit.support.compiler import inlined
 
 Move = tuple[int, int, float, int, bool]
 """The state, the pair, the reward, the next state, and whether the episode is over."""

@@ -109,7 +109,7 @@ class Run:
     def _revise(self) -> None:
         discount, endings = self.settings.discount, (self.episode.terminated + 1) / (self.steps + 100)
         layout = self.world.layout
-        caution = max(4, layout.n_pairs / int(layout._acting.sum())) if self.episode.chancy else 1.0
+        caution = max(4, layout.n_pairs / int(layout.acting.sum())) if self.episode.chancy else 1.0
         self.settings = self.learner._settings(discount, 1 / (1 - discount + endings), caution)
         self._review = max(125, 2 * self.steps)
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mdpkit.checks import FRACTION, POSITIVE, number, settle
-from mdpkit.compiler import inlined
+from mdpkit.support.checks import FRACTION, POSITIVE, number, settle
+from mdpkit.support.compiler import inlined
 
 Curve = tuple[float, float, float, float]
 """Any schedule, as kernels take it: the final value, the drop to it, the half-life in visits, and 1 / its steps."""

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpkit.arrays import Flags, Floats, Integers, owners, read_only
-from mdpkit.checks import FRACTION, number, whole
-from mdpkit.errors import ModelError
 from mdpkit.learning.episodes import Steps, play, playbook
 from mdpkit.learning.learned import Progress
 from mdpkit.learning.live import Live
 from mdpkit.learning.world import Simulator, World, start_of
-from mdpkit.memory import require_memory
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
 from mdpkit.planning.posing import check_types, final_values, goal_and_stops
-from mdpkit.wording import counted
+from mdpkit.support.arrays import Flags, Floats, Integers, owners, read_only
+from mdpkit.support.checks import FRACTION, number, whole
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
+from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -84,8 +84,8 @@ class Simulation:
             {
                 "episode": episode,
                 "step": np.arange(total) - (ends - lengths)[episode],
-                "state": states.gather(owners(layout._dynamics.first_pair)[pairs]),
-                "action": layout._action_labels.column().gather(layout._action[pairs]),
+                "state": states.gather(owners(layout.dynamics.first_pair)[pairs]),
+                "action": layout.action_labels.column().gather(layout.choices.action[pairs]),
                 "cost" if layout.costs else "reward": rewards,
                 "next_state": states.gather(afters),
                 "terminated": last & ~self.truncated[episode],
@@ -135,7 +135,7 @@ def simulate(
     goal, stops = goal_and_stops(layout, objective)
     if goal is not None and layout is not source:
         raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
-    stops = stops | ~layout._acting
+    stops = stops | ~layout.acting
     if layout is source:
         if not isinstance(objective, Horizon):
             stops |= _spent(source, isinstance(objective, Reach))
@@ -170,10 +170,10 @@ def simulate(
 
 def _spent(model: MDP, ignoring_rewards: bool) -> Flags:
     """The states whose every action stays put and earns nothing, which is how many files write an ending."""
-    dynamics, owner = model._dynamics, owners(model._dynamics.first_pair)
+    dynamics, owner = model.dynamics, model.choices.owner
     idle = (dynamics.outcome_counts() == 1) & (dynamics.successor[dynamics.first_outcome[dynamics.row]] == owner)
     if not ignoring_rewards:
-        idle &= model._rewards == 0
+        idle &= model.rewards == 0
     return np.equal(np.bincount(owner, ~idle, dynamics.n_states), 0)
 
 

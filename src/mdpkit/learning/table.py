@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.bandits.exploration import epsilon_greedy, rank, ucb
-from mdpkit.compiler import inlined
 from mdpkit.learning.schedules import Curve, scheduled
 from mdpkit.learning.world import World
+from mdpkit.support.compiler import inlined
 
 TRACE = 1e-100
 """The default initial value. Any real reward outweighs it, whatever the units. Until one is found, discounting wears
@@ -52,7 +52,7 @@ class Table(NamedTuple):
 
     @classmethod
     def open(cls, world: World, initial_value: float) -> "Table":
-        dynamics = world.layout._dynamics
+        dynamics = world.layout.dynamics
         first, counts = dynamics.first_pair.astype(np.int64), dynamics.action_counts().astype(np.int64)
         by_pair = np.full(dynamics.n_pairs, initial_value), *np.zeros((3, dynamics.n_pairs))
         value = np.where(counts > 0, initial_value, 0.0)

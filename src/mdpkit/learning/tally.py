@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.compiler import inlined
 from mdpkit.learning.world import World
+from mdpkit.support.compiler import inlined
 
 
 class Tally(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import SFC64, Generator
 
-from mdpkit.arrays import Flags, Floats, Indices
-from mdpkit.compiler import Kernel, inlined
-from mdpkit.errors import ModelError
 from mdpkit.learning.dice import Dice, roll
-from mdpkit.model.explore import start_distribution
 from mdpkit.model.mdp import MDP
+from mdpkit.model.start import start_distribution
+from mdpkit.support.arrays import Flags, Floats, Indices
+from mdpkit.support.compiler import Kernel, inlined
+from mdpkit.support.errors import ModelError
 
 Loop = Callable[..., Callable[..., Any]]
 """Makes a loop out of a world's `reset` and `step`, and any further functions."""
@@ -66,10 +66,10 @@ class Simulator(World):
     stride = 2**20
 
     def __init__(self, model: MDP, start: Floats, stops: Flags, *, rewarded: bool = True) -> None:
-        dynamics, starts = model._dynamics, np.flatnonzero(start).astype(np.uint32)
-        first_reward, rewards = np.empty(0, np.uint32), model._rewards if rewarded else np.zeros(model.n_pairs)
-        if rewarded and model._outcome_rewards is not None:
-            first_reward, rewards = model._first_reward, model._outcome_rewards
+        dynamics, starts = model.dynamics, np.flatnonzero(start).astype(np.uint32)
+        first_reward, rewards = np.empty(0, np.uint32), model.rewards if rewarded else np.zeros(model.n_pairs)
+        if rewarded and model.table.metric.by_outcome is not None:
+            first_reward, rewards = model.table.first_reward, model.table.metric.by_outcome
         self.layout = model
         self.parts = Machinery(
             starts,
@@ -119,7 +119,7 @@ def start_of(model: MDP, start: Any) -> Floats:
         return model.start
     if isinstance(start, Mapping):
         return start_distribution(model.states, start)
-    members = model._members(start)
+    members = model.members(start)
     if not members.any():
         raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")
     return members / np.count_nonzero(members)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, offsets, owners, ranges
-from mdpkit.compiler import LARGEST_INTERPRETED_ARRAY
-from mdpkit.errors import ModelError, Problems
 from mdpkit.model import rows
+from mdpkit.model.choices import Choices
 from mdpkit.model.dynamics import LONG_ROW, Dynamics
 from mdpkit.model.labels import Labels, outline
-from mdpkit.threads import in_blocks
+from mdpkit.model.table import Metric, Table
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, Integers, offsets, owners, ranges
+from mdpkit.support.compiler import LARGEST_INTERPRETED_ARRAY
+from mdpkit.support.errors import ModelError, Problems
+from mdpkit.support.threads import in_blocks
 
 LARGEST_REWARD = 1e250
 """Leaves room for values, and for the exact products of the certificate, below the largest float."""
@@ -46,20 +48,15 @@ class Draft:
         return f"{source}state {state!r}, action {self.actions[self.action[pair]]!r}: {cause}"
 
 
-class Stored(NamedTuple):
-    dynamics: Dynamics
-    rewards: Floats
-    outcome_rewards: Floats | None
-
-
-def assemble(draft: Draft) -> Stored:
-    """Check `draft` and store it, in time linear in its size."""
+def assemble(draft: Draft, *, costs: bool = False, unchosen: str | None = None) -> Table:
+    """Check `draft` and store it, in linear time. Its rewards may be `costs`. For `unchosen`, see `Table`."""
     if len(draft.action) == 0:
         raise ModelError("The model has no transitions. Give at least one state an action.")
     if len(draft.probability) >= NONE:
         raise ModelError(f"The model has {len(draft.probability):,} transitions; at most {NONE - 1:,} fit.")
-    rewards, outcome_rewards = _expected_rewards(draft)
-    return Stored(_dynamics(draft), rewards, outcome_rewards)
+    metric = Metric("cost" if costs else "reward", *_expected_rewards(draft))
+    action = draft.action.astype(np.min_scalar_type(len(draft.actions)), copy=False)
+    return Table(Choices(draft.states, draft.actions, draft.first_pair, action), _dynamics(draft), metric, unchosen)
 
 
 def _expected_rewards(draft: Draft) -> tuple[Floats, Floats | None]:

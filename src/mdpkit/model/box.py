@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import Integers
 from mdpkit.model.labels import Labels
+from mdpkit.support.arrays import Integers
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mdpkit.arrays import Floats, Indices, longest_run, offsets, ranges
+from mdpkit.support.arrays import Floats, Indices, longest_run, offsets, ranges
 
 LONG_ROW = 16
 """From this length on, it pays to know that a row's successors have no gaps."""

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Indices, Integers
+from mdpkit.support.arrays import NONE, Indices, Integers
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -72,6 +73,25 @@ class Labels(Sequence[Any]):
                 return np.fromiter(map(self._positions.get, labels, repeat(NONE)), np.uint32, len(labels))
         return np.array([NONE if (at := self.find(label)) is None else at for label in labels], np.uint32)
 
+    def position(self, state: object) -> int:
+        """The position of a state. Raises `ModelError` if there is none."""
+        position = self.find(state)
+        if position is None:
+            raise ModelError(f"The model has no state {state!r}. Its states are {self!r}.")
+        return position
+
+    def positions(self, states: Collection[Any]) -> Indices:
+        """The position of each of `states`. Raises `ModelError` for the first that has none."""
+        positions = self.find_all(states)
+        if (unknown := positions == NONE).any():
+            self.position(list(states)[unknown.argmax()])
+        return positions
+
+    @property
+    def is_range(self) -> bool:
+        """Whether the labels are known to be consecutive integers."""
+        return isinstance(self._labels, range)
+
     def find_printed(self, label: object) -> int | None:
         """The position of `label`, or else of the label that prints as it does, or None."""
         if (position := self.find(label)) is not None:
@@ -81,9 +101,11 @@ class Labels(Sequence[Any]):
         return self._printed.get(str(label))
 
     def has_text(self) -> bool:
+        """Whether any label is a string."""
         return not isinstance(self._labels, range) and str in set(map(type, self._labels))
 
     def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
+        """The position of `label`, as for a list."""
         position = self.find(label)
         if position is None or position not in range(len(self))[start:stop]:
             raise ValueError(f"{label!r} is not among {self!r}")

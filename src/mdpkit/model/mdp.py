@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, offsets, read_only
-from mdpkit.errors import ModelError
-from mdpkit.model import explore, matrices
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
+from mdpkit.model.builders import environments, functions, matrices
+from mdpkit.model.choices import Choices, place_of
+from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
-from mdpkit.wording import counted, html_table
+from mdpkit.model.table import RowSource, Table
+from mdpkit.support.arrays import Flags, Floats, Indices, read_only
+from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     from mdpkit.formats.experience import EstimatedMDP
@@ -25,28 +27,20 @@ class MDP:
     """A finite Markov decision process, which cannot be changed once built.
 
     Build one with `mdpkit.read` or a `from_...` method. Each state has its own actions, and a state with none is
-    terminal. Attributes with a leading underscore are shared within mdpkit, and are not for users.
+    terminal.
+
+    Args:
+        source: Where the rows come from, which is mostly a `Table`.
+        start: The probability of starting in each state.
+        sets: The positions of the states in each named set.
     """
 
     def __init__(
-        self,
-        draft: Draft,
-        *mistaken: object,
-        start: Floats | None = None,
-        sets: Mapping[str, Indices] | None = None,
-        costs: bool = False,
-        unchosen_rewards: str | None = None,
+        self, source: RowSource, *mistaken: object, start: Floats | None = None, sets: Mapping[str, Indices] = {}
     ) -> None:
-        if mistaken or not isinstance(draft, Draft):
+        if mistaken or not hasattr(source, "reward_samples"):
             raise TypeError("Build a model with mdpkit.read or a from_... method, such as MDP.from_arrays.")
-        self._unchosen_rewards = unchosen_rewards
-        self._dynamics, self._expected_rewards, self._outcome_rewards = assemble(draft)
-        self._states = draft.states
-        self._action_labels = draft.actions
-        self._action = draft.action.astype(np.min_scalar_type(len(draft.actions)), copy=False)
-        self._start = start
-        self._sets = dict(sets or {})
-        self._costs = costs
+        self._source, self._start, self._sets = source, start, dict(sets)
 
     @classmethod
     def from_table(
@@ -87,14 +81,14 @@ class MDP:
 
         Outcomes that terminate go to one extra last state, "terminated". Wrappers, such as a time limit, play no part.
         """
-        draft, start = explore.draft_from_gymnasium(env)
-        return cls(draft, start=start)
+        draft, start = environments.draft_from_gymnasium(env)
+        return cls(assemble(draft), start=start)
 
     @classmethod
     def from_function(
         cls,
-        actions: explore.Actions,
-        outcomes: explore.Outcomes,
+        actions: functions.Actions,
+        outcomes: functions.Outcomes,
         *,
         start: Any,
         max_states: int = 5_000_000,
@@ -105,13 +99,13 @@ class MDP:
         `actions(state)` lists a state's actions, none if it is terminal. `outcomes(state, action)` yields
         `(probability, next_state, reward)`. `progress` is called now and then with the number of states found.
         """
-        draft, distribution = explore.draft_from_function(actions, outcomes, start, max_states, progress)
-        return cls(draft, start=distribution)
+        draft, distribution = functions.draft_from_function(actions, outcomes, start, max_states, progress)
+        return cls(assemble(draft), start=distribution)
 
     @staticmethod
     def from_rule(
-        actions: explore.Actions,
-        outcomes: explore.Outcomes,
+        actions: functions.Actions,
+        outcomes: functions.Outcomes,
         *,
         ranges: range | Mapping[str, range],
         start: Any = None,
@@ -135,7 +129,7 @@ class MDP:
         `rewards`, `states` and `actions` give each row's expected reward, state (a column number) and action label.
         A state without rows is terminal.
         """
-        return cls(matrices.draft_from_pairs(transitions, rewards, states, actions))
+        return cls(assemble(matrices.draft_from_pairs(transitions, rewards, states, actions)))
 
     @classmethod
     def from_arrays(cls, transitions: Any, rewards: Any, *, layout: matrices.Layout) -> MDP:
@@ -145,16 +139,22 @@ class MDP:
         (QuantEcon) or "state,next,action" (R). `rewards` is shaped (states,), (states, actions) or like
         `transitions`. In the shape (states, actions), a reward of -inf marks an action that the state lacks.
         """
-        return cls(matrices.draft_from_arrays(transitions, rewards, layout))
+        return cls(assemble(matrices.draft_from_arrays(transitions, rewards, layout)))
 
     @property
     def states(self) -> Labels:
         """The labels of the states, in the order that all arrays of results follow."""
-        return self._states
+        return self._source.states
+
+    @property
+    def action_labels(self) -> Labels:
+        """The labels of all states' actions, in the order that the columns of a policy matrix follow."""
+        return self._source.action_labels
 
     @property
     def terminal_states(self) -> list[Any]:
-        return [self._states[s] for s in np.flatnonzero(~self._acting)]
+        """The states that have no actions."""
+        return [self.states[position] for position in np.flatnonzero(~self.acting)]
 
     @property
     def start(self) -> Floats | None:
@@ -164,136 +164,131 @@ class MDP:
     @property
     def sets(self) -> Mapping[str, list[Any]]:
         """The named sets of states."""
-        return MappingProxyType({name: self._states.take(members).tolist() for name, members in self._sets.items()})
+        return MappingProxyType({name: self.states.take(members).tolist() for name, members in self._sets.items()})
 
     @property
     def costs(self) -> bool:
         """Whether the rewards were given as costs, so that they must be minimised."""
-        return self._costs
+        return self._source.metric_name == "cost"
 
     @property
     def stored(self) -> bool:
         """Whether the whole table of transitions is in memory, which all but `solve` needs."""
-        return True
+        return isinstance(self._source, Table)
 
     @property
     def n_pairs(self) -> int:
-        return self._dynamics.n_pairs
+        """The number of state-action pairs."""
+        return self._source.sizes[0]
 
     @property
     def n_transitions(self) -> int:
-        return int(self._dynamics.outcome_counts().sum())
+        """The number of outcomes of all pairs."""
+        return self._source.sizes[1]
 
     def actions(self, state: Hashable) -> list[Any]:
-        pairs = self._pairs(state)
-        return [self._action_labels[code] for code in self._action[pairs.start : pairs.stop].tolist()]
+        """The actions of `state`, which are none if it is terminal."""
+        return [self.action_labels[code] for code in self._source.rows(self.states.position(state)).action.tolist()]
 
     def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[float, Any, float]]:
-        """The `(probability, next_state, reward)` of each outcome of taking `action` in `state`."""
-        pair = self._pair(state, action)
-        _, successors, probabilities = self._dynamics.outcomes(slice(pair, pair + 1))
-        if self._outcome_rewards is None:
-            rewards = np.full(len(successors), self._rewards[pair])
-        else:
-            rewards = self._outcome_rewards[self._first_reward[pair] : self._first_reward[pair + 1]]
-        next_states = [self._states[s] for s in successors]
-        return list(zip(probabilities.tolist(), next_states, rewards.tolist(), strict=True))
+        """The `(probability, next_state, reward)` of each outcome of taking `action` in `state`.
+
+        Without a stored table, each outcome has the action's expected reward.
+        """
+        position, place = self.states.position(state), place_of(action, self.actions(state), state)
+        rows, (by_pair, by_outcome) = self._source.rows(position), self._source.rewards(position)
+        own = slice(*rows.first_outcome[place : place + 2])
+        successors = [self.states[successor] for successor in rows.successor[own]]
+        rewards = np.full(len(successors), by_pair[place]) if by_outcome is None else by_outcome[own]
+        return list(zip(rows.probability[own].tolist(), successors, rewards.tolist(), strict=True))
 
     def __repr__(self) -> str:
         terminal = self.terminal_states
-        return f"<MDP: {self._sizes()}; terminal: {Labels(terminal)!r}>" if terminal else f"<MDP: {self._sizes()}>"
+        return (
+            f"<MDP: {self.size_in_words}; terminal: {Labels(terminal)!r}>"
+            if terminal
+            else f"<MDP: {self.size_in_words}>"
+        )
 
     def _repr_html_(self) -> str | None:
         """A notebook shows the first outcomes."""
-        if not self.stored or self._unchosen_rewards:
+        if not self.stored or self.table.unchosen:
             return None
         rows = (
             (state, action, successor, probability, reward)
-            for state in self._states
+            for state in self.states
             for action in self.actions(state)
             for probability, successor, reward in self.outcomes(state, action)
         )
-        header = "state", "action", "next_state", "probability", "cost" if self._costs else "reward"
-        return html_table(repr(self), header, rows)
+        return html_table(repr(self), ("state", "action", "next_state", "probability", self._source.metric_name), rows)
 
-    def _sizes(self) -> str:
-        sizes = (len(self._states), "state"), (self.n_pairs, "state-action pair"), (self.n_transitions, "transition")
-        return ", ".join(counted(*size) for size in sizes)
+    # The rest is for the other packages of mdpkit: the parts, by position and not by label.
 
     @property
-    def _rewards(self) -> Floats:
-        """Each pair's expected reward. A file with several reward models serves only `Reach` until one is chosen."""
-        if self._unchosen_rewards:
-            raise ModelError(self._unchosen_rewards)
-        return self._expected_rewards
-
-    # All that a solution and the promise ask of a model. One with no stored table answers them in its own way.
+    def source(self) -> RowSource:
+        """Where the rows come from."""
+        return self._source
 
     @property
-    def _acting(self) -> Flags:
-        return self._dynamics.action_counts() > 0
+    def table(self) -> Table:
+        """The stored rows. Raises `ModelError` for a model that has no table."""
+        if not isinstance(self._source, Table):
+            raise ModelError(
+                "This needs the model's whole table, which is not stored. Without it, a model can only be solved. "
+                "If the table fits in memory, build the model with store=True."
+            )
+        return self._source
 
-    def _all_rewards(self) -> list[Floats]:
-        return [rewards for rewards in (self._rewards, self._outcome_rewards) if rewards is not None]
+    @property
+    def choices(self) -> Choices:
+        """The table's states, actions and pairs."""
+        return self.table.choices
 
-    def _longest_row(self) -> int:
-        return self._dynamics.longest_row()
+    @property
+    def dynamics(self) -> Dynamics:
+        """The table's probabilities."""
+        return self.table.dynamics
 
-    def _rewards_in(self, state: Hashable) -> Floats:
-        pairs = self._pairs(state)
-        return self._rewards[pairs.start : pairs.stop]
+    @property
+    def rewards(self) -> Floats:
+        """The expected reward, or cost, of each of the table's pairs."""
+        return self.table.metric.by_pair
 
-    def _outcomes_in(self, state: Hashable) -> tuple[Indices, Indices, Floats]:
-        pairs, dynamics = self._pairs(state), self._dynamics
-        if dynamics.n_rows < dynamics.n_pairs:
-            return dynamics.outcomes(slice(pairs.start, pairs.stop))
-        starts = dynamics.first_outcome[pairs.start : pairs.stop + 1]  # Unshared rows already lie end to end.
-        outcomes = slice(starts[0], starts[-1])
-        return starts - starts[0], dynamics.successor[outcomes], dynamics.probability[outcomes]
+    @property
+    def acting(self) -> Flags:
+        """Which states have an action."""
+        return self._source.acting
 
-    @cached_property
-    def _first_reward(self) -> Indices:
-        """Where each pair's entries start in `_outcome_rewards`, which is None if no pair's rewards vary."""
-        return offsets(self._dynamics.outcome_counts())
+    @property
+    def set_positions(self) -> Mapping[str, Indices]:
+        """The positions of the states in each named set."""
+        return MappingProxyType(self._sets)
 
-    def _position(self, state: object) -> int:
-        position = self._states.find(state)
-        if position is None:
-            raise ModelError(f"The model has no state {state!r}. Its states are {self._states!r}.")
-        return position
+    @property
+    def size_in_words(self) -> str:
+        """The numbers of states, pairs and transitions."""
+        counts = len(self.states), *self._source.sizes
+        return ", ".join(map(counted, counts, ("state", "state-action pair", "transition")))
 
-    def _positions(self, states: Collection[Any]) -> Indices:
-        positions = self._states.find_all(states)
-        for place in np.flatnonzero(positions == NONE)[:1]:
-            self._position(list(states)[place])  # Raises.
-        return positions
-
-    def _pairs(self, state: Hashable) -> range:
-        position = self._position(state)
-        return range(*self._dynamics.first_pair[position : position + 2].tolist())
-
-    def _pair(self, state: Hashable, action: Hashable) -> int:
-        return self._pairs(state)[self._place(state, action)]
-
-    def _place(self, state: Hashable, action: Hashable) -> int:
-        actions = self.actions(state)
-        if action not in actions:
-            remedy = f"Its actions are {Labels(actions)!r}." if actions else "It is terminal."
-            raise ModelError(f"State {state!r} has no action {action!r}. {remedy}")
-        return actions.index(action)
-
-    def _members(self, which: object) -> Flags:
-        """The states meant by the name of a set, one state, or a collection of states."""
-        members = np.zeros(len(self._states), bool)
+    def members(self, which: object) -> Flags:
+        """Which states are meant by the name of a set, one state, or a collection of states."""
+        members = np.zeros(len(self.states), bool)
         if isinstance(which, str) and which in self._sets:
-            if which in self._states:
+            if which in self.states:
                 raise ModelError(f"{which!r} names both a set and a state. Write [{which!r}] for the state.")
             members[self._sets[which]] = True
-        elif which in self._states:
-            members[self._position(which)] = True
+        elif which in self.states:
+            members[self.states.position(which)] = True
         elif isinstance(which, list | set | frozenset | range | np.ndarray | Labels):
-            members[self._positions(which)] = True
+            members[self.states.positions(which)] = True
         else:
             sets = f" Its sets are {list(self._sets)}." if self._sets else ""
-            raise ModelError(f"The model has no state or set {which!r}. Its states are {self._states!r}.{sets}")
+            raise ModelError(f"The model has no state or set {which!r}. Its states are {self.states!r}.{sets}")
         return members
+
+
+def require_model(model: object) -> None:
+    """Raise `TypeError` unless `model` is an `MDP`."""
+    if not isinstance(model, MDP):
+        remedy = "Call its to_mdp()." if hasattr(model, "to_mdp") else "Build one with mdpkit.read or MDP.from_table."
+        raise TypeError(f"The model must be an MDP, not a {type(model).__name__}. {remedy}")

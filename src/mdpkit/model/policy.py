@@ -1,155 +1,132 @@
-"""Policies as users give them, checked against a model."""
+"""The one form of policy that mdpkit works with."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, Integers, owners, read_only
-from mdpkit.compiler import kernel
-from mdpkit.errors import ModelError
+from mdpkit.model.choices import Choices
+from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
-from mdpkit.model.mdp import MDP
-from mdpkit.model.rows import sum_is_near_one
-from mdpkit.wording import counted
+from mdpkit.support.arrays import NONE, Floats, Indices, read_only
+from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Policy:
-    """A choice in each state of one model.
+class Policy(Mapping[Any, Any]):
+    """What to do in each state: perhaps at random, and perhaps depending on the step. It cannot be changed.
 
-    `pair` is the state's chosen pair, or NONE where there is no choice. A stochastic policy also has the `weight`
-    of every pair, and `pair` is then the likeliest.
+    Get one from `mdpkit.as_policy`, `mdpkit.read_policy` or a result's `to_policy()`. It holds labels and no
+    transitions, so it serves any model with those labels. `policy[state]` is an action, `{action: probability}` where
+    the choice is random, or None where there is none; and a list of those if the policy depends on the step.
+
+    Args:
+        states: The labels of the states.
+        action_labels: The labels that the decision rules refer to.
+        rules: One decision rule for all steps, or one for each step.
     """
 
-    pair: Indices
-    weight: Floats | None = None
-    model: MDP | None = None
-    """The model, if users get to hold the policy and so might bring it to another."""
+    def __init__(self, states: Labels, action_labels: Labels, rules: DecisionRule | Sequence[DecisionRule]) -> None:
+        self.states, self.action_labels = states, action_labels
+        self.steps = None if isinstance(rules, DecisionRule) else len(rules)
+        """The number of steps that the policy is for, or None if it does not depend on the step."""
+        self._rules = [rules] if isinstance(rules, DecisionRule) else rules
 
-    def __repr__(self) -> str:
-        return f"<{'Policy' if self.weight is None else 'Stochastic policy'} for {counted(len(self.pair), 'state')}>"
+    @classmethod
+    def from_pairs(cls, choices: Choices, pairs: Indices) -> Policy:
+        """The policy that takes, in each state of `choices`, its entry of `pairs`: a pair, or NONE."""
+        return cls(choices.states, choices.action_labels, DecisionRule(choices.codes(pairs)))
 
-    def actions(self, model: MDP) -> NDArray[Any]:
-        """The label of each state's action, or None."""
-        labels = model._action_labels.take(model._action.take(self.pair, mode="clip"))
-        if (stopped := self.pair == NONE).any():
+    @classmethod
+    def from_weights(cls, choices: Choices, weights: Floats) -> Policy:
+        """The policy that takes each pair of `choices` in proportion to its weight."""
+        rule = DecisionRule.from_entries(len(choices.states), choices.owner, choices.action, weights)
+        return cls(choices.states, choices.action_labels, rule)
+
+    def action(self, state: Hashable, step: int = 0) -> Any:
+        """The action in `state` at `step`: the likeliest if the choice is random, and None if there is none."""
+        code = self.rule(step).action.item(self.states.position(state))
+        return None if code == NONE else self.action_labels[code]
+
+    def probabilities(self, state: Hashable, step: int = 0) -> dict[Any, float]:
+        """`{action: probability}` for the actions that may be taken in `state` at `step`."""
+        codes, chances = self.rule(step).options(self.states.position(state))
+        return {self.action_labels[code]: chance for code, chance in zip(codes, chances, strict=True)}
+
+    def to_array(self, step: int = 0) -> NDArray[Any]:
+        """Each state's `action` at `step`, in the order of the states."""
+        codes = self.rule(step).action
+        labels = self.action_labels.take(np.minimum(codes, len(self.action_labels) - 1))
+        if (stopped := codes == NONE).any():
             labels = labels.astype(object)
             labels[stopped] = None
         return read_only(labels)
 
-    def column(self, model: MDP) -> pl.Series:
-        """The same, for a table."""
+    def to_frame(self, **by_state: Sequence[NDArray[Any]]) -> pl.DataFrame:
+        """A polars table of `state` and `action`, which `read_policy` reads back.
+
+        A policy that depends on the step has a first column `step`. A random one has a row for each action, with its
+        `probability`. Each keyword adds a column, from an array of all states for each step.
+        """
         import polars as pl
 
-        codes = pl.Series(model._action.take(self.pair, mode="clip")).set(pl.Series(self.pair == NONE), None)
-        return model._action_labels.column().gather(codes)
+        rules = [self.rule(step) for step in range(self.steps or 1)]
+        entries = [rule.entries() for rule in rules]
+        states, codes, chances = (np.concatenate(arrays) for arrays in zip(*entries, strict=True))
+        columns: dict[str, Any] = {}
+        if self.steps is not None:
+            columns["step"] = np.repeat(np.arange(len(rules)), [len(entry[0]) for entry in entries])
+        columns["state"] = self.states.column().gather(states)
+        columns["action"] = self.action_labels.column().gather(pl.Series(codes).set(pl.Series(codes == NONE), None))
+        if any(rule.mixture for rule in rules):
+            columns["probability"] = pl.Series(chances, nan_to_null=True)
+        for name, arrays in by_state.items():
+            columns[name] = np.concatenate([array[entry[0]] for array, entry in zip(arrays, entries, strict=True)])
+        return pl.DataFrame(columns)
 
-    def require_choices(self, model: MDP, acting: Flags) -> None:
-        for state in np.flatnonzero(acting & (self.pair == NONE))[:1]:
-            label = model.states[state]
-            choices = Labels(model.actions(label))
-            raise ModelError(f"The policy has no action for state {label!r}. Give it one of {choices!r}.")
+    def to_policy(self) -> Policy:
+        """Itself. Every result that holds a policy has this method."""
+        return self
 
+    def rule(self, step: int = 0) -> DecisionRule:
+        """What is done at `step`, by position."""
+        if self.steps is None:
+            return self._rules[0]
+        if not (isinstance(step, Integral) and 0 <= step < max(1, self.steps)):
+            raise ModelError(f"The step is {step!r}. It counts the steps taken, 0 to {self.steps - 1}.")
+        return self._rules[int(step)] if self.steps else DecisionRule(np.full(len(self.states), NONE, np.uint32))
 
-def as_policy(model: MDP, given: Any) -> Policy:
-    """Accept `{state: action}`, `{state: {action: probability}}`, or actions in the order of `model.states`."""
-    if isinstance(given, Policy):
-        return given if given.model is None else carried_over(given, given.model, model)
-    given = getattr(given, "policy", given)  # Such as the result of learning.
-    n_states = len(model.states)
-    choices: Sequence[Any]
-    if isinstance(given, Mapping):
-        states, choices = model._positions(given), list(given.values())
-    elif isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
-        if len(given) != n_states or getattr(given, "ndim", 1) != 1:
-            size = f"shape {given.shape}" if isinstance(given, np.ndarray) else f"{len(given):,} entries"
-            raise ModelError(f"The policy has {size}. Give one action for each of the {n_states:,} states.")
-        states, choices = np.arange(n_states, dtype=np.uint32), given.tolist() if hasattr(given, "tolist") else given
-    else:
-        forms = "{state: action}, {state: {action: probability}}, a solution, or a list of actions"
-        raise ModelError(f"A policy is {forms}, not a {type(given).__name__}.")
+    def pairs(self, choices: Choices, step: int = 0) -> Indices:
+        """Each state's (likeliest) pair at `step`, or NONE. The `choices` must have the policy's own labels."""
+        return choices.find_pairs(np.arange(len(self.states)), self.rule(step).action)
 
-    if not any(issubclass(kind, Mapping) for kind in set(map(type, choices))):
-        pair = np.full(n_states, NONE, np.uint32)
-        pair[states] = _pairs_by_label(model, states, choices)
-        return Policy(pair)
-    mixes = [choice if isinstance(choice, Mapping) else {choice: 1.0} for choice in choices]
-    states = np.repeat(states, [len(mix) for mix in mixes])
-    pairs = _pairs_by_label(model, states, [action for mix in mixes for action in mix])
-    try:
-        weights = np.array([weight for mix in mixes for weight in mix.values()], float)
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"The policy's probabilities must be numbers: {error}") from None
-    return weighted_policy(model, pairs[pairs != NONE], weights[pairs != NONE])
+    def weights(self, choices: Choices, step: int = 0) -> Floats:
+        """The probability of taking each pair at `step`. The `choices` must have the policy's own labels."""
+        states, codes, chances = self.rule(step).entries()
+        taken, weights = codes != NONE, np.zeros(choices.n_pairs)
+        weights[choices.find_pairs(states[taken], codes[taken])] = chances[taken]
+        return weights
 
+    def __getitem__(self, state: Hashable) -> Any:
+        if state not in self.states:
+            raise KeyError(state)
+        options = [self.probabilities(state, step) for step in range(self.steps or 1)]
+        by_step = [chances if len(chances) > 1 else next(iter(chances), None) for chances in options]
+        return by_step[0] if self.steps is None else by_step
 
-def carried_over(policy: Policy, source: MDP, model: MDP) -> Policy:
-    """A policy for `source`, as one for `model`. States and actions are matched by label."""
-    if source is model or (source.stored and _have_same_pairs(source, model)):
-        return policy
-    choices = dict(zip(source.states, policy.actions(source).tolist(), strict=True))
-    if policy.weight is not None:
-        for state in source.states.take(np.flatnonzero(policy.pair != NONE)).tolist():
-            choices[state] = dict(zip(source.actions(state), policy.weight[source._pairs(state)], strict=True))
-    return as_policy(model, {state: choice for state, choice in choices.items() if state in model.states})
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.states)
 
+    def __len__(self) -> int:
+        return len(self.states)
 
-def _have_same_pairs(one: MDP, other: MDP) -> bool:
-    return (
-        np.array_equal(one._dynamics.first_pair, other._dynamics.first_pair)
-        and np.array_equal(one._action, other._action)
-        and (one.states, one._action_labels) == (other.states, other._action_labels)
-    )
-
-
-def weighted_policy(model: MDP, pairs: Indices, weights: Floats) -> Policy:
-    """The policy that takes each of `pairs` with its weight. Each state's weights must sum to 1."""
-    state_of, n_states = owners(model._dynamics.first_pair), len(model.states)
-    for place in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
-        state, action = model.states[state_of[pairs[place]]], model._action_labels[model._action[pairs[place]]]
-        where = f"state {state!r}, action {action!r}"
-        raise ModelError(f"The policy's probability for {where} is {weights[place]}. It must be from 0 to 1.")
-    weight = np.bincount(pairs, weights, model.n_pairs).astype(float)
-    totals, counts = np.bincount(state_of, weight, n_states), np.bincount(state_of[pairs], minlength=n_states)
-    for state in np.flatnonzero((counts > 0) & (np.abs(totals - 1) > 1e-9)):
-        if not sum_is_near_one(totals[state], counts[state]):
-            where = f"state {model.states[state]!r}"
-            raise ModelError(f"The policy's probabilities in {where} sum to {totals[state]:.12g}, not 1.")
-    rising = pairs[np.argsort(weight[pairs], kind="stable")]
-    likeliest = np.full(n_states, NONE, np.uint32)
-    likeliest[state_of[rising]] = rising
-    return Policy(likeliest, weight if np.count_nonzero(weight) > np.count_nonzero(counts) else None, model)
-
-
-def find_pairs(model: MDP, states: Indices, action_codes: Integers) -> Indices:
-    """The pair of each state and action code, or NONE where the state lacks that action."""
-    pairs = np.full(len(states), NONE, np.uint32)
-    _find_pairs(
-        model._dynamics.first_pair, model._action.astype(np.uint32), states, action_codes.astype(np.uint32), pairs
-    )
-    return pairs
-
-
-@kernel
-def _find_pairs(first_pair: Indices, action: Indices, states: Indices, wanted: Indices, pairs: Indices) -> None:
-    for i in range(len(states)):
-        for pair in range(first_pair[states[i]], first_pair[states[i] + 1]):
-            if action[pair] == wanted[i]:
-                pairs[i] = pair
-                break
-
-
-def _pairs_by_label(model: MDP, states: Indices, actions: Sequence[Any]) -> Indices:
-    pairs = find_pairs(model, states, model._action_labels.find_all(actions))
-    for place in np.flatnonzero(pairs == NONE).tolist():
-        if actions[place] is not None:
-            model._pair(model.states[states[place]], actions[place])  # Raises, naming the state's actions.
-    return pairs
+    def __repr__(self) -> str:
+        steps = "" if self.steps is None else f" and {counted(self.steps, 'step')}"
+        return f"<{'Stochastic policy' if self.rule().mixture else 'Policy'} for {counted(len(self), 'state')}{steps}>"

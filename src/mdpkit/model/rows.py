@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, ONE, Floats, Indices, signed, unsigned
-from mdpkit.compiler import inlined, kernel
-from mdpkit.rounding import UNIT, add_product, divide, two_sum
+from mdpkit.support.arrays import NONE, ONE, Floats, Indices, signed, unsigned
+from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.rounding import UNIT, add_product, divide, two_sum
 
 _GOLDEN = unsigned(0x9E3779B97F4A7C15)
 Bits = NDArray[np.uint64]

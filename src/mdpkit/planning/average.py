@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
 from mdpkit.planning.bellman import row_expectations
 from mdpkit.planning.enclosure import converge
 from mdpkit.planning.gains import component_gains
@@ -13,7 +12,8 @@ from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.planning.total import solve_ending
-from mdpkit.rounding import UNIT
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices
+from mdpkit.support.rounding import UNIT
 
 
 def solve_average(problem: Problem, tolerance: Tolerance) -> tuple[Answer, Floats]:

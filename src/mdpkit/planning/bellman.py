@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, ONE, Floats, Indices, longest_run, unsigned
-from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.chain import Chain, backup, empty_chain, expectation, follow, padded_expectation, padded_width
 from mdpkit.planning.problem import Problem
-from mdpkit.rounding import TINY, UNIT
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, ONE, Floats, Indices, longest_run, unsigned
+from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.rounding import TINY, UNIT
+from mdpkit.support.threads import in_blocks
 
 _BATCH = 256
 

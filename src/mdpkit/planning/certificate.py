@@ -6,13 +6,13 @@ Without a discount that needs every loop that never ends to lose, which the redu
 
 import numpy as np
 
-from mdpkit.arrays import ONE, Floats, signed, unsigned
-from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import Step
 from mdpkit.planning.problem import Problem
-from mdpkit.rounding import TINY, UNIT, add_product, divide, two_sum
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import ONE, Floats, signed, unsigned
+from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.rounding import TINY, UNIT, add_product, divide, two_sum
+from mdpkit.support.threads import in_blocks
 
 
 @inlined

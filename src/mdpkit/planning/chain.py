@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, ONE, Floats, Indices, offsets, signed, unsigned
-from mdpkit.compiler import inlined, kernel, reordering
 from mdpkit.model.dynamics import LONG_ROW, Dynamics
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, ONE, Floats, Indices, offsets, signed, unsigned
+from mdpkit.support.compiler import inlined, kernel, reordering
+from mdpkit.support.threads import in_blocks
 
 _UNCOPIED_ROW = 200
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, ONE, Flags, Indices, offsets, signed, unsigned
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, ONE, Flags, Indices, offsets, signed, unsigned
+from mdpkit.support.compiler import kernel
+from mdpkit.support.threads import in_blocks
 
 
 class Components(NamedTuple):

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
-from mdpkit.compiler import kernel
 from mdpkit.planning.bellman import Step
 from mdpkit.planning.certificate import span_offsets
 from mdpkit.planning.enclosure import enclose
@@ -11,6 +9,8 @@ from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.steering import steered_policy
 from mdpkit.planning.tolerance import Tolerance
+from mdpkit.support.arrays import NONE, Floats, Indices
+from mdpkit.support.compiler import kernel
 
 
 def solve_discounted(problem: Problem, tolerance: Tolerance, start: Floats | None = None) -> Answer:

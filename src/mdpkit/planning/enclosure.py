@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, gather
 from mdpkit.planning.certificate import advantages, is_ceiling, widened
 from mdpkit.planning.methods.pace import Pace
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
-from mdpkit.rounding import TINY, UNIT
+from mdpkit.support.arrays import NONE, Floats, Indices, gather
+from mdpkit.support.rounding import TINY, UNIT
 
 
 def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) -> Answer:
@@ -28,7 +28,7 @@ def enclose(search: Search, tolerance: Tolerance, best: Answer | None = None) ->
         margin = share * tolerance.at(search.values)
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * search.rounding()
-        passes_zero = search.values.min() < 0 < search.values.max()  # Near 0, `rtol` leaves no room for rounding.
+        passes_zero = bool(search.values.min() < 0 < search.values.max())  # There, `rtol` leaves no room.
         answer = _bounds(search, margin, tolerance, precisely=attempt >= 1 or passes_zero, reconsider=attempt >= 2)
         excess = tolerance.worst_excess(answer.lower, answer.upper)
         best = closer(best, search.restored(answer), tolerance)

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Integers, looked_up, offsets
 from mdpkit.planning.bellman import myopic_policy
 from mdpkit.planning.certificate import advantages
 from mdpkit.planning.loops import EndComponents
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
+from mdpkit.support.arrays import NONE, Floats, Integers, looked_up, offsets
 
 
 def component_gains(problem: Problem, ends: EndComponents, tolerance: Tolerance) -> Answer:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, owners, signed
-from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather, owners, signed
+from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.threads import in_blocks
 
 
 class Predecessors(NamedTuple):

@@ -7,16 +7,18 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, Integers, unsigned
-from mdpkit.compiler import inlined, kernel
-from mdpkit.memory import require_memory
+from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import Bellman, Step, plain_step, q_values
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance, atol_needed
-from mdpkit.rounding import TINY, UNIT
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, Floats, Indices, Integers, unsigned
+from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.memory import require_memory
+from mdpkit.support.rounding import TINY, UNIT
+from mdpkit.support.threads import in_blocks
 
 Thing = TypeVar("Thing")
 
@@ -86,7 +88,6 @@ class Schedule(Sequence[Answer]):
         require_memory(n * (steps * place.itemsize + 16.0 * self._stride), f"A policy for {steps:,} steps")
         self._places = np.zeros((steps, n), place)
         self._recent: dict[int, Stage] = {}
-        self._recent_policy = steps, Policy(np.full_like(self._first_pairs, NONE))
 
     def _begin(self, final: Floats, *, by_state: bool) -> None:
         self._by_state, self._kept = by_state, {self._steps: Stage(final, 0.0)}
@@ -112,18 +113,18 @@ class Schedule(Sequence[Answer]):
             stages = self._backwards(min(first + self._stride, self._steps), first + 1)
             self._recent = recent = {at: Stage(found.values.copy(), found.error) for at, found, _ in stages}
             stage = recent[step]
-        return Answer(stage.values, *self._bounds(stage), self.policy(step).pair)
+        return Answer(stage.values, *self._bounds(stage), self.pairs(step))
 
     def _bounds(self, stage: Stage) -> tuple[Floats, Floats]:
         slack = (stage.error + 2 * UNIT * np.abs(stage.values)) * (self._first_pairs != NONE)
         return stage.values - slack, stage.values + slack
 
-    def policy(self, step: int) -> Policy:
-        at, policy = self._recent_policy
-        if at != step:
-            pairs = self._first_pairs + self._places[step] if step < self._steps else np.full_like(policy.pair, NONE)
-            self._recent_policy = step, (policy := Policy(pairs))
-        return policy
+    def pairs(self, step: int) -> Indices:
+        return self._first_pairs + self._places[step] if step < self._steps else np.full_like(self._first_pairs, NONE)
+
+    def policy(self, model: MDP, codes: Callable[[Indices], Indices]) -> Policy:
+        rules = [DecisionRule(codes(self.pairs(step))) for step in range(self._steps)]
+        return Policy(model.states, model.action_labels, rules)
 
     def _backwards(self, start: int, stop: int) -> Iterator[tuple[int, Stage, Indices]]:
         """The stages before the kept step `start`, down to `stop`. Each one's arrays are soon reused."""

@@ -1,20 +1,20 @@
 """Where a fixed policy spends its time, and how long it takes to end."""
 
 from collections.abc import Hashable
-from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, offsets
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.given import following, stationary_policy
+from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.table import Metric, Table
 from mdpkit.planning.loops import Graph
 from mdpkit.planning.objectives import Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.solve import evaluate
+from mdpkit.support.arrays import NONE, Flags, Floats, offsets
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -29,11 +29,13 @@ def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 
     It is infinite where the policy may never get there.
     """
     ends = model.terminal_states if until is None else until
-    acting = model._acting & ~model._members(ends)
-    counting = copy(model)
-    counting._expected_rewards = np.ones(model.n_pairs)
-    counting._outcome_rewards = counting._unchosen_rewards = None
-    return evaluate(counting, stationary_policy(model, policy, acting), Total(ends, minimize=True), rtol=rtol)
+    acting = model.acting & ~model.members(ends)
+    counting = MDP(
+        Table(model.choices, model.dynamics, Metric("cost", np.ones(model.n_pairs))),
+        start=model.start,
+        sets=model.set_positions,
+    )
+    return evaluate(counting, policy_to_follow(model.choices, policy, acting), Total(ends, minimize=True), rtol=rtol)
 
 
 def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_START) -> Floats:
@@ -44,8 +46,8 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
     """
     from scipy import sparse
 
-    n, problem = len(model.states), Problem(model._dynamics, np.zeros(model.n_pairs), 1.0)
-    chain = following(problem, stationary_policy(model, policy, ~problem.terminal))
+    n, problem = len(model.states), Problem(model.dynamics, np.zeros(model.n_pairs), 1.0)
+    chain = problem.under(policy_to_follow(model.choices, policy), model.choices)
     first_outcome, successor, probability = chain.dynamics.outcomes()
     moves = sparse.csr_array((probability, successor, first_outcome[chain.dynamics.first_pair]), shape=(n, n))
     graph = Graph(chain.dynamics)
@@ -53,7 +55,7 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
     group = np.where(chain.terminal, ends.number + offsets(chain.terminal)[:-1], ends.component)
     closed = group != NONE
 
-    arrival = model.start if start is _NO_START else 1.0 * (np.arange(n) == model._position(start))
+    arrival = model.start if start is _NO_START else 1.0 * (np.arange(n) == model.states.position(start))
     if group[closed].max() == 0:
         shares: Floats = np.ones(1)
     elif arrival is None:

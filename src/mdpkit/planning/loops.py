@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.graph import (
@@ -21,6 +20,7 @@ from mdpkit.planning.graph import (
     staying_within,
 )
 from mdpkit.planning.problem import Answer, Problem
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather
 
 
 class EndComponents(NamedTuple):

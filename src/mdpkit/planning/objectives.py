@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mdpkit.checks import whole
-from mdpkit.errors import ModelError
+from mdpkit.support.checks import whole
+from mdpkit.support.errors import ModelError
 
 
 @dataclass(frozen=True, repr=False)

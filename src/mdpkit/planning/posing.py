@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, gather
-from mdpkit.errors import ModelError
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Average, Discounted, Horizon, Objective, Reach, Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
+from mdpkit.support.arrays import Flags, Floats, gather
+from mdpkit.support.errors import ModelError
 
 
 def check_types(model: MDP, objective: Objective) -> None:
@@ -25,18 +25,18 @@ def check_types(model: MDP, objective: Objective) -> None:
 def problem_of(model: MDP, objective: Objective) -> Problem:
     """Minimising is maximising the negated rewards."""
     if isinstance(objective, Reach):
-        return Problem(model._dynamics, np.zeros(model.n_pairs), 1.0)
-    reward = 0.0 - model._rewards if objective.minimize else model._rewards
-    return Problem(model._dynamics, reward, float(getattr(objective, "discount", 1)))
+        return Problem(model.dynamics, np.zeros(model.n_pairs), 1.0)
+    reward = 0.0 - model.rewards if objective.minimize else model.rewards
+    return Problem(model.dynamics, reward, float(getattr(objective, "discount", 1)))
 
 
 def goal_and_stops(model: MDP, objective: Objective) -> tuple[Flags | None, Flags]:
     """The goal, if there is one, and the states where the objective stops the process."""
     if isinstance(objective, Reach):
-        goal = model._members(objective.goal)
-        return goal, goal if objective.avoid is None else goal | model._members(objective.avoid)
+        goal = model.members(objective.goal)
+        return goal, goal if objective.avoid is None else goal | model.members(objective.avoid)
     if isinstance(objective, Total) and objective.until is not None:
-        goal = model._members(objective.until)
+        goal = model.members(objective.until)
         return goal, goal
     return None, np.zeros(len(model.states), bool)
 
@@ -49,15 +49,15 @@ def start_values(model: MDP, objective: Objective, earlier: Solution | None) -> 
     values, labels = earlier.values, earlier.model.states
     if labels != model.states:
         values = gather(np.append(values, 0.0), labels.find_all(model.states))
-    usable = np.isfinite(values) & model._acting
+    usable = np.isfinite(values) & model.acting
     return np.where(usable, -values if objective.minimize else values, 0.0)
 
 
 def final_values(model: MDP, objective: Horizon) -> Floats:
     """The terminal values, to be maximised."""
-    given, acting = objective.terminal_values, model._acting
+    given, acting = objective.terminal_values, model.acting
     values = np.zeros(len(acting))
-    places = model._positions(given) if isinstance(given, Mapping) else slice(None)
+    places = model.states.positions(given) if isinstance(given, Mapping) else slice(None)
     try:
         values[places] = list(given.values()) if isinstance(given, Mapping) else 0 if given is None else given
     except (TypeError, ValueError):

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, longest_run, looked_up, offsets, owners, signed
-from mdpkit.compiler import kernel
+from mdpkit.model.choices import Choices
 from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.policy import Policy
 from mdpkit.model.rows import average_rows
-from mdpkit.rounding import UNIT
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather, longest_run, looked_up, offsets, owners, signed
+from mdpkit.support.compiler import kernel
+from mdpkit.support.rounding import UNIT
+from mdpkit.support.threads import in_blocks
 
 
 class Answer(NamedTuple):
@@ -84,6 +86,12 @@ class Problem:
         """Only the pair that `policy` chooses in each state."""
         acting = policy != NONE
         return self.with_pairs(policy[acting], offsets(acting))
+
+    def under(self, policy: Policy, choices: Choices, step: int = 0) -> Problem:
+        """Evaluating a policy is solving a problem with one pair in each state. `choices` label this one's pairs."""
+        if policy.rule(step).mixture:
+            return self.mixed(policy.weights(choices, step))
+        return self.following(policy.pairs(choices, step))
 
     def with_pairs(self, pairs: Indices, first_pair: Indices) -> Problem:
         row, reward = gather(self.dynamics.row, pairs), gather(self.reward, pairs)

@@ -1,13 +1,11 @@
 """The tolerance that a caller asks for, and the last check that a result meets it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
-from mdpkit.arrays import Floats
-from mdpkit.errors import ModelError, NotCertified
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.horizon import Schedule
@@ -15,6 +13,8 @@ from mdpkit.planning.objectives import Objective, Reach
 from mdpkit.planning.problem import Answer
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.tolerance import Progress, Tolerance, atol_needed
+from mdpkit.support.arrays import Floats
+from mdpkit.support.errors import ModelError, NotCertified
 
 DEFAULT_SHARE = 1e-9
 """The default `atol` as a share of a typical reward; and, where rounding forces it, of the largest value or reward."""
@@ -45,13 +45,13 @@ class Promise:
 
     def _rewards(self) -> list[Floats]:
         """The rewards that `atol` follows, if it is not fixed."""
-        return [] if self._atol is not None or isinstance(self._objective, Reach) else self._model._all_rewards()
+        return (
+            [] if self._atol is not None or isinstance(self._objective, Reach) else self._model.source.reward_samples()
+        )
 
-    def kept(
-        self, answers: Sequence[Answer], policy_at: Callable[[int], Policy], relative_values: Floats | None = None
-    ) -> Solution:
+    def kept(self, answers: Sequence[Answer], policy: Policy, relative_values: Floats | None = None) -> Solution:
         """The solution, if its bounds are close enough. Otherwise raise `NotCertified`."""
-        solution = Solution(self._model, self._objective, answers, policy_at, relative_values)
+        solution = Solution(self._model, self._objective, answers, policy, relative_values)
         _, lower, upper, _ = solution._answer(0)
         needed, largest = atol_needed(lower, upper, self.rtol), 0.0
         if isinstance(answers, Schedule):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, gather, offsets
 from mdpkit.planning.graph import avoiding, distances, head_for
 from mdpkit.planning.loops import Graph
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.planning.total import solve_ending, solve_total
+from mdpkit.support.arrays import NONE, Flags, gather, offsets
 
 
 def solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Tolerance) -> Answer:

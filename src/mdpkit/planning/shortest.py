@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import NONE, ONE, Flags, Floats, Indices, gather, signed, unsigned
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.certificate import is_ceiling
 from mdpkit.planning.methods.heap import Heap, empty_heap, pop, rise
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
-from mdpkit.rounding import UNIT
+from mdpkit.support.arrays import NONE, ONE, Flags, Floats, Indices, gather, signed, unsigned
+from mdpkit.support.compiler import kernel
+from mdpkit.support.rounding import UNIT
 
 
 def shortest_paths(problem: Problem, goal: Flags, tolerance: Tolerance) -> Answer | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import NONE, Floats, read_only
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
 from mdpkit.planning.problem import Answer
-from mdpkit.rounding import UNIT
-from mdpkit.wording import counted, html_table
+from mdpkit.support.arrays import NONE, Floats, read_only
+from mdpkit.support.errors import ModelError
+from mdpkit.support.rounding import UNIT
+from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -37,12 +37,12 @@ class Solution:
         model: MDP,
         objective: Objective,
         answers: Sequence[Answer],
-        policy_at: Callable[[int], Policy],
+        policy: Policy,
         relative_values: Floats | None = None,
     ) -> None:
         """`answers` are in terms of maximising: one for each step and the end for `Horizon`, and else just one."""
         self.model, self.objective = model, objective
-        self._answers, self._policy_at, self._relative_values = answers, policy_at, relative_values
+        self._answers, self._policy, self._relative_values = answers, policy, relative_values
         self._recent: dict[int, Answer] = {}
         self._sign = -1.0 if objective.minimize else 1.0
         values, lower, upper, _ = self._answer(0)
@@ -51,7 +51,7 @@ class Solution:
     @cached_property
     def policy(self) -> NDArray[Any]:
         """Each state's action (the likeliest, for a stochastic policy), or None where the process has stopped."""
-        return self._policy_at(0).actions(self.model)
+        return self._policy.to_array()
 
     @property
     def start_value(self) -> float:
@@ -72,11 +72,13 @@ class Solution:
 
     def value(self, state: Hashable, step: int = 0) -> float:
         values = self.values if step == 0 else self._answer(self._checked(step)).values
-        return values.item(self.model._position(state))
+        return values.item(self.model.states.position(state))
 
     def action(self, state: Hashable, step: int = 0) -> Any:
-        pair = self._pair(state, step)
-        return None if pair == NONE else self.model._action_labels[self.model._action.item(pair)]
+        return self._policy.action(state, self._checked(step))
+
+    def to_policy(self) -> Policy:
+        return self._policy
 
     def q(self, state: Hashable, step: int = 0) -> dict[Any, float]:
         """The value of taking each action once and then following the policy. For `Average`, r - gain + Σ p·h."""
@@ -95,11 +97,11 @@ class Solution:
         """
         if self._pair(state, step) == NONE:
             return []
-        now, ahead, position = self._answer(self._checked(step)), self._ahead(step), self.model._position(state)
+        now, ahead, position = self._answer(self._checked(step)), self._ahead(step), self.model.states.position(state)
         assured, hoped = (now.upper, ahead.lower) if self.objective.minimize else (now.lower, ahead.upper)
         rewards = self._rewards(state) * (not isinstance(self.objective, Average))
         mean, size = self._expected(state, hoped)
-        slack = self._precision * (np.abs(rewards) + size)
+        slack = (len(self.model.source.rows(position).successor) + 12) * UNIT * (np.abs(rewards) + size)
         possible = self._sign * (rewards + mean) + slack >= self._sign * assured[position]
         actions = self.model.actions(state)
         possible[actions.index(self.action(state, step))] = True
@@ -107,22 +109,13 @@ class Solution:
 
     def to_frame(self) -> pl.DataFrame:
         """A polars table of `state, action, value, lower, upper`; for `Horizon`, with a first column `step`."""
-        import polars as pl
 
         steps = range(max(1, self.objective.steps) if isinstance(self.objective, Horizon) else 1)
-        by_step = [(*self._answer(step)[:3], self._policy_at(step).pair) for step in steps]
-        values, lower, upper, pairs = (np.concatenate(arrays) for arrays in zip(*by_step, strict=True))
-        frame = pl.DataFrame(
-            {
-                "step": np.repeat(steps, len(self.values)),
-                "state": pl.concat([self.model.states.column()] * len(steps)),
-                "action": Policy(pairs).column(self.model),
-                "value": values,
-                "lower": lower,
-                "upper": upper,
-            }
-        )
-        return frame if isinstance(self.objective, Horizon) else frame.drop("step")
+        policy = self._policy
+        if isinstance(self.objective, Horizon) and policy.steps is None:
+            policy = Policy(policy.states, policy.action_labels, [policy.rule()] * len(steps))
+        values, lower, upper = zip(*(self._answer(step)[:3] for step in steps), strict=True)
+        return policy.to_frame(value=values, lower=lower, upper=upper)
 
     def __repr__(self) -> str:
         finite = np.isfinite(self.values)
@@ -147,32 +140,23 @@ class Solution:
             self._recent = {**self._recent, step: answer} if len(self._recent) < 3 else {step: answer}
         return answer
 
-    @cached_property
-    def _first_policy(self) -> Policy:
-        return self._policy_at(0)
-
     def _pair(self, state: Hashable, step: int) -> int:
-        policy = self._first_policy if step == 0 else self._policy_at(self._checked(step))
-        return policy.pair.item(self.model._position(state))
+        return self._policy.rule(self._checked(step)).action.item(self.model.states.position(state))
 
     def _ahead(self, step: int) -> Answer:
         return self._answer(step + 1 if isinstance(self.objective, Horizon) else 0)
 
-    @cached_property
-    def _precision(self) -> float:
-        return (self.model._longest_row() + 12) * UNIT
-
     def _rewards(self, state: Hashable) -> Floats:
         if isinstance(self.objective, Reach):
-            return np.zeros(len(self.model._pairs(state)))
-        return self.model._rewards_in(state)
+            return np.zeros(len(self.model.choices.pairs(state)))
+        return self.model.source.rewards(self.model.states.position(state))[0]
 
     def _expected(self, state: Hashable, values: Floats) -> tuple[Floats, Floats]:
         """The discounted mean of `values` after each action, and that of their finite sizes.
 
         The mean is not a number where inf and -inf mix.
         """
-        starts, successors, probabilities = self.model._outcomes_in(state)
+        _, starts, successors, probabilities = self.model.source.rows(self.model.states.position(state))
         terms, discount = probabilities * values[successors], float(getattr(self.objective, "discount", 1))
         sizes = np.abs(terms)
         sizes[sizes == np.inf] = 0

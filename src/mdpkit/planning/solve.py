@@ -1,17 +1,16 @@
 """Solve or evaluate a stored table: hand each objective to its reduction, and hold the result to the promise."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Floats, gather, looked_up
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.planning.average import solve_average
 from mdpkit.planning.discounted import solve_discounted
-from mdpkit.planning.given import chain_by_step, following, policy_by_step, stationary_policy
 from mdpkit.planning.horizon import Always, Schedule
 from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
 from mdpkit.planning.posing import check_types, final_values, goal_and_stops, problem_of, start_values
@@ -22,6 +21,8 @@ from mdpkit.planning.solution import Solution
 from mdpkit.planning.tiny import solve_tiny
 from mdpkit.planning.tolerance import Progress
 from mdpkit.planning.total import NoTotal, solve_total, solve_until
+from mdpkit.support.arrays import Floats, gather, looked_up
+from mdpkit.support.errors import ModelError
 
 
 @np.errstate(all="ignore")
@@ -29,9 +30,9 @@ def solve_table(model: MDP, objective: Objective, promise: Promise, warm_start: 
     problem = problem_of(model, objective)
     if isinstance(objective, Horizon):
         schedule = Schedule(Always(problem), objective.steps, final_values(model, objective), promise.tolerance)
-        return promise.kept(schedule, schedule.policy)
+        return promise.kept(schedule, schedule.policy(model, model.choices.codes))
     answer, relative = _stationary(model, objective, problem, promise, warm_start)
-    return promise.kept([answer], Always(Policy(answer.policy)), relative)
+    return promise.kept([answer], Policy.from_pairs(model.choices, answer.policy), relative)
 
 
 def evaluate(
@@ -60,13 +61,16 @@ def evaluate(
     acting = ~problem.terminal & ~goal_and_stops(model, objective)[1]
     with np.errstate(all="ignore"):
         if isinstance(objective, Horizon):
-            policy_at = policy_by_step(model, policy, objective.steps, acting)
+            given = policy_to_follow(model.choices, policy, acting, objective.steps)
+            chain = partial(problem.under, given, model.choices)
             final = final_values(model, objective)
-            schedule = Schedule(chain_by_step(problem, policy_at), objective.steps, final, promise.tolerance)
-            return promise.kept(schedule, policy_at)
-        given = stationary_policy(model, policy, acting)
-        answer, relative = _stationary(model, objective, following(problem, given), promise, None)
-        return promise.kept([answer], Always(given), relative)
+            schedule = Schedule(
+                Always(chain()) if given.steps is None else chain, objective.steps, final, promise.tolerance
+            )
+            return promise.kept(schedule, given)
+        given = policy_to_follow(model.choices, policy, acting)
+        answer, relative = _stationary(model, objective, problem.under(given, model.choices), promise, None)
+        return promise.kept([answer], given, relative)
 
 
 def _stationary(

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import Step, q_values
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.graph import distances, head_for, is_absorbing, predecessors, reaching, staying_within
 from mdpkit.planning.problem import Answer, Problem
-from mdpkit.rounding import UNIT
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather
+from mdpkit.support.compiler import kernel
+from mdpkit.support.rounding import UNIT
 
 
 def steered_policy(problem: Problem, answer: Answer) -> Indices | None:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.graph import Predecessors, distances
 from mdpkit.planning.loops import Graph
+from mdpkit.support.arrays import NONE, Flags
 
 
 class Structure(NamedTuple):
@@ -23,12 +23,12 @@ class Structure(NamedTuple):
 
 
 def describe(model: MDP) -> Structure:
-    dynamics = model._dynamics
+    dynamics = model.dynamics
     graph = Graph(dynamics)
     return Structure(
         np.zeros(dynamics.n_states, bool) if model.start is None else ~_reachable(dynamics, model.start > 0),
         graph.end_components(graph.every_pair).component != NONE,
-        distances(graph.backward, ~model._acting) == NONE,
+        distances(graph.backward, ~model.acting) == NONE,
     )
 
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import plain_step, row_expectation
 from mdpkit.planning.certificate import span_offsets
@@ -14,6 +12,8 @@ from mdpkit.planning.methods.howard import policy_iteration
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.promise import Promise
 from mdpkit.planning.tolerance import atol_needed
+from mdpkit.support.arrays import Floats, Indices
+from mdpkit.support.compiler import kernel
 
 
 def solve_tiny(problem: Problem, promise: Promise) -> Answer | None:

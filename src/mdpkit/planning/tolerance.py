@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdpkit.arrays import Floats
-from mdpkit.compiler import inlined, kernel
+from mdpkit.support.arrays import Floats
+from mdpkit.support.compiler import inlined, kernel
 
 Progress = Callable[[float, float], object]
 """Called now and then with the current width of the bounds, and the width that is wanted."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.enclosure import closer, enclose
 from mdpkit.planning.gains import component_gains
@@ -13,6 +12,7 @@ from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.shortest import shortest_paths
 from mdpkit.planning.steering import steered_policy
 from mdpkit.planning.tolerance import Tolerance
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
 
 
 class NoTotal(Exception):

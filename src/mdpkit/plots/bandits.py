@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from mdpkit.arrays import Floats
-from mdpkit.checks import require
 from mdpkit.plots import style
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import require
 
 if TYPE_CHECKING:
     import polars as pl

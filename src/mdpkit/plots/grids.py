@@ -10,13 +10,13 @@ from matplotlib.colors import ListedColormap, Normalize, SymLogNorm
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from mdpkit.arrays import NONE, Flags, Floats, Integers, owners
-from mdpkit.checks import require
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.bellman import row_expectations
 from mdpkit.planning.objectives import Average, Horizon, Reach
 from mdpkit.planning.solution import Solution
 from mdpkit.plots import style
+from mdpkit.support.arrays import NONE, Flags, Floats, Integers
+from mdpkit.support.checks import require
 from mdpkit.textbook.sweep import Sweep
 
 Result = Solution | Sweep
@@ -54,18 +54,19 @@ def resolution(result: Result) -> float:
 
 def shown_pairs(result: Result, shown: Flags) -> tuple[Integers, Integers]:
     """In the `shown` states: the pairs that the policy takes, and those that tie with them."""
-    model, policy, owner = result.model, result._policy_at(0), owners(result.model._dynamics.first_pair)
-    shown = shown & (policy.pair != NONE)
+    model, policy, owner = result.model, result.to_policy(), result.model.choices.owner
+    chosen = policy.pairs(model.choices)
+    shown = shown & (chosen != NONE)
     pairs = np.flatnonzero(shown[owner])
-    if policy.weight is not None:
-        return pairs[policy.weight[pairs] > 0], pairs[:0]
-    own = policy.pair[owner[pairs]]
+    if policy.rule().mixture:
+        return pairs[policy.weights(model.choices)[pairs] > 0], pairs[:0]
+    own = chosen[owner[pairs]]
     with np.errstate(invalid="ignore"):
         q = _q(result, shown, pairs)
         close = pairs[np.isclose(q[pairs], q[own], rtol=1e-5, atol=2 * resolution(result)) & (pairs != own)]
     best = {state: result.best_actions(model.states[state]) for state in set(owner[close].tolist())}
-    tied = [model._action_labels[model._action[pair]] in best[owner[pair]] for pair in close]
-    return policy.pair[shown], close[np.array(tied, bool)]
+    tied = [model.action_labels[model.choices.action[pair]] in best[owner[pair]] for pair in close]
+    return chosen[shown], close[np.array(tied, bool)]
 
 
 def _q(result: Result, shown: Flags, pairs: Integers) -> Floats:
@@ -77,8 +78,8 @@ def _q(result: Result, shown: Flags, pairs: Integers) -> Floats:
         q = np.zeros(model.n_pairs)
         q[pairs] = [each for state in np.flatnonzero(shown) for each in result.q(model.states[state]).values()]
         return q
-    ahead = row_expectations(model._dynamics, result.values.copy())[model._dynamics.row]
-    return ahead if isinstance(objective, Reach) else model._rewards + getattr(objective, "discount", 1) * ahead
+    ahead = row_expectations(model.dynamics, result.values.copy())[model.dynamics.row]
+    return ahead if isinstance(objective, Reach) else model.rewards + getattr(objective, "discount", 1) * ahead
 
 
 def colour_scale(values: Floats, floor: float = 0) -> Normalize:
@@ -93,7 +94,10 @@ def colour_scale(values: Floats, floor: float = 0) -> Normalize:
     if max(np.median(sizes), floor) < sizes.max() / 300:
         # A few values of the other sign, as beside pits, would take half of the colours.
         mostly_low, mostly_high = np.quantile(values, [0.05, 0.95])
-        low, high = max(low, 0) if mostly_low >= 0 < high else low, min(high, 0) if mostly_high < 0 else high
+        if mostly_low >= 0 and high > 0:
+            low = np.maximum(low, 0)
+        if mostly_high < 0:
+            high = np.minimum(high, 0)
         return SymLogNorm(floor, linscale=0.5, vmin=low, vmax=high)
     return Normalize(low, high)
 

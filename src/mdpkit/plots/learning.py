@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from mdpkit.checks import require
 from mdpkit.plots import style
+from mdpkit.support.checks import require
 
 if TYPE_CHECKING:
     from mdpkit.learning import Learned, Simulation

@@ -8,11 +8,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
 
-from mdpkit.arrays import Flags, Floats, owners
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.plots import grids, style
 from mdpkit.plots.grids import Result
+from mdpkit.support.arrays import Flags, Floats
+from mdpkit.support.errors import ModelError
 from mdpkit.worlds.cells import MOVES, Cell, Cells
 from mdpkit.worlds.routes import route, start_of
 
@@ -23,7 +23,7 @@ _WALL, _BLANK = "0.12", "0.88"
 
 
 def is_maze(model: MDP) -> bool:
-    return isinstance(model.states, Cells) and all(action in MOVES for action in model._action_labels)
+    return isinstance(model.states, Cells) and all(action in MOVES for action in model.action_labels)
 
 
 def maze(
@@ -41,9 +41,9 @@ def maze(
     if side <= MOST_NUMBERED:
         view.draw_numbers()
     if (start := start or start_of(model)) is not None:
-        if "gate" in model._sets and not hasattr(result.objective, "steps"):
-            view.draw_route(route(model, result._policy_at(0), start) or [])
-        view.mark([model._position(start)], "Start", "o", "white", corner=side <= MOST_WITH_ARROWS)
+        if "gate" in model.set_positions and not hasattr(result.objective, "steps"):
+            view.draw_route(route(model, result.to_policy(), start) or [])
+        view.mark([model.states.position(start)], "Start", "o", "white", corner=side <= MOST_WITH_ARROWS)
     view.draw_key()
     return view.ax
 
@@ -64,7 +64,7 @@ class View:
         if not within.any():
             raise ModelError(f"The window {window} has no open cell. Give its top left and bottom right cells.")
         self.result, self.cells, self.shape = result, cells, (bottom - top + 1, right - left + 1)
-        self._acting: Flags = model._acting
+        self._acting: Flags = model.acting
         self._shown, self._key = within & self._acting, list[Any]()
 
         inches = min(0.8, 7.5 / max(self.shape))
@@ -76,8 +76,8 @@ class View:
         self.image: AxesImage = grids.heat_map(self.ax, self.grid(result.values), scale, grids.value_title(result))
         self.ax.set(xlim=(left - 0.5, right + 0.5), ylim=(bottom + 0.5, top - 0.5))
         self.ax.spines[:].set_visible(True)
-        self.mark(model._sets.get("pit", []), "Pit", "X", style.PALETTE[1])
-        self.mark(model._sets.get("gate", []), "Gate", "*", "white")
+        self.mark(model.set_positions.get("pit", []), "Pit", "X", style.PALETTE[1])
+        self.mark(model.set_positions.get("gate", []), "Gate", "*", "white")
 
     def grid(self, values: Floats) -> Floats:
         return self.cells.spread(np.where(self._acting & np.isfinite(values), values, np.nan))
@@ -97,7 +97,7 @@ class View:
 
     def draw_arrows(self, *, numbered: bool) -> None:
         model, (own, tied) = self.result.model, grids.shown_pairs(self.result, self._shown)
-        owner, moves = owners(model._dynamics.first_pair), np.array([MOVES[name] for name in model._action_labels])
+        owner, moves = model.choices.owner, np.array([MOVES[name] for name in model.action_labels])
         several, rivalled = np.bincount(owner[own])[owner[own]] > 1, np.isin(owner[own], owner[tied])
         layers = (
             (own, np.select([several, rivalled], [0, -0.12], -0.35), "black", "Policy"),
@@ -109,7 +109,7 @@ class View:
             row, column, move = (
                 self.cells.rows[owner[pairs]],
                 self.cells.columns[owner[pairs]],
-                moves[model._action[pairs]].T,
+                moves[model.choices.action[pairs]].T,
             )
             (down, right), tail = move / np.hypot(*move) ** 0.5, 0.25 if numbered else start
             x, y, reach = column + tail * right, row + tail * down, 0.46 - tail

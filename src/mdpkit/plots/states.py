@@ -11,10 +11,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mdpkit.arrays import NONE, Floats, owners
 from mdpkit.model.labels import Labels
 from mdpkit.plots import grids, mazes, style
 from mdpkit.plots.grids import Result
+from mdpkit.support.arrays import NONE, Floats
 from mdpkit.worlds.cells import Cells
 
 _MOST_TICKS, _MOST_WITH_TIES = 25, 2000
@@ -51,24 +51,26 @@ def values(result: Result, ax: Axes | None = None) -> Axes:
 
 def policy(result: Result, ax: Axes | None = None) -> Axes:
     """The action of each state in a solution or a sweep. Up to 2,000 states, tied actions are rings."""
-    ax, model, pairs = grids.axes_or_new(ax), grids.model_of(result), result._policy_at(0).pair
-    states, actions = model.states, model._action_labels
+    ax, model, pairs = grids.axes_or_new(ax), grids.model_of(result), result.to_policy().pairs(result.model.choices)
+    states, actions = model.states, model.action_labels
     if isinstance(states, Cells):
-        return _policy_grid(ax, result, states, np.where(pairs == NONE, np.nan, model._action.take(pairs, mode="clip")))
+        return _policy_grid(
+            ax, result, states, np.where(pairs == NONE, np.nan, model.choices.action.take(pairs, mode="clip"))
+        )
     x, y = _places(ax.xaxis, states), _places(ax.yaxis, actions)
-    owner, acting = owners(model._dynamics.first_pair), pairs != NONE
+    owner, acting = model.choices.owner, pairs != NONE
     own, tied = grids.shown_pairs(result, acting) if len(states) <= _MOST_WITH_TIES else (pairs[acting], pairs[:0])
     dots = _dots(len(x))
-    style.line(ax, x[owner[own]], y[model._action[own]], label="Policy", zorder=3, **dots)
+    style.line(ax, x[owner[own]], y[model.choices.action[own]], label="Policy", zorder=3, **dots)
     if len(tied):
-        style.line(ax, x[owner[tied]], y[model._action[tied]], series=1, label="Tied", fillstyle="none", **dots)
+        style.line(ax, x[owner[tied]], y[model.choices.action[tied]], series=1, label="Tied", fillstyle="none", **dots)
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
     ax.set(xlabel="State", ylabel="Action")
     return ax
 
 
 def _policy_grid(ax: Axes, result: Result, cells: Cells, codes: Floats) -> Axes:
-    actions = result.model._action_labels
+    actions = result.model.action_labels
     colours = colormaps["cividis"].resampled(len(actions))
     image = grids.heat_map(ax, cells.spread(codes), Normalize(-0.5, len(actions) - 0.5), "Action", colours)
     if image.colorbar:

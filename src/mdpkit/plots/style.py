@@ -13,9 +13,9 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mdpkit.arrays import Floats
-from mdpkit.checks import require
-from mdpkit.files import PathLike, replacing
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import require
+from mdpkit.support.files import PathLike, replacing
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's colours, which colour-blind readers can tell apart, without the yellow that is faint on white."""

@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from mdpkit.checks import require, whole
 from mdpkit.plots import style
 from mdpkit.plots.grids import axes_or_new
 from mdpkit.plots.mazes import View
+from mdpkit.support.checks import require, whole
 from mdpkit.textbook.sweep import USED_UP, Sweep
 
 _MARKERS = "os^Dv"

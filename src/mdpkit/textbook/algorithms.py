@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.checks import whole
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.bellman import q_values
-from mdpkit.planning.given import following
 from mdpkit.planning.objectives import Objective
+from mdpkit.support.checks import whole
 from mdpkit.textbook.backups import state_values, sweep_q, sweeper
 from mdpkit.textbook.choices import improved
 from mdpkit.textbook.endless import Loops, idle_states
-from mdpkit.textbook.policies import weights
 from mdpkit.textbook.sweep import Sweep, numbered
 from mdpkit.textbook.task import Task
 
@@ -44,7 +42,7 @@ def policy_evaluation(
     """
     task = Task(model, objective, theta)
     task.evaluated = policy = task.policy(policy)
-    chain = following(task.problem, policy)
+    chain = task.problem.under(policy, model.choices)
     sweep, v = sweeper(chain, in_place), np.where(idle_states(task, chain), 0.0, task.values(values))
     for number in numbered(task, max_sweeps):
         v, change = sweep(v)
@@ -117,7 +115,7 @@ def generalised_policy_iteration(
     policy, improvements = loops.starting_policy(v) if policy is None else task.policy(policy), 0
     for turn in count():
         # Policy evaluation.
-        chain = following(task.problem, policy)
+        chain = task.problem.under(policy, model.choices)
         sweep = sweeper(chain, in_place)
         if k is None:
             name = f"The policy after improvement {turn}, from values only as good as theta," if turn else "The policy"
@@ -151,7 +149,7 @@ def q_policy_evaluation(
     """
     task = Task(model, objective, theta)
     task.evaluated = policy = task.policy(policy)
-    weight, idle = weights(model, policy), idle_states(task, following(task.problem, policy))
+    weight, idle = policy.weights(model.choices), idle_states(task, task.problem.under(policy, model.choices))
     q = np.where(idle[task.problem.owner], 0.0, task.action_values(q))
     v = state_values(task.problem, q, weight)
     for number in numbered(task, max_sweeps):

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from mdpkit.arrays import ONE, Floats, unsigned
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import padded, row_expectation
 from mdpkit.planning.problem import Problem
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import ONE, Floats, unsigned
+from mdpkit.support.compiler import kernel
+from mdpkit.support.threads import in_blocks
 
 
 def sweeper(problem: Problem, in_place: bool) -> Callable[[Floats], tuple[Floats, float]]:

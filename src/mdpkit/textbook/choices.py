@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
 from mdpkit.model.policy import Policy
 from mdpkit.planning.graph import reaching
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.task import Task
 
@@ -21,7 +21,7 @@ def greedy(task: Task, q: Floats) -> Policy:
     pairs = first_of(task, tied)
     if task.problem.terminal.any():
         task.graph.routes(task.problem.terminal, tied, pairs)
-    return Policy(ending(task, q, pairs))
+    return Policy.from_pairs(task.model.choices, ending(task, q, pairs))
 
 
 def improved(task: Task, q: Floats, policy: Policy, *, settled: bool = True) -> Policy:
@@ -29,13 +29,14 @@ def improved(task: Task, q: Floats, policy: Policy, *, settled: bool = True) -> 
 
     Once its values have `settled`, it also gives up a loop for an ending that is as good.
     """
-    if policy.weight is not None:
+    if policy.rule().mixture:
         return greedy(task, q)
-    kept = _tied(task, q, ROUNDING, task.theta).take(policy.pair, mode="clip")
-    pairs = np.where(kept, policy.pair, first_of(task, _tied(task, q, 0)))
+    held = policy.pairs(task.model.choices)
+    kept = _tied(task, q, ROUNDING, task.theta).take(held, mode="clip")
+    pairs = np.where(kept, held, first_of(task, _tied(task, q, 0)))
     if settled:
         pairs = ending(task, q, pairs)
-    return policy if np.array_equal(pairs, policy.pair) else Policy(pairs)
+    return policy if np.array_equal(pairs, held) else Policy.from_pairs(task.model.choices, pairs)
 
 
 def ending(task: Task, q: Floats, pairs: Indices) -> Indices:

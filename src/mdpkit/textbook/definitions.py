@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.objectives import Discounted, Objective
+from mdpkit.support.errors import ModelError
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.choices import greedy, improved
-from mdpkit.textbook.policies import weights
 from mdpkit.textbook.sweep import ActionValues
 from mdpkit.textbook.task import Task
 
@@ -69,9 +68,9 @@ def bellman_residual(model: MDP, values: Any, objective: Objective | float, poli
     With a discount below 1, no value is further than residual / (1 - discount) from the truth.
     """
     task = Task(model, objective)
-    v, weight = task.values(values), None if policy is None else weights(model, task.policy(policy))
+    v, weight = task.values(values), None if policy is None else task.policy(policy).weights(model.choices)
     return float(np.abs(state_values(task.problem, q_values(task.problem, v), weight) - v).max())
 
 
 def _by_state(task: Task, policy: Policy) -> dict[Any, Any]:
-    return dict(zip(task.model.states, policy.actions(task.model).tolist(), strict=True))
+    return dict(zip(task.model.states, policy.to_array().tolist(), strict=True))

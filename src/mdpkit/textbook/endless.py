@@ -5,13 +5,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
-from mdpkit.errors import ModelError, NotCertified
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.loops import EndComponents, Graph
 from mdpkit.planning.problem import Problem
 from mdpkit.solving import solve
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices
+from mdpkit.support.errors import ModelError, NotCertified
 from mdpkit.textbook.choices import ROUNDING, first_of, greedy
 from mdpkit.textbook.task import Task
 
@@ -41,7 +41,7 @@ class Loops:
         """The greedy policy or, without a discount, one whose values are sure to be finite."""
         if self._safe_pairs is None:
             return greedy(self._task, q_values(self._task.problem, values))
-        return Policy(self._safe_pairs)
+        return Policy.from_pairs(self._task.model.choices, self._safe_pairs)
 
     def check_settled(self, values: Floats) -> None:
         """A free loop holds on to any value, so Bellman's equation has solutions there that no policy earns."""

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.arrays import Floats
-from mdpkit.checks import whole
-from mdpkit.errors import ModelError
 from mdpkit.model.policy import Policy
 from mdpkit.planning.bellman import q_values
 from mdpkit.planning.solution import Solution
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import whole
+from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted, html_table
 from mdpkit.textbook.choices import ROUNDING, greedy
 from mdpkit.textbook.endless import give_up
 from mdpkit.textbook.task import Task
-from mdpkit.wording import counted, html_table
 
 USED_UP = "There are no sweeps. An algorithm's sweeps can be used only once: run it again, or keep them in a list."
 
@@ -37,7 +37,7 @@ class ActionValues(Mapping[Any, dict[Any, float]]):
     def __call__(self, state: Hashable) -> dict[Any, float]:
         """So that `sweep.q(state)` reads like `solution.q(state)`."""
         model = self._task.model
-        return dict(zip(model.actions(state), self.array[model._pairs(state)].tolist(), strict=True))
+        return dict(zip(model.actions(state), self.array[model.choices.pairs(state)].tolist(), strict=True))
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._task.model.states)
@@ -76,7 +76,7 @@ class Sweep:
     @cached_property
     def policy(self) -> NDArray[Any]:
         """The actions being evaluated (the likeliest, for a stochastic policy); in value iteration, the greedy ones."""
-        return self._policy_at(0).actions(self.model)
+        return self.to_policy().to_array()
 
     @cached_property
     def q(self) -> ActionValues:
@@ -94,10 +94,10 @@ class Sweep:
         return float(np.abs(self.values - self.certified.values).max())
 
     def value(self, state: Hashable) -> float:
-        return float(self.values[self.model._position(state)])
+        return float(self.values[self.model.states.position(state)])
 
     def action(self, state: Hashable) -> Any:
-        return self.policy.item(self.model._position(state))
+        return self.policy.item(self.model.states.position(state))
 
     def best_actions(self, state: Hashable) -> list[Any]:
         """The actions whose q is within theta of the best."""
@@ -112,9 +112,10 @@ class Sweep:
         rows = zip(self.model.states, self.policy, self.values, strict=True)
         return html_table(repr(self), ["state", "action", "value"], rows)
 
-    def _policy_at(self, step: int) -> Policy:
-        """As for a solution, so that plots can take either."""
-        self._policy = self._policy or greedy(self._task, self.q._q)
+    def to_policy(self) -> Policy:
+        """The policy being evaluated or, in value iteration, the greedy one."""
+        if self._policy is None:
+            self._policy = greedy(self._task, self.q._q)
         return self._policy
 
 

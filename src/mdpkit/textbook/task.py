@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Floats, read_only
-from mdpkit.errors import ModelError, NotCertified
 from mdpkit.model.assemble import LARGEST_REWARD
-from mdpkit.model.mdp import MDP
+from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policy import Policy
-from mdpkit.planning.given import stationary_policy
+from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.planning.loops import Graph
 from mdpkit.planning.objectives import Discounted, Objective, Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.solve import evaluate
 from mdpkit.solving import solve
-from mdpkit.textbook.policies import require_model, tabulated
+from mdpkit.support.arrays import Floats, read_only
+from mdpkit.support.errors import ModelError, NotCertified
 
 
 class Task:
@@ -33,7 +32,7 @@ class Task:
         self.model, self.objective, self.theta = model, objective, theta
         self.sign = -1.0 if objective.minimize or model.costs else 1.0
         self.discount = float(getattr(objective, "discount", 1))
-        self.problem = Problem(model._dynamics, self.signed(model._rewards), self.discount)
+        self.problem = Problem(model.dynamics, self.signed(model.rewards), self.discount)
         self.evaluated: Policy | None = None
 
     @cached_property
@@ -53,7 +52,7 @@ class Task:
         return read_only(numbers if self.sign > 0 else 0.0 - numbers)
 
     def policy(self, given: Any) -> Policy:
-        return stationary_policy(self.model, tabulated(self.model, given, self.model._acting), self.model._acting)
+        return policy_to_follow(self.model.choices, given)
 
     def values(self, given: Any) -> Floats:
         """A value for each state: 0 where none is given, and always in terminal states."""
@@ -61,7 +60,7 @@ class Task:
             states = given.model.states
             given = given.values if states == self.model.states else dict(zip(states, given.values, strict=True))
         if isinstance(given, Mapping):
-            places = self.model._positions(given).tolist()
+            places = self.model.states.positions(given).tolist()
             values = _numbers(list(given.values()), places, len(self.model.states), "state")
         else:
             values = _numbers(given, slice(None), len(self.model.states), "state")
@@ -73,7 +72,7 @@ class Task:
         if isinstance(given, Mapping):
             if not all(isinstance(row, Mapping) for row in given.values()):
                 raise ModelError("Write q as {state: {action: value}}.")
-            places = [self.model._pair(state, action) for state, row in given.items() for action in row]
+            places = [self.model.choices.pair(state, action) for state, row in given.items() for action in row]
             given = [value for row in given.values() for value in row.values()]
         return self.signed(_numbers(given, places, self.model.n_pairs, "state-action pair")).copy()
 

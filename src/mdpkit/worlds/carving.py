@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mdpkit.checks import FRACTION, number, whole
-from mdpkit.errors import ModelError
-from mdpkit.memory import require_memory
+from mdpkit.support.checks import FRACTION, number, whole
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 from mdpkit.worlds.drawings import FLOOR, GATE, PIT, START, WALL, Grid
 
 

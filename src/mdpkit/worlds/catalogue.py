@@ -6,9 +6,9 @@ from functools import wraps
 from numbers import Real
 from typing import ParamSpec
 
-from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives import Discounted, Total
+from mdpkit.support.errors import ModelError
 
 Parameters = ParamSpec("Parameters")
 

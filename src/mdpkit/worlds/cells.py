@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Flags, Floats, Indices
 from mdpkit.model.labels import Labels
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices
 
 Cell = tuple[int, int]
 

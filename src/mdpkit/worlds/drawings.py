@@ -7,8 +7,8 @@ from os.path import isfile
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.errors import ModelError
 from mdpkit.formats.source import Source
+from mdpkit.support.errors import ModelError
 
 Grid = NDArray[np.uint8]
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, offsets, read_only
-from mdpkit.checks import require
-from mdpkit.errors import ModelError
-from mdpkit.files import PathLike
 from mdpkit.formats.source import Source
-from mdpkit.memory import require_memory
-from mdpkit.model.assemble import Draft
+from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+from mdpkit.support.arrays import Flags, Floats, offsets, read_only
+from mdpkit.support.checks import require
+from mdpkit.support.errors import ModelError
+from mdpkit.support.files import PathLike
+from mdpkit.support.memory import require_memory
 from mdpkit.worlds.carving import carve
 from mdpkit.worlds.cells import MOVES, STRAIGHT, Cell, Cells
 from mdpkit.worlds.drawings import FLOOR, GATE, PIT, START, WALL, Grid, parse_grid
@@ -125,7 +125,7 @@ class Maze:
         prize = gates * float(gate_reward) + pits * float(pit_reward)
         sets = {"gate": np.flatnonzero(gates).astype(np.uint32), "pit": np.flatnonzero(pits).astype(np.uint32)}
         draft = walk(cells, moves, ~(gates | pits), prize, float(step_reward), float(slip))
-        return MDP(draft, start=distribution, sets=sets)
+        return MDP(assemble(draft), start=distribution, sets=sets)
 
     def route(self, solution: Solution, start: Cell | None = None) -> list[Cell] | None:
         """The cells through which the policy goes from the start to a gate, or None if it never gets to one."""
@@ -134,7 +134,7 @@ class Maze:
         require(hasattr(solution, "model"), solution, "a solution, from solve or from evaluate")
         if hasattr(solution.objective, "steps"):
             raise ModelError("Over a horizon the policy depends on the step, so its arrows make no one route.")
-        return route(solution.model, solution._policy_at(0), start)
+        return route(solution.model, solution.to_policy(), start)
 
     def __str__(self) -> str:
         return "\n".join(row.tobytes().decode() for row in self._grid)

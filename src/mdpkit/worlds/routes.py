@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from mdpkit.arrays import Flags, owners
-from mdpkit.errors import ModelError
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
-from mdpkit.planning.given import following
 from mdpkit.planning.problem import Problem
+from mdpkit.support.arrays import Flags, owners
+from mdpkit.support.errors import ModelError
 from mdpkit.worlds.cells import Cell
 
 _TIE_BREAK = 1e-9
@@ -21,14 +20,14 @@ def start_of(model: MDP) -> Cell | None:
 
 
 def chain_of(model: MDP, policy: Policy) -> Dynamics:
-    return following(Problem(model._dynamics, model._rewards, 1.0), policy).dynamics
+    return Problem(model.dynamics, model.rewards, 1.0).under(policy, model.choices).dynamics
 
 
 def route(model: MDP, policy: Policy, start: Cell | None = None, to: object = "gate") -> list[Cell] | None:
     """The cells from `start` into the set `to` under `policy`, with as few slips as can be; None if there is no way."""
     if (start := start or start_of(model)) is None:
         raise ModelError("The maze has no start. Draw an S, or give start=(row, column).")
-    path = _likeliest_path(chain_of(model, policy), model._position(start), model._members(to))
+    path = _likeliest_path(chain_of(model, policy), model.states.position(start), model.members(to))
     return None if path is None else [model.states[position] for position in path]
 
 

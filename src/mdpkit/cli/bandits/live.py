@@ -39,7 +39,7 @@ def new(
     Try: mdpkit bandits new agent.json red green blue --strategy ucb:c=1
     """
     from mdpkit.bandits.state import locked
-    from mdpkit.checks import ANY
+    from mdpkit.support.checks import ANY
 
     (_, _, rule), *others = words.strategies(strategy)
     if others:

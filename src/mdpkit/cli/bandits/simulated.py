@@ -13,8 +13,8 @@ from mdpkit.cli.bandits import words
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.pictures import check_picture, save_picture
 from mdpkit.cli.results import OutputOptions
-from mdpkit.files import require_distinct
-from mdpkit.wording import counted
+from mdpkit.support.files import require_distinct
+from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Strategy

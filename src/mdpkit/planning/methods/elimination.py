@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices, offsets, owners, ranges, signed
-from mdpkit.compiler import inlined, kernel
 from mdpkit.planning.chain import Chain
 from mdpkit.planning.components import Components
-from mdpkit.rounding import UNIT
+from mdpkit.support.arrays import Floats, Indices, offsets, owners, ranges, signed
+from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.rounding import UNIT
 
 
 class _Row(NamedTuple):

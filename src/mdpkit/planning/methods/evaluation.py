@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.arrays import Floats, Indices
 from mdpkit.planning.chain import Chain, sweep
 from mdpkit.planning.components import components_of
 from mdpkit.planning.methods import howard
 from mdpkit.planning.methods.elimination import Eliminated, eliminate, sparse_places
 from mdpkit.planning.methods.krylov import Krylov
 from mdpkit.planning.problem import Problem
+from mdpkit.support.arrays import Floats, Indices
 
 KRYLOV_ITERATION = 6
 """Roughly what an iteration of BiCGSTAB costs, in Jacobi sweeps."""

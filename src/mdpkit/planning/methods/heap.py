@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, signed
-from mdpkit.compiler import inlined
+from mdpkit.support.arrays import NONE, Floats, Indices, signed
+from mdpkit.support.compiler import inlined
 
 SETTLED = NONE - 1
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.bellman import row_expectation
+from mdpkit.support.arrays import NONE, Floats, Indices
+from mdpkit.support.compiler import kernel
 
 MOST_STATES = 99
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import ONE, Floats, Indices, signed, unsigned
-from mdpkit.compiler import inlined, kernel
 from mdpkit.planning.chain import Chain, expectation
+from mdpkit.support.arrays import ONE, Floats, Indices, signed, unsigned
+from mdpkit.support.compiler import inlined, kernel
 
 
 class _Triangle(NamedTuple):

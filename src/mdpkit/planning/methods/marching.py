@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, signed
-from mdpkit.compiler import inlined, kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph import Predecessors, is_absorbing, predecessors
 from mdpkit.planning.methods.heap import SETTLED, Heap, empty_heap, pop, rise
 from mdpkit.planning.problem import Problem
+from mdpkit.support.arrays import NONE, Floats, Indices, signed
+from mdpkit.support.compiler import inlined, kernel
 
 
 class Guess(NamedTuple):

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, gather, inverse
 from mdpkit.planning.components import strong_components
 from mdpkit.planning.methods.marching import march
 from mdpkit.planning.problem import Problem
-from mdpkit.threads import side_by_side
+from mdpkit.support.arrays import NONE, Floats, Indices, gather, inverse
+from mdpkit.support.threads import side_by_side
 
 
 class Arrangement(NamedTuple):

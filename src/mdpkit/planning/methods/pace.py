@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mdpkit.arrays import Floats
 from mdpkit.planning.bellman import Step
+from mdpkit.support.arrays import Floats
 
 PATIENCE = 12
 """Rounds without progress before giving up."""

@@ -7,7 +7,6 @@ from math import log
 
 import numpy as np
 
-from mdpkit.arrays import NONE, Floats, Indices, gather
 from mdpkit.planning.bellman import Bellman, Step, myopic_policy
 from mdpkit.planning.chain import Chain, sweep
 from mdpkit.planning.components import components_of, direction, strong_components
@@ -19,7 +18,8 @@ from mdpkit.planning.methods.pace import Pace
 from mdpkit.planning.methods.sweeps import Jacobi, gauss_seidel
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.steering import scout
-from mdpkit.rounding import TINY, UNIT
+from mdpkit.support.arrays import NONE, Floats, Indices, gather
+from mdpkit.support.rounding import TINY, UNIT
 
 ARRANGING = 30
 """Roughly what renumbering the states costs, in applications of the Bellman operator."""

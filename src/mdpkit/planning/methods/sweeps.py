@@ -4,10 +4,10 @@ from math import log
 
 import numpy as np
 
-from mdpkit.arrays import ONE, Floats, Indices, unsigned
-from mdpkit.compiler import kernel
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.chain import Chain, sweep
+from mdpkit.support.arrays import ONE, Floats, Indices, unsigned
+from mdpkit.support.compiler import kernel
 
 
 class Jacobi:

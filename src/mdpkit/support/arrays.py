@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.compiler import kernel
+from mdpkit.support.compiler import kernel
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 
 @cache

@@ -1,70 +1,19 @@
-"""Models from code: a Gymnasium environment's table, or functions explored from a start."""
+"""A model from functions, explored from a start."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Floats
-from mdpkit.errors import ModelError
-from mdpkit.memory import require_memory
 from mdpkit.model.assemble import Draft
-from mdpkit.model.labels import Labels
-from mdpkit.model.rows import sum_is_near_one
-from mdpkit.model.transitions import TERMINATED, Transitions, code_hashables, from_rows
+from mdpkit.model.builders.transitions import Transitions, code_hashables
+from mdpkit.model.start import start_chances, start_distribution
+from mdpkit.support.arrays import Floats
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 Actions = Callable[[Any], Iterable[Hashable]]
 Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
-
-
-def draft_from_gymnasium(env: Any) -> tuple[Draft, Floats | None]:
-    if isinstance(env, str):
-        raise TypeError(f"from_gymnasium takes an environment, such as gymnasium.make({env!r}).")
-    inner = getattr(env, "unwrapped", env)
-    name, table = type(inner).__name__, getattr(inner, "P", None)
-    if not isinstance(table, Mapping | list):
-        raise ModelError(f"{name} has no table of transitions (env.unwrapped.P), as FrozenLake and Taxi do.")
-    if getattr(inner, "fickle_passenger", False):
-        raise ModelError(f"The table of {name} leaves out the fickle passenger. Make it with fickle_passenger=False.")
-    rows = [
-        (state, action, TERMINATED if terminated else successor, probability, reward)
-        for state, choices in _items(table)
-        for action, outcomes in _items(choices)
-        for probability, successor, reward, terminated in outcomes
-    ]
-    states = [*sorted(state for state, _ in _items(table)), TERMINATED]
-    transitions = from_rows(rows, states=states)
-    if len(transitions.states) > len(states):
-        raise ModelError(f"{name} moves to the state {transitions.states[len(states)]!r}, which its table lacks.")
-    start = getattr(inner, "initial_state_distrib", None)
-    if start is not None:
-        start = start_distribution(transitions.states, dict(enumerate(np.ravel(start))))
-    return transitions.draft(), start
-
-
-def _items(table: Any) -> Iterable[tuple[Any, Any]]:
-    return table.items() if isinstance(table, Mapping) else enumerate(table)
-
-
-def start_distribution(states: Labels, chances: Mapping[Any, float]) -> Floats:
-    start = np.zeros(len(states))
-    for state, chance in chances.items():
-        if state not in states or not 0 <= chance <= 1:
-            raise ModelError(f"The start gives {state!r} the probability {chance}. It must be a state, with 0 to 1.")
-        start[states.index(state)] = chance
-    if not sum_is_near_one(total := start.sum(), len(chances)):
-        raise ModelError(f"The probabilities of the start sum to {total:.12g}, not 1.")
-    return start / float(total)
-
-
-def start_chances(start: Any) -> Mapping[Any, float]:
-    """From a state, a list of states, or `{state: probability}`."""
-    if not isinstance(start, Mapping):
-        several = dict.fromkeys([start] if isinstance(start, Hashable) else start)
-        start = dict.fromkeys(several, 1 / max(len(several), 1))
-    if not start:
-        raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")
-    return dict(start)
 
 
 def draft_from_function(

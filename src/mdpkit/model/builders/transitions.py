@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Flags, Floats, Indices, inverse, offsets, ranges, unsigned
-from mdpkit.compiler import kernel
-from mdpkit.errors import ModelError
 from mdpkit.model.assemble import Draft
 from mdpkit.model.labels import Labels
+from mdpkit.support.arrays import Flags, Floats, Indices, inverse, offsets, ranges, unsigned
+from mdpkit.support.compiler import kernel
+from mdpkit.support.errors import ModelError
 
 TERMINATED = "terminated"
 """The extra state that outcomes go to if they end the episode in a state that could otherwise go on."""

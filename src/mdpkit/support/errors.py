@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mdpkit.arrays import Floats, Integers
+    from mdpkit.support.arrays import Floats, Integers
 
 
 class ModelError(ValueError):

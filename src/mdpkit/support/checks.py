@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 HUGE = 1e50
 """The limit on rewards and settings, under which no sum, square or quotient of them overflows."""

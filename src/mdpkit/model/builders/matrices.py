@@ -5,13 +5,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mdpkit.arrays import NONE, ONE, Floats, Indices, Integers, offsets, owners, ranges, signed, unsigned
-from mdpkit.compiler import kernel
-from mdpkit.errors import ModelError
 from mdpkit.model.assemble import LARGEST_REWARD, Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.rows import all_within
-from mdpkit.threads import in_blocks
+from mdpkit.support.arrays import NONE, ONE, Floats, Indices, Integers, offsets, owners, ranges, signed, unsigned
+from mdpkit.support.compiler import kernel
+from mdpkit.support.errors import ModelError
+from mdpkit.support.threads import in_blocks
 
 Layout = Literal["action,state,next", "state,action,next", "state,next,action"]
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from mdpkit.errors import ModelError
+from mdpkit.support.errors import ModelError
 
 PathLike = str | os.PathLike[str]
 

@@ -1,6 +1,6 @@
 """Sums and products together with their exact rounding errors (Knuth's and Dekker's algorithms)."""
 
-from mdpkit.compiler import inlined
+from mdpkit.support.compiler import inlined
 
 UNIT = 2.0**-53
 """The largest relative error of one floating-point operation."""

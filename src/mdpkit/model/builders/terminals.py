@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Flags
-from mdpkit.errors import ModelError, Problems
+from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels, outline
-from mdpkit.model.transitions import Transitions
+from mdpkit.support.arrays import Flags
+from mdpkit.support.errors import ModelError, Problems
 
 _MOST_WARNINGS = 5
 

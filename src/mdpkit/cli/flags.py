@@ -1,0 +1,15 @@
+"""The library's options, as the command line spells them."""
+
+from collections.abc import Mapping
+
+
+def as_flag(name: str, value: object) -> str:
+    """The flag for the Python keyword `name`, with its `value` unless that is `...` or True."""
+    flag = f"--{name.replace('_', '-')}"
+    if value is ... or value is True:
+        return flag
+    if isinstance(value, Mapping):
+        return f"{flag} " + ",".join(f"{key}={entry or ''}" for key, entry in value.items())
+    if isinstance(value, list):
+        return " ".join(f"{flag} {entry}" for entry in value or ["''"])
+    return f"{flag} {value}"

@@ -1,0 +1,1 @@
+"""What every package may use, and none of it about decisions: arrays, the compiler, threads, files and errors."""
