@@ -30,7 +30,7 @@ def parser(first_word: str = "") -> Any:
     """A parser that knows the command `first_word`, or all the commands if that is not one."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, callback=_options)
     for name in [first_word] if first_word in COMMANDS else COMMANDS:
-        module, summary = import_module(f"mdpkit.cli.{COMMANDS[name][0]}"), COMMANDS[name][1]
+        module, summary = import_module(f"mdpkit.cli.commands.{COMMANDS[name][0]}"), COMMANDS[name][1]
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name, short_help=summary)
         else:

@@ -2,7 +2,7 @@
 
 import typer
 
-from mdpkit.cli.bandits import live, logged, simulated
+from mdpkit.cli.commands.bandits import live, logged, simulated
 
 app = typer.Typer(
     help="Compare bandit strategies, run one for real, and judge a policy from a log.\n\nTry: mdpkit bandits compare",

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from mdpkit import bandits
 from mdpkit.cli import terminal
-from mdpkit.cli.bandits import words
+from mdpkit.cli.commands.bandits import words
 from mdpkit.cli.options import parse_columns
 
 _POLICY = (

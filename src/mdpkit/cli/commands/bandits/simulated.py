@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from mdpkit.cli import terminal
-from mdpkit.cli.bandits import words
+from mdpkit.cli.commands.bandits import words
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.pictures import check_picture, save_picture
 from mdpkit.cli.results import OutputOptions
