@@ -28,7 +28,7 @@ import mdpkit as mk
 from tests.large.inventory import *
 model = mk.MDP.from_rule(actions, outcomes, ranges=RANGES, store={store})
 if {store}:
-    assert len(model._share.source._whole.dynamics.successor) < 0.6 * model.n_transitions
+    assert len(model.source.share.source._whole.dynamics.successor) < 0.6 * model.n_transitions
 assert model.actions((0, 0, 0)) == [0, 1, 2, 3, 4] and model.actions((4, 4, 4)) == [0]
 """
 
