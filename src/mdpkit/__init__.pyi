@@ -4,8 +4,8 @@ from . import learning as learning
 from . import plots as plots
 from . import textbook as textbook
 from .examples import example as example
-from .formats.policy_table import read_policy as read_policy
 from .formats.read import read as read
+from .formats.tables.policies import read_policy as read_policy
 from .formats.write import write as write
 from .large.checkpoint import Checkpoint as Checkpoint
 from .learning.entrance import learn as learn

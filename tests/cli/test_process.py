@@ -24,7 +24,7 @@ def imports_of(*arguments):
 
 def test_only_what_is_needed_is_imported():
     assert not imports_of("--help") & {"numpy", "polars"}
-    assert not imports_of(*MACHINE) & {"numba", "matplotlib", "polars", "pydantic"}
+    assert not imports_of(*MACHINE) & {"numba", "matplotlib", "polars", "pyarrow"}
 
 
 def test_version(mdpkit):

@@ -1,6 +1,5 @@
-"""The kernels for large CSV files read what the general reader does."""
+"""Arrow reads from a large CSV file what the general reader does."""
 
-import csv
 import gzip
 import math
 import random
@@ -11,9 +10,8 @@ import polars as pl
 import pytest
 
 import mdpkit as mk
-from mdpkit.formats import delimited, plain
-from mdpkit.formats.table import Field, read_table
-from mdpkit.support import threads
+from mdpkit.formats.tables.grids import delimited, large_csv
+from mdpkit.formats.tables.records import Field, read_table
 
 TOP = "state,action,next_state,probability,reward\n"
 
@@ -21,18 +19,15 @@ TOP = "state,action,next_state,probability,reward\n"
 @pytest.fixture
 def quick_reads(monkeypatch):
     """Send small files the quick way too, and list whether each went through."""
-    taken = []
+    taken, read_regular = [], large_csv.read_regular
 
-    def read_plain(*arguments):
-        body = plain.read_plain(*arguments)
+    def noting(*arguments):
+        body = read_regular(*arguments)
         taken.append(body is not None)
         return body
 
-    monkeypatch.setattr(plain, "SMALLEST_FILE", 0)
-    monkeypatch.setattr(plain, "SMALLEST_COLD_FILE", 0)
-    monkeypatch.setattr(plain, "WINDOW", 2048)
-    monkeypatch.setattr(threads, "SMALLEST_BLOCK", 100)
-    monkeypatch.setattr(delimited, "read_plain", read_plain)
+    monkeypatch.setattr(delimited, "LARGE", 0)
+    monkeypatch.setattr(large_csv, "read_regular", noting)
     return taken
 
 
@@ -44,15 +39,20 @@ def quick_reads(monkeypatch):
         ("7,9,x,007,1,0\n", True),
         ("7,9,x,4294967303,1,0\n", True),
         ('"7", né ,x,"a,b","1",0', True),
-        (' 7 , 9, x, "7", 1 , 2 ', True),
+        (' 7 , 9, x, "7", 1 , 2 ', False),
         ('7,"a""b",x,7,1,0', True),
         ("7,9,x,7,1,0\n , , , , , \n", True),
         ("7,9,x,7,1,1/4\n", True),
-        ("\n7,9,x,end,1,0\nend\n", True),
-        ("7,9,x,7,100%,2.5e-3%,,\n", True),
+        ("\n7,9,x,end,1,0\nend\n", False),
+        ("\n7,9,x,end,1,0\nend,,,,,\n", True),
+        ("7,9,x,7,100%,2.5e-3%,,\n", False),
+        ("7,9,x,7,100%,2.5e-3%\n", True),
+        ("7,9,x,0x7,1,0\n", True),
+        ("7,9,x,00,1,0\n", True),
+        ("7,9,x,+7,1,0\n", True),
         ("7,9,x,7,1,0, \n", False),
         ("7,9,x,7,1,(3)\n", True),
-        ('7,9,5",7,1,0\n8,9,6",7,1,0\n', False),
+        ('7,9,5",7,1,0\n8,9,6",7,1,0\n', True),
         ('7,9,"x,7,1,0\n7,9,x",8,1,0\n', False),
     ],
 )
@@ -63,7 +63,7 @@ def test_the_quick_way_agrees_with_the_general_one(last, quick, line_end, quick_
     text = f"Title\n{frame.write_csv()}{last}".replace("\n", line_end)
     models = [mk.read(save(form)) for form in (text, gzip.compress(text.encode()), text.encode("utf-16"))]
     assert set(quick_reads) == {quick}
-    monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
+    monkeypatch.setattr(delimited, "LARGE", math.inf)
     general = mk.read(save(text))
     assert all((model.states, contents(model)) == (general.states, contents(general)) for model in models)
 
@@ -88,7 +88,7 @@ def test_numbers_are_read_as_python_reads_them(quick_reads, save):
     ]
     table = read_table(save("\n".join(["x", *texts])), {"x": Field(number=True)})
     assert (quick_reads, table.numbers("x").tolist()) == ([True], list(map(float, texts)))
-    assert isinstance(table._column("x"), np.ndarray)  # The kernel has not left them to Python.
+    assert isinstance(table._column("x"), np.ndarray)  # Arrow has not left them to Python.
 
 
 @pytest.mark.parametrize("form", [".17e", ".40e", "f"])
@@ -106,10 +106,11 @@ def test_a_number_that_overflows_is_quoted_as_typed(quick_reads, save):
         mk.read(save(f"{TOP}0,0,1,1,0\n1,0,0,1,1e999\n"))
 
 
-def test_a_long_cell_needs_no_change_to_the_csv_module(save):
-    label = "x" * 200_000
-    assert mk.read(save(f'{TOP}"{label}",0,"{label}",1,0\n')).states == [label]
-    assert csv.field_size_limit() < len(label)
+def test_a_quote_left_open_in_an_unused_column_swallows_no_rows(save):
+    rows = [f"{state},0,{state},1,0,fine\n" for state in range(100_000)]
+    rows[60_000] = rows[60_000].replace("fine", '"5 inches')
+    with pytest.raises(mk.ModelError, match='line 60002: a cell opens with "'):
+        mk.read(save(f"{TOP.strip()},note\n{''.join(rows)}"))
 
 
 def test_labels_of_every_length_are_told_apart(quick_reads, save):
@@ -117,12 +118,6 @@ def test_labels_of_every_length_are_told_apart(quick_reads, save):
     words = ["".join(rng.choices("ab", [9, 1], k=rng.randint(1, 30))) for _ in range(3000)]
     labels, (codes,), _ = read_table(save("\n".join(["x", *words])), {"x": Field()}).labels("x")
     assert (quick_reads, labels, [labels[code] for code in codes]) == ([True], list(dict.fromkeys(words)), words)
-
-
-def test_labels_with_the_same_key_are_told_apart(quick_reads, save):
-    words = ["aaaaaaaabbbbbbbb", "zyYo}wbtxtdaaowo"]  # Found by running the hash backwards.
-    labels = read_table(save("\n".join(["x", *words])), {"x": Field()}).labels("x").labels
-    assert (quick_reads, labels) == ([False], words)
 
 
 def reading_of(path):
@@ -166,7 +161,7 @@ def test_damage_is_read_alike(quick_reads, save, monkeypatch):
             text = text[:at] + rng.choice(junk) + text[at + rng.randrange(3) :]
         texts.append(f"arm,note,reward\n{text}")
     quick = [reading_of(save(text)) for text in texts]
-    assert sum(quick_reads) > len(texts) / 3
-    monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
+    assert sum(quick_reads) > len(texts) / 5
+    monkeypatch.setattr(delimited, "LARGE", math.inf)
     for text, reading in zip(texts, quick, strict=True):
         assert reading == reading_of(save(text)), text

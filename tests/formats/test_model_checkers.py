@@ -1,4 +1,4 @@
-"""DRN and PRISM files, and the reading of numbers that they rest on."""
+"""DRN and PRISM files."""
 
 import csv
 import gzip
@@ -7,11 +7,8 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
 import mdpkit as mk
-from mdpkit.formats.digits import powers_of_ten, read_float
 
 DRN = """// A comment
 @type: MDP
@@ -176,17 +173,6 @@ def test_damaged_files_give_a_valid_model_or_a_clear_error(kind, count, save, co
             assert all(chance > 0 and np.isfinite(reward) for chance, _, reward in outcomes), text
     assert refused > count / 2
     assert time.process_time() - started < 60
-
-
-@settings(derandomize=True, deadline=None, max_examples=500)
-@given(st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(["{!r}", "{:.17g}", "{:.25E}", "{:+.9f}"]))
-@example(1e23, "{!r}")
-@example(5e-324, "{!r}")
-@example(2**53 + 1, "{}")
-def test_numbers_are_read_as_python_reads_them(number, form):
-    text = form.format(number)
-    with np.errstate(all="ignore"):
-        assert read_float(np.frombuffer(f"{text}\n".encode(), np.uint8), 0, powers_of_ten()) == (float(text), len(text))
 
 
 def test_public_drn_files_have_their_published_sizes(shared_data):

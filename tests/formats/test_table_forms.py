@@ -14,7 +14,7 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.formats import source
-from mdpkit.formats.table import Field, read_table
+from mdpkit.formats.tables.records import Field, read_table
 
 MODEL = """state,action,next_state,probability,reward
 neuf,run,neuf,0.75,10.5
@@ -69,7 +69,6 @@ FORMS = {
     "bom.csv": lambda text: text.encode("utf-8-sig"),
     "utf-16.csv": lambda text: text.encode("utf-16"),
     "utf-16 big.csv": lambda text: f"\ufeff{text}".encode("utf-16-be"),
-    "windows.csv": lambda text: text.encode("cp1252"),
     "separate accents.csv": lambda text: text.replace("é", "e\u0301", 1),
     "crlf.csv": lambda text: text.replace("\n", "\r\n"),
     "cr.csv": lambda text: text.replace("\n", "\r"),
@@ -119,19 +118,19 @@ def test_a_log_in_any_form(form, save):
 @pytest.mark.parametrize("form", ["crlf.csv", "utf-16.csv", "extra columns.csv", "blank rows.csv"])
 def test_pieces_may_end_anywhere(form, save, contents, monkeypatch):
     monkeypatch.setattr(source, "CHUNK", 7)
-    monkeypatch.setattr(source, "SAMPLE", 100)
     assert contents(mk.read(save(FORMS[form](MODEL)), encoding="utf-8")) == OUTCOMES
 
 
 @pytest.mark.parametrize(("word", "encoding"), [("изношен", "cp1251"), ("zużyty", "cp1250"), ("故障", "cp932")])
 def test_other_code_pages(word, encoding, save):
-    assert mk.read(save(MODEL.replace("usé", word).replace("é", "e").encode(encoding))).states == ["neuf", word]
+    model = mk.read(save(MODEL.replace("usé", word).replace("é", "e").encode(encoding)), encoding=encoding)
+    assert model.states == ["neuf", word]
 
 
 def test_a_named_encoding(save, contents):
     assert contents(mk.read(save(MODEL.encode("cp850")), encoding="cp850")) == OUTCOMES
-    with pytest.raises(mk.ModelError, match="not utf-8 text"):
-        mk.read(save(MODEL.encode("cp850")), encoding="utf-8")
+    with pytest.raises(mk.ModelError, match=r"not utf-8 text.*encoding='cp1252'"):
+        mk.read(save(MODEL.encode("cp1252")))
 
 
 @pytest.mark.parametrize("separator", ",;\t ")
@@ -228,7 +227,7 @@ def test_a_choice_of_sheets(save):
         mk.read(book)
     assert mk.read(book, sheet="b").states == ["new", "usé"]
     book = save(workbook(moves=BARE, low="state,cost\nneuf,1", high="state,cost\nneuf,9"), "costs.xlsx")
-    with pytest.raises(mk.ModelError, match="--reward-model"):
+    with pytest.raises(mk.ModelError, match="reward_model="):
         mk.read(book)
     model = mk.read(book, reward_model="high")
     assert model.costs

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from mdpkit.formats.table import Columns, Field, read_table
+from mdpkit.formats.tables.records import Columns, Field, read_table
 from mdpkit.model.labels import Labels
 from mdpkit.support.arrays import Floats
 

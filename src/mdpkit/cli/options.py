@@ -16,7 +16,7 @@ from mdpkit.cli.large import model_from_script
 from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
-    from mdpkit.formats.header import Columns
+    from mdpkit.formats.tables.header import Columns
     from mdpkit.model.mdp import MDP
     from mdpkit.planning.objectives import Objective
     from mdpkit.worlds.maze import Maze
@@ -95,7 +95,7 @@ class ModelOptions(MazeOptions):
     columns: Annotated[str | None, text_option("NAMES", _COLUMNS)] = None
     reward_columns: Annotated[str | None, text_option("NAMES", "The same, for the table of rewards.")] = None
     sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the transitions.")] = None
-    encoding: Annotated[str | None, text_option("NAME", "The encoding of text, if labels come out wrong.")] = None
+    encoding: Annotated[str | None, text_option("NAME", "The encoding of text that is not UTF-8.")] = None
     terminal: Annotated[list[str] | None, text_option("STATE", "A terminal state. Name all of them, or none.")] = None
     rescale: Annotated[bool, Option("--rescale", help="Make each action's probabilities sum to 1.")] = False
 
@@ -148,7 +148,7 @@ class ModelOptions(MazeOptions):
 
     def files(self) -> list[str | None]:
         """All the files that loading may read."""
-        from mdpkit.formats.source import companions
+        from mdpkit.formats.checkers.companions import companions
 
         return [self.source.removeprefix("maze:"), self.rewards, *companions(self.source).values()]
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from mdpkit.cli import terminal
+from mdpkit.cli.flags import as_flag
 from mdpkit.cli.options import ModelOptions, parse_columns, text_option
 from mdpkit.support.errors import ModelError
+from mdpkit.support.options import spelling_options
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -13,19 +15,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PolicyOptions:
+    """How to read a table that holds a policy."""
+
     policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None
     policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None
 
     def read(self, path: str, model: "MDP", source: ModelOptions) -> Any:
-        """The policy in a table or, for the word uniform or random, the one that takes all actions equally often."""
+        """The policy for `model`, which came from `source`, in the table `path`; or, for that word, the uniform one."""
         if path in ("uniform", "random"):
             from mdpkit.model.policy_forms import as_policy
 
             return as_policy(model, path)
-        from mdpkit.formats.policy_table import read_policy
+        from mdpkit.formats.tables.policies import read_policy
 
         if path == "-" and "-" in source.files():
             raise ModelError("Standard input can hold the model or the policy, but not both.")
-        with terminal.Status(f"Reading {path}"):
+        with terminal.Status(f"Reading {path}"), spelling_options(_as_policy_flag):
             columns = parse_columns(self.policy_columns)
             return read_policy(path, model, columns=columns, sheet=self.policy_sheet, encoding=source.encoding)
+
+
+def _as_policy_flag(name: str, value: object) -> str:
+    return as_flag(f"policy_{name}" if name in ("columns", "sheet") else name, value)

@@ -2,9 +2,9 @@
 
 import io
 import json
+import math
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import IO, TYPE_CHECKING, Annotated, Any
@@ -18,6 +18,7 @@ from mdpkit.support.files import check_output
 from mdpkit.support.memory import require_memory
 
 if TYPE_CHECKING:
+    from mdpkit.formats.columns import Column
     from mdpkit.model.mdp import MDP
     from mdpkit.planning.solution import Solution
 
@@ -58,74 +59,65 @@ class OutputOptions:
             return f".{self.format}"
         if suffix and suffix not in (*_SUFFIXES, ".txt"):
             raise ModelError(f"{self.output}: end the name in one of {', '.join(_SUFFIXES)}, or give --format.")
-        return suffix if suffix in _SUFFIXES else ".table" if not self.path and sys.stdout.isatty() else ".csv"
+        if suffix in _SUFFIXES:
+            return suffix
+        return ".table" if not self.path and sys.stdout.isatty() else ".csv"
 
     def deliver(self, solution: "Solution", *, optimal: bool = True) -> None:
+        """Show or write the rows of `solution`. If it is `optimal`, a table on the terminal names any ties."""
         if not self.path and self._suffix() == ".table":
             _show(solution, optimal)
             return
         rows = len(solution.values) * getattr(solution.objective, "steps", 1)
-        row_size = 100 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
+        row_size = 200 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
         require_memory(rows * row_size, f"A table of {rows:,} rows")
-        if self._suffix() in (".csv", ".tsv"):
-            with self._opened() as file:
-                _write_delimited(solution, self._suffix(), file)
-            return
         facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
         with suppress(ModelError):
             facts["start_value"] = solution.start_value
-        self.deliver_frame(solution.to_frame(), facts)
+        self._deliver(_solution_columns(solution), facts)
 
     def deliver_frame(self, frame: Any, facts: dict[str, Any]) -> None:
-        """Any polars table. JSON has the `facts` beside its rows."""
+        """Show or write any polars `frame`. JSON has the `facts` beside its rows."""
         if not self.path and self._suffix() == ".table":
             _show_frame(frame)
-            return
-        with self._opened() as file:
-            _write(frame, facts, self._suffix(), file)
+        else:
+            self._deliver(_frame_columns(frame), facts)
 
-    @contextmanager
-    def _opened(self) -> Iterator[IO[bytes]]:
-        from mdpkit.formats.frames import writing
+    def _deliver(self, columns: "dict[str, Column]", facts: dict[str, Any]) -> None:
+        from mdpkit.formats.source import writing
 
-        if not self.path:
+        if self.path:
+            with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
+                _write(columns, facts, self._suffix(), file)
+            terminal.note(f"Wrote {self.path}.")
+        else:
             with terminal.data_output() as stream:
-                yield stream
-            return
-        with terminal.Status(f"Writing {self.path}"), writing(self.path) as file:
-            yield file
-        terminal.note(f"Wrote {self.path}.")
+                _write(columns, facts, self._suffix(), stream)
 
 
-def _write_delimited(solution: "Solution", suffix: str, file: IO[bytes]) -> None:
-    from mdpkit.formats.frames import write_buffered, write_columns, write_frame
-    from mdpkit.model.box import Box
+def _frame_columns(frame: Any) -> "dict[str, Column]":
+    from mdpkit.formats.tables.grids.frames import as_column
 
-    if isinstance(solution.model.states, Box):  # A rule's labels need no escaping, and may be too many for Python.
-        write_buffered(file, solution.to_frame().write_csv, separator="\t" if suffix == ".tsv" else ",")
-    elif columns := _columns(solution):
-        write_columns(columns, suffix, file)
-    else:
-        write_frame(solution.to_frame(), suffix, file)
+    return {series.name: as_column(series) for series in frame}
 
 
-def _columns(solution: "Solution") -> dict[str, Any] | None:
-    """`to_frame` without the wait for polars, where the arrays tell all."""
+def _solution_columns(solution: "Solution") -> "dict[str, Column]":
+    """Those of `to_frame`, without the wait for polars where the arrays tell all."""
     import numpy as np
 
-    from mdpkit.formats.cells import Cells, Coder
+    from mdpkit.model.coding import Coded
 
-    model = solution.model
-    if hasattr(solution.objective, "steps") or None in model.action_labels or solution.to_policy().rule().mixture:
-        return None
-    states, actions = model.states.take(np.arange(len(solution.values))), solution.policy
-    columns: dict[str, Any] = {"state": states, "action": actions}
-    if states.dtype == object:
-        columns["state"] = Cells(list(map(str, states)), np.arange(len(states), dtype=np.uint32))
-    if actions.dtype == object:
-        distinct, codes = Coder().add(actions.tolist()).cells()
-        columns["action"] = Cells([a if a is None or type(a) is int else str(a) for a in distinct], codes)
-    return columns | {"value": solution.values, "lower": solution.lower, "upper": solution.upper}
+    model, rule = solution.model, solution.to_policy().rule()
+    if hasattr(solution.objective, "steps") or rule.mixture:
+        return _frame_columns(solution.to_frame())
+    states, actions = model.states.printed(), model.action_labels.printed()
+    return {
+        "state": states if states.dtype != object else Coded(states.tolist(), np.arange(len(states), dtype=np.uint32)),
+        "action": Coded([*actions.tolist(), None], np.minimum(rule.action, len(actions))),
+        "value": solution.values,
+        "lower": solution.lower,
+        "upper": solution.upper,
+    }
 
 
 def listed(model: "MDP", members: Any, most: int = 10) -> str:
@@ -192,24 +184,24 @@ def _show_frame(frame: Any) -> None:
         terminal.note(f"This is 20 of {frame.height:,} rows. For everything, use --output FILE or --format csv.")
 
 
-def _write(frame: Any, facts: dict[str, Any], suffix: str, file: IO[bytes]) -> None:
-    from mdpkit.formats.frames import write_frame
+def _write(columns: "dict[str, Column]", facts: dict[str, Any], suffix: str, file: IO[bytes]) -> None:
+    from mdpkit.formats.columns import listed
+    from mdpkit.formats.tables.writer import TABLE_SUFFIXES, write_table
 
-    if suffix == ".table":
-        text = io.StringIO()
-        terminal.show_table(frame.columns, frame.iter_rows(), right=_NUMBERS, file=text)
-        file.write(text.getvalue().encode())
-    elif suffix == ".json":
-        file.write(_json(frame, facts).encode())
+    if suffix in TABLE_SUFFIXES:
+        write_table(columns, suffix, file)
+        return
+    rows, text = zip(*map(listed, columns.values()), strict=True), io.StringIO()
+    if suffix == ".json":
+        objects = [dict(zip(columns, map(_for_json, row), strict=True)) for row in rows]
+        print(json.dumps({name: _for_json(fact) for name, fact in facts.items()} | {"rows": objects}), file=text)
     else:
-        write_frame(frame, suffix, file)
+        terminal.show_table(list(columns), rows, right=_NUMBERS, file=text)
+    file.write(text.getvalue().encode())
 
 
-def _json(frame: Any, facts: dict[str, Any]) -> str:
+def _for_json(value: Any) -> Any:
     """JSON has no infinity, so infinite values are the strings "inf" and "-inf". NaN is null."""
-
-    def cell(value: Any) -> Any:
-        return str(value) if value in (float("inf"), float("-inf")) else None if value != value else value
-
-    rows = [dict(zip(frame.columns, map(cell, row), strict=True)) for row in frame.iter_rows()]
-    return json.dumps({name: cell(fact) for name, fact in facts.items()} | {"rows": rows}) + "\n"
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

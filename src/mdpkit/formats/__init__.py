@@ -1,1 +1,1 @@
-"""One module for each file format."""
+"""Files and tables: `read` and `write` choose among `tables/`, `checkers/` and the stored Parquet model."""

@@ -17,12 +17,13 @@ VERSION = 1
 
 
 def dumps(**contents: Any) -> str:
+    """The JSON of `contents`, with the version."""
     return json.dumps({"version": VERSION, **contents}, separators=(",", ":"), allow_nan=False)
 
 
 @contextmanager
-def opened(text: str, name: str) -> Iterator[dict[str, Any]]:
-    """The contents. Whatever goes wrong while they are used is put down to damage."""
+def opened(text: str | bytes, name: str) -> Iterator[dict[str, Any]]:
+    """The contents of `text`, from the file `name`. Whatever goes wrong while they are used is put down to damage."""
     try:
         contents = json.loads(text)
         if contents["version"] > VERSION:
@@ -38,6 +39,7 @@ def opened(text: str, name: str) -> Iterator[dict[str, Any]]:
 
 
 def positions(given: Any, count: int) -> Indices:
+    """The `given` list as an array. Raises `ValueError` unless all are below `count`."""
     array = np.array(given, np.int64)
     if array.ndim != 1 or ((array < 0) | (array >= count)).any():
         raise ValueError("a position is out of range")
@@ -45,13 +47,14 @@ def positions(given: Any, count: int) -> Indices:
 
 
 def encode_labels(labels: Labels) -> Any:
-    """Raises TypeError if a label is of a type that cannot be stored."""
+    """`labels` for JSON. Raises `TypeError` if one is of a type that cannot be stored."""
     encoded = list(map(encode_label, labels))
     counted = all(type(label) is int for label in encoded) and encoded == list(range(len(encoded)))
     return {"count": len(labels)} if counted else encoded
 
 
 def decode_labels(given: Any) -> Labels:
+    """The labels that `encode_labels` made `given` from."""
     if isinstance(given, dict):
         require_memory(256 * given["count"], f"A model of {given['count']:,} states or actions")
         return Labels(range(min(given["count"], NONE)))
@@ -62,6 +65,7 @@ def decode_labels(given: Any) -> Labels:
 
 
 def encode_label(label: Any) -> Any:
+    """One `label` for JSON."""
     label = label.item() if isinstance(label, np.generic) else label
     if label is None or type(label) in (str, int, bool):
         return label

@@ -1,67 +1,101 @@
-"""Parquet, the format that keeps everything. Its layout is a promise: see docs/formats.md."""
+"""Parquet, and the stored model that keeps everything. Its layout is a promise: see docs/formats.md."""
 
+import io
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mdpkit.formats import metadata
-from mdpkit.formats.cells import Cells
-from mdpkit.formats.frames import transition_columns, write_buffered
+from mdpkit.formats.arrow import from_arrow, open_source, to_arrow, to_numpy
+from mdpkit.formats.columns import Column
 from mdpkit.formats.source import Source
-from mdpkit.formats.table import parquet_errors, read_parquet
 from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.transitions import Transitions
+from mdpkit.model.coding import Coded, code_labels
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.start import start_distribution
-from mdpkit.support.arrays import Indices
+from mdpkit.support.arrays import NONE, Indices
+from mdpkit.support.errors import ModelError
+from mdpkit.support.memory import require_memory
 
 KEY = "mdpkit"
 
 
-def write_parquet(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> None:
+@contextmanager
+def parquet_errors(source: Source, *kinds: type[BaseException]) -> Iterator[None]:
+    """Put Arrow's errors, and those of other `kinds`, down to damage in `source`."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError, *kinds) as error:
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise ModelError(f"{source.name} is not a sound Parquet file ({cause}). Make it again.") from None
+
+
+def read_parquet(source: Source) -> pa.Table:
+    """The table in `source`."""
+    with parquet_errors(source):
+        file = pq.ParquetFile(open_source(source))
+        require_memory(64 * file.metadata.num_rows, f"{source.name}, with {file.metadata.num_rows:,} rows,")
+        table = file.read()
+        table.validate(full=True)
+        return table
+
+
+def write_parquet(columns: Mapping[str, Column], file: IO[bytes], description: str | None = None) -> None:
+    """Write `columns` to `file`, with the `description` of a stored model."""
+
+    def as_arrow(column: Column) -> pa.Array:
+        if isinstance(column, Coded):
+            return pa.array(list(column.values)).take(to_arrow(column.codes))
+        return pa.array(column, from_pandas=True)  # NaN is a blank.
+
+    table, packed = pa.table({name: as_arrow(column) for name, column in columns.items()}), io.BytesIO()
+    pq.write_table(table.replace_schema_metadata(description and {KEY: description}), packed, compression="zstd")
+    file.write(packed.getbuffer())  # Through Python, so that a full disk or a closed pipe raises the usual error.
+
+
+def description(model: MDP, states: Labels, actions: Labels) -> str:
+    """What the rows of `model` cannot hold, if it is stored with the labels `states` and `actions`."""
     start = None
     if model.start is not None:
         possible = np.flatnonzero(model.start)
         start = {"states": possible.tolist(), "probabilities": model.start[possible].tolist()}
-    description = metadata.dumps(
+    return metadata.dumps(
         states=metadata.encode_labels(states),
         actions=metadata.encode_labels(actions),
         start=start,
         sets={name: members.tolist() for name, members in model.set_positions.items()},
     )
-    columns = transition_columns(model, label_column(states), label_column(actions)).items()
-    frame = pl.DataFrame({name: c.distinct.gather(c.codes) if isinstance(c, Cells) else c for name, c in columns})
-    write_buffered(file, frame.write_parquet, metadata={KEY: description})
 
 
 def read_stored(source: Source) -> MDP | None:
-    """The model that mdpkit stored, or None if this is any other table."""
-    with parquet_errors(source), source.open() as file:
-        description = pl.read_parquet_metadata(file.read()).get(KEY)
-    if description is None:
+    """The model that mdpkit stored in `source`, or None if that is any other table."""
+    with parquet_errors(source):
+        described = (pq.read_metadata(open_source(source)).metadata or {}).get(KEY.encode())
+    if described is None:
         return None
-    with metadata.opened(description, source.name) as extra:
-        frame = read_parquet(source)
+    table = read_parquet(source)
+    with metadata.opened(described, source.name) as extra, parquet_errors(source):
         states, actions = metadata.decode_labels(extra["states"]), metadata.decode_labels(extra["actions"])
-        payoff = "cost" if "cost" in frame else "reward"
-        if missing := {"state", "action", "next_state", "probability", payoff} - set(frame.columns):
-            raise ValueError(f"the column {min(missing)!r} is missing")
-        with parquet_errors(source):
-            codes = (
-                label_codes(frame["state"], states),
-                label_codes(frame["action"], actions),
-                label_codes(frame["next_state"], states),
-            )
-            numbers = frame["probability"].cast(pl.Float64).to_numpy(), frame[payoff].cast(pl.Float64).to_numpy()
-        transitions = Transitions(states, actions, *codes, *numbers, lambda row: f"{source.name}, row {row}")
+        payoff = "cost" if "cost" in table.column_names else "reward"
+        state, successor = label_codes(table["state"], states), label_codes(table["next_state"], states)
+        codes = state, label_codes(table["action"], actions), successor
+        probability, reward = (to_numpy(table[name].cast(pa.float64())) for name in ("probability", payoff))
+        transitions = Transitions(states, actions, *codes, probability, reward, lambda row: f"{source.name}, row {row}")
         known = start_and_sets(extra, states)
     return MDP(assemble(transitions.draft(), costs=payoff == "cost"), **known)
 
 
 def start_and_sets(extra: dict[str, Any], states: Labels) -> dict[str, Any]:
+    """Those arguments of `MDP`, from the `extra` contents of a description of a model with these `states`."""
     sets = {name: metadata.positions(members, len(states)) for name, members in extra["sets"].items()}
     start = None
     if extra["start"] is not None:
@@ -70,18 +104,22 @@ def start_and_sets(extra: dict[str, Any], states: Labels) -> dict[str, Any]:
     return {"start": start, "sets": sets}
 
 
-def label_column(labels: Labels) -> pl.Series:
-    """Integers or text if all labels are, and otherwise each label's JSON, which unlike its text never varies."""
-    if all(type(label) is int and abs(label) < 2**63 for label in labels):
-        return pl.Series(list(labels), dtype=pl.Int64)
+def stored_labels(labels: Labels) -> Labels:
+    """`labels` if all are integers or all are text, and otherwise their JSON, which unlike their text never varies."""
+    if labels.is_range or all(type(label) is int and abs(label) < 2**63 for label in labels):
+        return labels
     if all(isinstance(label, str) for label in labels):
-        return pl.Series(list(labels), dtype=pl.String)
-    return pl.Series([json.dumps(metadata.encode_label(label)) for label in labels], dtype=pl.String)
+        return labels
+    return Labels([json.dumps(metadata.encode_label(label)) for label in labels])
 
 
-def label_codes(column: pl.Series, labels: Labels) -> Indices:
-    if column.has_nulls():
-        raise ValueError(f"the column {column.name!r} has a blank")
-    return column.replace_strict(
-        label_column(labels), pl.int_range(len(labels), dtype=pl.UInt32, eager=True)
-    ).to_numpy()
+def label_codes(column: Any, labels: Labels) -> Indices:
+    """The position among `labels` of each cell of a stored `column`. Raises `ValueError` if one has none."""
+    found, (codes,) = code_labels(from_arrow(pa.chunked_array(column)))
+    stored = stored_labels(labels)
+    if found == stored:
+        return codes
+    positions = stored.find_all(found)
+    if (positions == NONE).any():
+        raise ValueError("a label is blank or unknown")
+    return positions.take(codes)

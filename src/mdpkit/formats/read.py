@@ -1,15 +1,16 @@
 """`mdpkit.read`: choose a reader by the file's extension."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mdpkit.formats.source import Source
+from mdpkit.formats.tables.fields import Reading
+from mdpkit.formats.tables.header import Columns
+from mdpkit.formats.tables.models import read_model
 from mdpkit.model.mdp import MDP
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
-
-if TYPE_CHECKING:
-    from mdpkit.formats.header import Columns
+from mdpkit.support.options import option
 
 
 def read(
@@ -17,8 +18,8 @@ def read(
     *,
     rewards: PathLike | None = None,
     reward_model: str | None = None,
-    columns: "Columns" = None,
-    reward_columns: "Columns" = None,
+    columns: Columns = None,
+    reward_columns: Columns = None,
     sheet: str | None = None,
     encoding: str | None = None,
     terminal: Any = None,
@@ -28,13 +29,14 @@ def read(
     """Read a model from CSV or TSV ("-" is standard input), a workbook, Parquet, DRN, or PRISM's .tra; also gzipped.
 
     Args:
+        path: The file, whose extension gives the format.
         rewards: A separate file of rewards by state, by pair or by transition.
         reward_model: Which rewards to use: a name in a DRN file, or a sheet in a workbook.
         columns: `{"state": "From", "cost": None}` gives a column's heading, or says that there is none to use.
             A list, `["state", "action", ...]`, names the columns of a table that has no header.
         reward_columns: The same, for the table of rewards.
         sheet: The sheet with the transitions, if several could be meant.
-        encoding: The encoding of a text file, if its labels come out wrong.
+        encoding: The encoding of a text file that is not UTF-8, such as "cp1252".
         terminal: All the terminal states. Any other state without actions is then an error.
         rescale: Divide each pair's probabilities by their sum, however far it is from 1.
         need_rewards: If False, a table may lack rewards, which are then 0.
@@ -44,37 +46,30 @@ def read(
     source = Source(path, encoding)
     if source.suffix in (".maze", ".map"):
         raise ModelError(f"{source.name} is a maze. Use Maze.read(path).to_mdp().")
-    for_tables = {"columns": columns, "reward_columns": reward_columns, "sheet": sheet, "terminal": terminal}
     if source.suffix in (".lab", ".srew", ".trew", ".sta"):
         raise ModelError(f"{source.name} is a part of a PRISM model. Give the .tra file, and the rest is found.")
+    for_tables = {"columns": columns, "reward_columns": reward_columns, "sheet": sheet, "terminal": terminal}
     if source.suffix == ".drn":
-        from mdpkit.formats.drn import read_drn
+        from mdpkit.formats.checkers.drn import read_drn
 
         _refuse_options(source, rewards=rewards, **for_tables)
         return read_drn(source, reward_model, rescale)
     if source.suffix == ".tra":
-        from mdpkit.formats.prism import read_prism
+        from mdpkit.formats.checkers.prism import read_prism
 
         _refuse_options(source, **for_tables)
         return read_prism(source, rewards, reward_model, rescale)
-
     if source.suffix == ".parquet":
         from mdpkit.formats.parquet import read_stored
 
         if model := read_stored(source):
             _refuse_options(source, rewards=rewards, reward_model=reward_model, **for_tables)
             return model
-
-    from mdpkit.formats import model_table
-    from mdpkit.formats.table import choose_sheet, grids_of
-
-    options = rewards, reward_model, columns, reward_columns, encoding, terminal, rescale, need_rewards
-    grids = grids_of(source)
-    sheets = [grid for grid in grids if grid.sheet is not None]
-    return model_table.model_from_grids(choose_sheet(grids, sheet), model_table.Reading(*options), sheets)
+    others: dict[str, Any] = {"rewards": rewards, "reward_model": reward_model, "encoding": encoding}
+    return read_model(source, Reading(rescale=rescale, need_rewards=need_rewards, **for_tables, **others))
 
 
 def _refuse_options(source: Source, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
-            raise ModelError(f"{source.name} describes itself in full, so the option {name} does not apply to it.")
+            raise ModelError(f"{source.name} describes itself in full, so {option(name)} does not apply to it.")

@@ -2,20 +2,24 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 
-from mdpkit.formats import metadata, names
-from mdpkit.formats.cells import Cells, in_order
-from mdpkit.formats.frames import TABLE_SUFFIXES, printed, transition_columns, write_columns, writing
-from mdpkit.formats.source import suffix_of
+from mdpkit.formats import metadata
+from mdpkit.formats.columns import Column
+from mdpkit.formats.source import suffix_of, writing
+from mdpkit.formats.tables.cells import typed_labels
+from mdpkit.formats.tables.writer import TABLE_SUFFIXES, write_table
 from mdpkit.model.builders.terminals import lookalikes
+from mdpkit.model.coding import Coded
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
+from mdpkit.support.arrays import owners
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
+from mdpkit.support.options import option
 
 SUFFIXES = (*TABLE_SUFFIXES, ".drn")
 
@@ -23,8 +27,13 @@ SUFFIXES = (*TABLE_SUFFIXES, ".drn")
 def write(model: MDP, path: PathLike, *, lossy: bool = False) -> None:
     """Write a model as .csv, .tsv, .xlsx, .parquet or .drn, with .gz added to compress it.
 
-    Transitions, rewards and the text of labels always survive. Unless `lossy`, a write that would lose anything else
-    is refused, naming it. Parquet keeps everything. An existing file is replaced only by a complete one.
+    Transitions, rewards and the text of labels always survive. A write that would lose anything else is refused,
+    naming it. Parquet keeps everything.
+
+    Args:
+        model: The model to write.
+        path: The file, whose extension gives the format. If it exists, it is replaced only by a complete one.
+        lossy: Go ahead even if the format cannot hold everything.
     """
     if not isinstance(model, MDP):
         remedy = "For a solution, use solution.to_frame().write_csv(path)."
@@ -37,32 +46,37 @@ def write(model: MDP, path: PathLike, *, lossy: bool = False) -> None:
 
 
 def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
-    described = suffix in (".parquet", ".drn")
+    """Write `model` to an open `file`, in the format that `suffix` names. `lossy` is as for `write`."""
     if suffix == ".drn":
-        from mdpkit.formats.drn_writer import drn_losses, write_drn
+        from mdpkit.formats.checkers.drn_writer import drn_losses, write_drn
 
-    losses = list(drn_losses(model) if suffix == ".drn" else () if described else _table_losses(model))
-    kept = []
-    for kind, labels in ("states", model.states), ("actions", model.action_labels):
-        if not (_storable(labels) if described else _reads_back(labels)):
-            losses.append(f"the types of the labels of {kind} (their text is kept)")
-            labels = Labels(list(map(str, labels)))
-            if len(set(labels)) < len(labels):
-                raise ModelError(f"Two {kind} print alike, so a {suffix} file would confuse them. Rename one.")
-        kept.append(labels)
-    if losses and not lossy:
-        better = "" if suffix == ".parquet" else "Write .parquet, which keeps them, or "
-        remedy = f"{better}{'a' if better else 'A'}ccept this with --lossy (lossy=True)."
-        raise ModelError(f"A {suffix} file would lose {', and '.join(losses)}. {remedy}")
-    states, actions = kept
-    if suffix == ".drn":
-        write_drn(model, states, actions, file)
+        write_drn(model, *_kept_labels(model, suffix, list(drn_losses(model)), lossy), file)
     elif suffix == ".parquet":
-        from mdpkit.formats.parquet import write_parquet
+        from mdpkit.formats.parquet import description, stored_labels, write_parquet
 
-        write_parquet(model, states, actions, file)
+        states, actions = _kept_labels(model, suffix, [], lossy)
+        columns = _outcome_columns(model, stored_labels(states), stored_labels(actions))
+        write_parquet(columns, file, description(model, states, actions))
     else:
-        write_columns(_table(model, states, actions), suffix, file, _twins(states))
+        states, actions = _kept_labels(model, suffix, list(_table_losses(model)), lossy)
+        write_table(_table(model, states, actions), suffix, file, _twins(states))
+
+
+def _kept_labels(model: MDP, suffix: str, losses: list[str], lossy: bool) -> tuple[Labels, Labels]:
+    """The states and actions as the format can hold them. Raises for that loss and other `losses`, unless `lossy`."""
+    survive = _storable if suffix in (".parquet", ".drn") else _reads_back
+    kept = {"states": model.states, "actions": model.action_labels}
+    for kind, labels in kept.items():
+        if not survive(labels):
+            losses.append(f"the types of the labels of {kind} (their text is kept)")
+            kept[kind] = Labels(list(map(str, labels)))
+            if len(set(kept[kind])) < len(labels):
+                raise ModelError(f"Two {kind} print alike, so a {suffix} file would confuse them. Rename one.")
+    if losses and not lossy:
+        better = "" if suffix == ".parquet" else ", or write .parquet, which keeps them"
+        remedy = f"Accept this with {option('lossy', True)}{better}."
+        raise ModelError(f"A {suffix} file would lose {', and '.join(losses)}. {remedy}")
+    return kept["states"], kept["actions"]
 
 
 def _table_losses(model: MDP) -> Iterator[str]:
@@ -81,30 +95,43 @@ def _storable(labels: Labels) -> bool:
 
 
 def _reads_back(labels: Labels) -> bool:
-    return list(map(type, labels)) == list(map(type, names.typed_labels(list(map(str, labels)))))
+    return list(map(type, labels)) == list(map(type, typed_labels(list(map(str, labels)))))
 
 
 def _twins(states: Labels) -> set[str]:
     alike = defaultdict(list)
     for label in states if states.has_text() else ():
         alike[outline(label)].append(label)
-    return {label for group in alike.values() for label in group[len(group) == 1 :]}
+    return {label for group in alike.values() if len(group) > 1 for label in group}
 
 
-def _table(model: MDP, states: Labels, actions: Labels) -> dict[str, Any]:
+def _outcome_columns(model: MDP, states: Sequence[Any], actions: Sequence[Any]) -> dict[str, Any]:
+    first_outcome, successor, probability = model.dynamics.outcomes()
+    pair, metric = owners(first_outcome), model.table.metric
+    return {
+        "state": Coded(states, model.choices.owner[pair]),
+        "action": Coded(actions, model.choices.action[pair].astype(np.uint32)),
+        "next_state": Coded(states, successor),
+        "probability": probability,
+        metric.name: metric.by_pair[pair] if metric.by_outcome is None else metric.by_outcome,
+    }
+
+
+def _table(model: MDP, states: Labels, actions: Labels) -> dict[str, Column]:
     """A terminal state gets a row of its own only if it would otherwise be lost, moved or taken for a slip."""
-    columns = transition_columns(model, [*printed(states), None], [*printed(actions), None])
-    state, acting = columns["state"].codes, model.acting
-    ends, mentions = np.flatnonzero(~acting), np.concatenate([state, columns["next_state"].codes])
-    seen = mentions[in_order(mentions)[0]] if len(ends) else np.arange(len(states))
-    kept = len(seen) == len(states) and (not states.has_text() or (seen == np.arange(len(states))).all())
-    if kept and not any(lookalikes(states.take(ends), states.take(np.flatnonzero(acting)))):
+    columns = _outcome_columns(model, [*states, None], [*actions, None])
+    state, successor, ends = columns["state"].codes, columns["next_state"].codes, np.flatnonzero(~model.acting)
+    entered = list(dict.fromkeys(successor[~model.acting[successor]].tolist()))
+    # Text labels are read in order of first appearance, which puts the terminal states last.
+    last = list(range(len(states) - len(ends), len(states)))
+    survive = entered == last if states.has_text() else len(entered) == len(ends)
+    if survive and not any(lookalikes(states.take(ends), states.take(np.flatnonzero(model.acting)))):
         return columns
     places = np.searchsorted(state, ends)
     for name, column in columns.items():
-        if isinstance(column, Cells):
-            added = ends if name == "state" else len(column.distinct) - 1
-            columns[name] = Cells(column.distinct, np.insert(column.codes, places, added))
+        if isinstance(column, Coded):
+            added = ends if name == "state" else len(column.values) - 1
+            columns[name] = Coded(column.values, np.insert(column.codes, places, added))
         else:
             columns[name] = np.insert(column, places, np.nan)
-    return columns | {"terminal": Cells([None, 1], np.insert(np.zeros_like(state), places, 1))}
+    return columns | {"terminal": Coded([None, 1], np.insert(np.zeros_like(state), places, 1))}

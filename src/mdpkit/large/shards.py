@@ -9,7 +9,6 @@ import polars as pl
 
 from mdpkit.formats import metadata, parquet
 from mdpkit.formats.source import Source
-from mdpkit.formats.table import parquet_errors
 from mdpkit.large.blocks import Block
 from mdpkit.large.model import Blockwise, shared_among, table_share
 from mdpkit.large.team import Team
@@ -27,7 +26,7 @@ _LABELS = "state", "action", "next_state"
 def read_shard(path: str, team: Team) -> MDP:
     os.stat(path)  # Polars would take a missing file for a damaged one, and a URL for something to fetch.
     source = Source(path)
-    with parquet_errors(source):
+    with parquet.parquet_errors(source, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         table, description = pl.scan_parquet(path, glob=False), pl.read_parquet_metadata(path).get(parquet.KEY)
         schema = table.collect_schema()
         payoff = "cost" if "cost" in schema else "reward"
@@ -79,7 +78,7 @@ def _rows_in(some: range, table: pl.LazyFrame, states: Labels) -> pl.DataFrame:
     if _is_run(states):
         is_among = pl.col("state").is_between(states[some.start], states[some.stop - 1])
     else:
-        is_among = pl.col("state").is_in(parquet.label_column(states)[some.start : some.stop].implode())
+        is_among = pl.col("state").is_in(pl.Series(parquet.stored_labels(states)[some.start : some.stop]).implode())
     return table.filter(is_among).collect(engine="streaming")
 
 

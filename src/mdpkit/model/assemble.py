@@ -14,6 +14,7 @@ from mdpkit.model.table import Metric, Table
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, Integers, offsets, owners, ranges
 from mdpkit.support.compiler import LARGEST_INTERPRETED_ARRAY
 from mdpkit.support.errors import ModelError, Problems
+from mdpkit.support.options import option
 from mdpkit.support.threads import in_blocks
 
 LARGEST_REWARD = 1e250
@@ -43,6 +44,7 @@ class Draft:
     locate: Callable[[int], str] | None = None
 
     def fault(self, pair: int, outcome: int, cause: str) -> str:
+        """A message that puts `cause` at this `outcome` of this `pair`."""
         state = self.states[int(np.searchsorted(self.first_pair, pair, "right")) - 1]
         source = f"{self.locate(outcome)}: " if self.locate else ""
         return f"{source}state {state!r}, action {self.actions[self.action[pair]]!r}: {cause}"
@@ -122,7 +124,10 @@ def _refuse(draft: Draft) -> NoReturn:
 
 
 def find_faults(draft: Draft, problems: Problems, *, nan_is_known: bool = False) -> None:
-    """List all that is wrong with the numbers. Slower than the checks that find whether anything is."""
+    """Add all that is wrong with the numbers of `draft` to `problems`, which already has each NaN if `nan_is_known`.
+
+    This is slower than the checks that find whether anything is wrong.
+    """
     chance, successor, pair_of = draft.probability, draft.successor, owners(draft.first_outcome)
 
     def at_outcomes(faulty: Flags, cause: Callable[[int], str]) -> None:
@@ -161,5 +166,5 @@ def _remedy(draft: Draft, pair: int) -> str:
     for other in draft.actions.take(draft.action[draft.first_pair[state] : draft.first_pair[state + 1]][:1000]):
         if other != own and outline(str(other)) == outline(str(own)):
             return f"The state also has the action {other!r}; if they are one, spell them alike."
-    rounded = " If they are rounded, or percentages, use --rescale." if draft.locate and not draft.rescale else ""
-    return f"Correct them, or add the missing outcome.{rounded}"
+    rounded = f" If they are rounded, or percentages, use {option('rescale', True)}."
+    return f"Correct them, or add the missing outcome.{rounded if draft.locate and not draft.rescale else ''}"

@@ -50,6 +50,8 @@ class Labels(Sequence[Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Labels | list | tuple | range):
             return NotImplemented
+        if isinstance(other, Labels) and self.is_range and other.is_range:
+            return self._labels == other._labels
         return other is self or (len(self) == len(other) and list(self) == list(other))
 
     def __repr__(self) -> str:
@@ -90,7 +92,7 @@ class Labels(Sequence[Any]):
     @property
     def is_range(self) -> bool:
         """Whether the labels are known to be consecutive integers."""
-        return isinstance(self._labels, range)
+        return type(self) is Labels and isinstance(self._labels, range)
 
     def find_printed(self, label: object) -> int | None:
         """The position of `label`, or else of the label that prints as it does, or None."""
@@ -115,11 +117,17 @@ class Labels(Sequence[Any]):
         """The labels at `positions`: an array of integers if all labels are, and of objects otherwise."""
         return self._array[positions]
 
+    def printed(self) -> NDArray[Any]:
+        """The labels for a table: integers if all are, and otherwise the text of each."""
+        is_whole = type(self[0]) is int and self._array.dtype != object
+        return self._array if is_whole else np.fromiter(map(str, self), object, len(self))
+
     def column(self) -> pl.Series:
-        """The labels for a table: integers if all are, and otherwise as they print."""
+        """The `printed` labels, for polars."""
         import polars as pl
 
-        return pl.Series(self._array) if self._array.dtype != object else pl.Series([*map(str, self)], dtype=pl.String)
+        printed = self.printed()
+        return pl.Series(printed.tolist(), dtype=pl.String) if printed.dtype == object else pl.Series(printed)
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,7 +21,7 @@ from mdpkit.support.errors import ModelError
 from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
-    from mdpkit.formats.experience import EstimatedMDP
+    from mdpkit.formats.tables.logs import EstimatedMDP
 
 
 class MDP:
@@ -44,15 +45,32 @@ class MDP:
 
     @classmethod
     def from_table(
-        cls, table: Any, *, rewards: Any = None, columns: Any = None, terminal: Any = None, rescale: bool = False
+        cls,
+        table: Any,
+        *,
+        rewards: Any = None,
+        columns: Any = None,
+        reward_columns: Any = None,
+        terminal: Any = None,
+        rescale: bool = False,
     ) -> MDP:
-        """Build from a polars, pandas or Arrow table, or rows of `(state, action, next_state, probability, reward)`.
+        """Build from a table in memory. Labels keep their types.
 
-        The options are those of `mdpkit.read`, and `rewards` may be another table. Labels keep their types.
+        Args:
+            table: A polars, pandas or Arrow table, or rows of `(state, action, next_state, probability, reward)`.
+            rewards: Another table, or a file, of rewards by state, by pair or by transition.
+            columns: The headings, as for `mdpkit.read`.
+            reward_columns: The same, for the table of rewards.
+            terminal: All the terminal states. Any other state without actions is then an error.
+            rescale: Accept probabilities that are rounded or are percentages, and divide them by their sum.
         """
-        from mdpkit.formats.model_table import Reading, model_from_memory  # Tables in memory are read as files are.
+        from mdpkit.formats.tables.fields import Reading  # Tables in memory are read as files are.
+        from mdpkit.formats.tables.models import read_model
 
-        return model_from_memory(table, Reading(rewards=rewards, columns=columns, terminal=terminal, rescale=rescale))
+        if isinstance(table, str | bytes | os.PathLike):
+            raise ModelError("MDP.from_table takes a table or rows. For a file, use mdpkit.read.")
+        headings = {"columns": columns, "reward_columns": reward_columns}
+        return read_model(table, Reading(rewards=rewards, terminal=terminal, rescale=rescale, **headings))
 
     @staticmethod
     def from_experience(
@@ -71,7 +89,7 @@ class MDP:
         samples, and `scarce()` lists them. A state that is entered and never left is an error unless it is `terminal`
         or a row is done there; `loose_ends="drop"` leaves out the rows that lead to it.
         """
-        from mdpkit.formats.experience import estimate
+        from mdpkit.formats.tables.logs import estimate
 
         return estimate(log, terminal, loose_ends, few, columns, sheet=sheet, encoding=encoding)
 
@@ -94,10 +112,14 @@ class MDP:
         max_states: int = 5_000_000,
         progress: Callable[[int], object] | None = None,
     ) -> MDP:
-        """Build the states that can be reached from `start`: a state, a list of states, or `{state: probability}`.
+        """Build the states that can be reached from a start.
 
-        `actions(state)` lists a state's actions, none if it is terminal. `outcomes(state, action)` yields
-        `(probability, next_state, reward)`. `progress` is called now and then with the number of states found.
+        Args:
+            actions: `actions(state)` lists a state's actions, none if it is terminal.
+            outcomes: `outcomes(state, action)` yields `(probability, next_state, reward)`.
+            start: A state, a list of states, or `{state: probability}`.
+            max_states: Finding more states than this is an error.
+            progress: Is called now and then with the number of states found.
         """
         draft, distribution = functions.draft_from_function(actions, outcomes, start, max_states, progress)
         return cls(assemble(draft), start=distribution)
@@ -126,18 +148,24 @@ class MDP:
     def from_pairs(cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> MDP:
         """Build from a sparse or dense matrix with a row for each state-action pair and a column for each state.
 
-        `rewards`, `states` and `actions` give each row's expected reward, state (a column number) and action label.
-        A state without rows is terminal.
+        Args:
+            transitions: The matrix of probabilities. A state without rows is terminal.
+            rewards: Each row's expected reward.
+            states: Each row's state, as the number of its column.
+            actions: Each row's action label.
         """
         return cls(assemble(matrices.draft_from_pairs(transitions, rewards, states, actions)))
 
     @classmethod
     def from_arrays(cls, transitions: Any, rewards: Any, *, layout: matrices.Layout) -> MDP:
-        """Build from a three-way array of probabilities, whose axes are named by `layout`.
+        """Build from a three-way array of probabilities.
 
-        `layout` is "action,state,next" (pymdptoolbox; also a list of sparse matrices), "state,action,next"
-        (QuantEcon) or "state,next,action" (R). `rewards` is shaped (states,), (states, actions) or like
-        `transitions`. In the shape (states, actions), a reward of -inf marks an action that the state lacks.
+        Args:
+            transitions: The array or, in the first layout, a list of sparse matrices.
+            rewards: Shaped (states,), (states, actions) or like `transitions`. In the second shape, -inf marks an
+                action that the state lacks.
+            layout: The order of the axes: "action,state,next" (pymdptoolbox), "state,action,next" (QuantEcon) or
+                "state,next,action" (R).
         """
         return cls(assemble(matrices.draft_from_arrays(transitions, rewards, layout)))
 

@@ -1,9 +1,7 @@
 """The list of commands, and their parser."""
 
-from contextlib import suppress
-from enum import EnumType
+from collections.abc import Sequence
 from importlib import import_module
-from types import SimpleNamespace
 from typing import Annotated, Any
 
 import typer
@@ -23,7 +21,10 @@ COMMANDS = {
 }
 """Each command's module, which has a function of that name or a Typer `app`; and a summary, if its own is too long."""
 
-_LIMITS = "min", "max", "gt", "lt", "min_length", "max_length", "pattern"
+
+def dispatch(arguments: Sequence[str]) -> None:
+    """Run the command that `arguments` name. Raises `SystemExit` with its status."""
+    parser(*arguments[:1]).main(arguments, prog_name="mdpkit")
 
 
 def parser(first_word: str = "") -> Any:
@@ -35,32 +36,7 @@ def parser(first_word: str = "") -> Any:
             app.add_typer(module.app, name=name, short_help=summary)
         else:
             app.command(short_help=summary)(getattr(module, name))
-    commands = [root := typer.main.get_command(app)]
-    for command in commands:
-        commands += getattr(command, "commands", {}).values()
-        for parameter in command.get_params(typer.Context(command)):
-            _convert_plainly(parameter)
-    return root
-
-
-def _convert_plainly(parameter: Any) -> None:
-    """Recent versions of Typer convert values with pydantic, which takes 0.1 s to import. Leave it the hard cases."""
-    if not (careful := getattr(parameter, "get_runtime_param", None)):
-        return
-
-    def coerce(value: Any, **context: Any) -> Any:
-        if value is None:
-            return None
-        with suppress(ValueError, AttributeError, typer.BadParameter):
-            kind, info = parameter.type_descriptor.validation_annotation, parameter.type_descriptor.parameter_info
-            if all(getattr(info, limit, None) is None for limit in _LIMITS):
-                if kind == list[str] and isinstance(value, list | tuple) and not info.parser:
-                    return list(value)
-                if kind is str or (kind in (int, float) and str(value).isascii()) or isinstance(kind, EnumType):
-                    return (info.parser or kind)(value)
-        return careful().coerce(value, **context)
-
-    parameter.get_runtime_param = lambda: SimpleNamespace(coerce=coerce)
+    return typer.main.get_command(app)
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.assemble import Draft
-from mdpkit.model.builders.transitions import Transitions, code_hashables
+from mdpkit.model.builders.transitions import Transitions
+from mdpkit.model.coding import code_labels, encode
 from mdpkit.model.start import start_chances, start_distribution
 from mdpkit.support.arrays import Floats
 from mdpkit.support.errors import ModelError
@@ -19,13 +20,15 @@ Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
 def draft_from_function(
     actions: Actions, outcomes: Outcomes, start: Any, max_states: int, progress: Callable[[int], object] | None
 ) -> tuple[Draft, Floats]:
+    """The rows and the start distribution, from the arguments of `MDP.from_function`."""
     start = start_chances(start)
     found, position = list(start), {state: at for at, state in enumerate(start)}
     acting, taken, ends = [], [], [0]
     successors, probabilities, rewards = list[int](), list[float](), list[float]()
     for at, state in enumerate(found):  # The list grows as it is walked.
         for action in _actions_of(state, actions):
-            for outcome in () if (listed := outcomes(state, action)) is None else listed:
+            listed = outcomes(state, action)
+            for outcome in () if listed is None else listed:
                 try:
                     probability, successor, reward = outcome
                     probability, reward, place = float(probability), float(reward), position.get(successor)
@@ -58,7 +61,9 @@ def draft_from_function(
             require_memory(120 * len(successors), "The model")
             if progress:
                 progress(len(found))
-    (states, code), (labels, choice), lengths = code_hashables(found), code_hashables(taken), np.diff(ends)
+    states, (code,) = code_labels(encode(found))
+    labels, (choice,) = code_labels(encode(taken))
+    lengths = np.diff(ends)
     columns = code[acting].repeat(lengths), choice.repeat(lengths), code[successors]
     transitions = Transitions(states, labels, *columns, np.array(probabilities), np.array(rewards))
     return transitions.draft(), start_distribution(states, start)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mdpkit.model.assemble import LARGEST_REWARD, Draft
+from mdpkit.model.coding import code_labels, encode
 from mdpkit.model.labels import Labels
 from mdpkit.model.rows import all_within
 from mdpkit.support.arrays import NONE, ONE, Floats, Indices, Integers, offsets, owners, ranges, signed, unsigned
@@ -35,6 +36,7 @@ class _Rows(NamedTuple):
 
 
 def draft_from_pairs(transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Draft:
+    """The rows, from the arguments of `MDP.from_pairs`."""
     matrix = transitions if _is_sparse(transitions) else _numbers(transitions, "transitions")
     if matrix.ndim != 2:
         raise ModelError(f"transitions has shape {matrix.shape}. It must be (pairs, states).")
@@ -58,6 +60,7 @@ def draft_from_pairs(transitions: Any, rewards: ArrayLike, states: ArrayLike, ac
 
 
 def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
+    """The rows, from the arguments of `MDP.from_arrays`."""
     if layout not in _TO_STATE_ACTION_NEXT:
         raise ModelError(f"The layout {layout!r} is unknown. Choose from {list(_TO_STATE_ACTION_NEXT)}.")
     matrix, n_states, n_actions = _pair_matrix(transitions, layout, "transitions")
@@ -78,8 +81,8 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
     rows = _rows(matrix)
     if by_outcome is not None:
         rewards = np.asarray(by_outcome[owners(rows.first_outcome), rows.successor], float)
-    first_pair, action = np.empty(n_states + 1, np.uint32), np.empty(n_states * n_actions, np.uint32)
-    _pair_all(n_actions, first_pair, action)
+    first_pair = np.arange(0, n_states * n_actions + 1, n_actions, dtype=np.uint32)
+    action = np.arange(n_states * n_actions, dtype=np.uint32) % np.uint32(n_actions)
     states, actions = Labels(range(n_states)), Labels(range(n_actions))
     outcomes = rows.first_outcome, rows.successor, rows.probability, rewards.flatten()
     return Draft(states, actions, first_pair, action, *outcomes, by_outcome is not None, rows.borrowed)
@@ -128,7 +131,9 @@ def _state_numbers(state: NDArray[Any], n_states: int) -> Indices:
     if state.dtype.kind not in "iuf":
         raise ModelError("states must hold column numbers. For named states, use MDP.from_table.")
     if state.dtype.kind == "f" or state.min() < 0 or state.max() >= n_states:
-        for row in np.flatnonzero((state != np.floor(state)) | (state < 0) | (state >= n_states))[:1]:
+        unknown = (state != np.floor(state)) | (state < 0) | (state >= n_states)
+        if unknown.any():
+            row = unknown.argmax()
             raise ModelError(f"Row {row} has the state {state[row]}. States are the columns, 0 to {n_states - 1}.")
     return state.astype(np.uint32)
 
@@ -138,14 +143,12 @@ def _action_codes(actions: Any) -> tuple[Labels, Indices]:
     if isinstance(actions, list | tuple) and not all(isinstance(action, int | np.integer) for action in actions):
         actions = np.fromiter(actions, object)
     actions = np.asarray(actions)
-    if actions.dtype.kind in "iu" and actions.size:
-        if actions.min() >= 0 and (largest := int(actions.max())) < max(actions.size, 1000):
+    if actions.dtype.kind in "iu" and actions.size and actions.min() >= 0:
+        largest = int(actions.max())
+        if largest < max(actions.size, 1000):
             return Labels(range(largest + 1)), actions.astype(np.uint32)
-        labels, codes = np.unique(actions, return_inverse=True)
-        return Labels(labels.tolist()), codes.astype(np.uint32)
-    seen: dict[Any, int] = {}
-    positions = np.array([seen.setdefault(action, len(seen)) for action in actions.ravel().tolist()], np.uint32)
-    return Labels(list(seen)), positions.reshape(actions.shape)
+    labels, (codes,) = code_labels(encode(actions.ravel().tolist()))
+    return labels, codes.reshape(actions.shape)
 
 
 def _rows(matrix: Any) -> _Rows:
@@ -180,16 +183,6 @@ def _index_pairs(state: Indices, action: Indices, first_pair: Indices) -> bool:
             filled += 1
     first_pair[filled:] = len(state)
     return True
-
-
-@kernel
-def _pair_all(n_actions: int, first_pair: Indices, action: Indices) -> None:
-    """Give every state every action."""
-    for state in range(len(first_pair)):
-        first_pair[state] = state * n_actions
-    for first in first_pair[:-1]:
-        for place in range(n_actions):
-            action[first + place] = place
 
 
 @kernel

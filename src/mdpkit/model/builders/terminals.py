@@ -12,6 +12,7 @@ from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels, outline
 from mdpkit.support.arrays import Flags
 from mdpkit.support.errors import ModelError, Problems
+from mdpkit.support.options import option
 
 _MOST_WARNINGS = 5
 
@@ -19,7 +20,10 @@ _MOST_WARNINGS = 5
 def settle_terminals(
     transitions: Transitions, terminal: Any, problems: Problems, sure: Collection[Any] = ()
 ) -> Transitions:
-    """Check the states without actions against the user's list, or else for slips. The `sure` labels are no slips."""
+    """Check the states of `transitions` that have no actions against the user's `terminal` list, or else for slips.
+
+    Faults are added to `problems`. The `sure` labels are no slips.
+    """
     states = transitions.states
     if terminal is None and not states.has_text():
         return transitions
@@ -32,11 +36,15 @@ def settle_terminals(
     if terminal is None:
         ends = [states[at] for at in np.flatnonzero(~acting) if states[at] not in sure]
         slips = list(lookalikes(ends, (states[at] for at in np.flatnonzero(acting))))
+        meant: dict[str, str] = {}
+        for end, label in slips:
+            if _is_slip(end, label):
+                meant.setdefault(end, label)
         problems.add(
-            list({slip[0]: slip for slip in reversed(slips) if _is_slip(*slip)}.values())[::-1],
-            lambda slip: (
-                f"{place(states.index(slip[0]))}the next state {slip[0]!r} has no actions, and looks like "
-                f"{slip[1]!r}. Correct it, or list the terminal states (--terminal)."
+            list(meant),
+            lambda end: (
+                f"{place(states.index(end))}the next state {end!r} has no actions, and looks like "
+                f"{meant[end]!r}. Correct it, or list the terminal states with {option('terminal')}."
             ),
         )
         doubts = [("has no actions", *slip) for slip in slips if outline(slip[0]) == outline(slip[1])]
@@ -44,7 +52,8 @@ def settle_terminals(
         for trait, odd, twin in [] if problems.count else doubts[:_MOST_WARNINGS]:
             warnings.warn(
                 f"{place(states.index(odd))}the state {odd!r} {trait}, and looks like {twin!r}. If they are one, "
-                "spell them alike. If not, list the terminal states (--terminal, or --terminal '' if there are none).",
+                f"spell them alike. If not, list the terminal states with {option('terminal')}, or give "
+                f"{option('terminal', [])} if there are none.",
                 stacklevel=1,
             )
         return transitions
@@ -58,7 +67,7 @@ def settle_terminals(
 
 
 def listed_states(states: Labels, terminal: Any, whole: str) -> Flags:
-    """Which states the user has named, as one label or several."""
+    """Which `states` of the `whole` model or log the user has named as `terminal`, by one label or several."""
     one = isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states
     listed = np.zeros(len(states), bool)
     for label in [terminal] if one else terminal:
@@ -76,7 +85,7 @@ def _without_actions(transitions: Transitions, listed: Flags, problems: Problems
         np.flatnonzero(listed & busy),
         lambda at: (
             f"{transitions.states[at]!r} is listed as terminal, but its actions move or earn. Remove its rows, "
-            "or stop there with --total --until."
+            f"or ask for the total reward with {option('until')}."
         ),
     )
     return transitions.take(~listed[transitions.state])
@@ -89,7 +98,9 @@ def lookalikes(ends: Iterable[Any], acting: Iterable[Any]) -> Iterator[tuple[str
         if isinstance(end, str):
             for key in _keys(outline(end)):
                 near[key].append(end)
-    for label in acting if near else ():
+    if not near:
+        return
+    for label in acting:
         if isinstance(label, str):
             shape = outline(label)
             for end in dict.fromkeys(end for key in _keys(shape) for end in near.get(key, ())):

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from mdpkit.model.assemble import Draft
+from mdpkit.model.coding import code_labels, encode
 from mdpkit.model.labels import Labels
-from mdpkit.support.arrays import Flags, Floats, Indices, inverse, offsets, ranges, unsigned
-from mdpkit.support.compiler import kernel
+from mdpkit.support.arrays import Flags, Floats, Indices, Integers, offsets, ranges
 from mdpkit.support.errors import ModelError
 
 TERMINATED = "terminated"
@@ -34,7 +32,8 @@ class Transitions:
     reward: Floats
     locate: Callable[[int], str] | None = None
 
-    def take(self, rows: Indices | Flags) -> Transitions:
+    def take(self, rows: Integers | Flags) -> Transitions:
+        """Just these `rows`, which keep their places in the source."""
         locate, kept = self.locate, np.flatnonzero(rows) if rows.dtype == bool else rows
         columns = self.state[kept], self.action[kept], self.successor[kept], self.probability[kept], self.reward[kept]
         return Transitions(
@@ -44,23 +43,24 @@ class Transitions:
     def among(self, positions: Indices) -> Flags:
         """Which states occur in `positions`."""
         found = np.zeros(len(self.states), bool)
-        _mark(positions, found)
+        found[positions] = True
         return found
 
     def draft(self, *, rescale: bool = False) -> Draft:
-        """Group the outcomes by pair. Integer actions are sorted, and others keep their order within each state."""
-        starts, state, action = (np.empty(len(self.state) + 1, np.uint32) for _ in range(3))
-        runs, is_sorted = _find_runs(self.state, self.action, starts, state, action)
-        starts, state, action, grouped = starts[: runs + 1], state[:runs], action[:runs], self
-        if not is_sorted:
-            key = state.astype(np.uint64) << np.uint64(32) | action
+        """Group the outcomes by pair. For `rescale`, see `Draft`.
+
+        Integer actions are sorted, and others keep their order within each state.
+        """
+        grouped, starts = self, self._runs()
+        state, action = self.state[starts[:-1]], self.action[starts[:-1]]
+        key = state.astype(np.uint64) << np.uint64(32) | action
+        if (key[1:] < key[:-1]).any():
             if not all(type(label) is int for label in self.actions):
                 _, first, pair = np.unique(key, return_index=True, return_inverse=True)
                 key = state.astype(np.uint64) << np.uint64(32) | first[pair].astype(np.uint64)
             order = np.argsort(key, kind="stable")
-            lengths = np.diff(starts)[order]
-            grouped = self.take(ranges(starts[order], lengths))
-            starts = offsets(lengths)[np.concatenate([[True], np.diff(key[order]) > 0, [True]])]
+            grouped = self.take(ranges(starts[order], np.diff(starts)[order]))
+            starts = grouped._runs()
             state, action = grouped.state[starts[:-1]], grouped.action[starts[:-1]]
         first_pair = offsets(np.bincount(state, minlength=len(self.states)))
         outcomes = starts, grouped.successor, grouped.probability, grouped.reward
@@ -68,28 +68,15 @@ class Transitions:
         borrowed = not (grouped.successor.flags.writeable and grouped.probability.flags.writeable)
         return Draft(*given, rewards_by_outcome=True, borrowed=borrowed, rescale=rescale, locate=grouped.locate)
 
-
-@kernel
-def _mark(positions: Indices, found: Flags) -> None:
-    for position in positions:
-        found[position] = True
-
-
-@kernel
-def _find_runs(state: Indices, action: Indices, starts: Indices, states: Indices, actions: Indices) -> tuple[int, bool]:
-    """Note the start, state and action of each run of one pair. Returns their count, and whether they are sorted."""
-    runs, last, is_sorted = 0, unsigned(0), True
-    for row in range(len(state)):
-        key = unsigned(state[row]) << unsigned(32) | unsigned(action[row])
-        if key != last or row == 0:
-            starts[runs], states[runs], actions[runs] = row, state[row], action[row]
-            runs, last, is_sorted = runs + 1, key, is_sorted & (key >= last)
-    starts[runs] = len(state)
-    return runs, is_sorted
+    def _runs(self) -> Indices:
+        """Where each run of rows with the same state and action starts, and then where the last one ends."""
+        is_edge = np.ones(len(self.state) + 1, bool)
+        is_edge[1:-1] = (self.state[1:] != self.state[:-1]) | (self.action[1:] != self.action[:-1])
+        return np.flatnonzero(is_edge).astype(np.uint32)
 
 
 def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | None = None) -> Transitions:
-    """From `(state, action, next_state, probability, reward)`. Any `states` come first, and keep their order."""
+    """From `rows` of `(state, action, next_state, probability, reward)`. Any `states` come first, in order."""
     listed = list(rows)
     try:
         if set(map(len, listed)) - {5}:
@@ -97,26 +84,12 @@ def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | Non
         state, action, successor, *numbers = (list(map(itemgetter(at), listed)) for at in range(5))
         probability, reward = (np.fromiter(map(float, column), float, len(listed)) for column in numbers)
         first = list(states or ())
-        state_labels, codes = code_hashables([*first, *state, *successor])
-        action_labels, actions = code_hashables(action)
+        state_labels, (_, state_codes, successors) = code_labels(encode(first), encode(state), encode(successor))
+        action_labels, (actions,) = code_labels(encode(action))
     except (TypeError, ValueError, OverflowError, KeyError):
         raise _row_error(listed) from None
-    state_codes, successors = codes[len(first) :].reshape(2, -1)
     columns = state_codes, actions, successors, probability, reward
     return Transitions(state_labels, action_labels, *columns, None if first else "row {}".format)
-
-
-def code_hashables(given: Sequence[Hashable]) -> tuple[Labels, Indices]:
-    """The distinct labels, sorted if they are integers, and the position of each of `given` among them."""
-    seen: dict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(seen.__getitem__, given), np.uint32, len(given))
-    labels = [label.item() if isinstance(label, np.generic) else label for label in seen]
-    if any(label != label for label in labels):
-        raise ModelError("A state or action is NaN, which is not equal to itself. Give it another label.")
-    if not all(type(label) is int for label in labels):
-        return Labels(labels), codes
-    order = sorted(range(len(labels)), key=labels.__getitem__)
-    return Labels([labels[at] for at in order]), inverse(np.array(order, np.uint32))[codes]
 
 
 def _row_error(rows: list[Sequence[Any]]) -> ModelError:
@@ -124,14 +97,14 @@ def _row_error(rows: list[Sequence[Any]]) -> ModelError:
     for number, row in enumerate(rows):
         try:
             state, action, successor, probability, reward = row
-            code_hashables([state, action, successor]), float(probability), float(reward)
+            code_labels(encode([state, action, successor])), float(probability), float(reward)
         except (TypeError, ValueError, OverflowError):
             return ModelError(f"Row {number} is {row!r}. {form}")
     return ModelError(f"The rows cannot be read. {form}")
 
 
 def end_episodes(transitions: Transitions, done: Flags) -> Transitions:
-    """Make every outcome that is `done` lead to a terminal state: its own next state, if that has nothing to do."""
+    """Make each of `transitions` that is `done` lead to a terminal state: its next state, if that is idle."""
     idle = done & (transitions.successor == transitions.state) & (transitions.reward == 0)
     going_on = transitions.among(transitions.state[~idle])
     states, successor = transitions.states, transitions.successor.copy()
@@ -142,3 +115,17 @@ def end_episodes(transitions: Transitions, done: Flags) -> Transitions:
             raise ModelError(f"Outcomes that are done go to a state {TERMINATED!r}, but it has actions. Rename it.")
         successor[diverted] = states.index(TERMINATED)
     return replace(transitions, states=states, successor=successor).take(going_on[transitions.state])
+
+
+def matching_rows(wanted: Sequence[Indices], given: Sequence[Indices]) -> tuple[Integers, Flags]:
+    """For each row of the columns `wanted`, the first row of `given` that agrees with it, or else their number.
+
+    And which rows of `given` repeat an earlier one.
+    """
+    place, own = np.zeros(len(wanted[0]), np.int64), np.zeros(len(given[0]), np.int64)
+    for sought, offered in zip(wanted, given, strict=True):  # Rows are ranked by one more column each time.
+        known, first, own = np.unique(own << 32 | offered, return_index=True, return_inverse=True)
+        keys = place << 32 | sought
+        place = np.searchsorted(known, keys)
+        place[np.append(known, -1)[place] != keys] = len(known)
+    return np.append(first, len(own))[place], first[own] != np.arange(len(own))

@@ -68,7 +68,7 @@ def show(format: Format, header: Sequence[str], rows: Sequence[Sequence[Any]], *
 
 
 def _show_csv(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    from mdpkit.formats.names import to_cell
+    from mdpkit.formats.tables.cells import to_cell
 
     def cell(text: str) -> str:
         return terminal.plain(to_cell(text)) if sys.stdout.isatty() else to_cell(text)

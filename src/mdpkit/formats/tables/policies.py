@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.formats import wide
-from mdpkit.formats.fields import FIELDS
-from mdpkit.formats.header import Columns, Field, Header, find_headers
-from mdpkit.formats.reward_table import positions_in
-from mdpkit.formats.table import Table, grids_of, require_one_sheet
+from mdpkit.formats.tables import wide
+from mdpkit.formats.tables.fields import FIELDS
+from mdpkit.formats.tables.grids import choose_sheet, grids_of
+from mdpkit.formats.tables.header import Columns, Field, Header, find_headers, first_fitting
+from mdpkit.formats.tables.records import Records
 from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
-from mdpkit.model.mdp import MDP
+from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import weighted_rule
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers
@@ -28,17 +28,22 @@ _FIELDS = {
 def read_policy(
     source: Any, model: MDP, *, columns: Columns = None, sheet: str | None = None, encoding: str | None = None
 ) -> Policy:
-    """Read a policy for `model` from a file or a data frame, to pass to `evaluate`.
+    """Read a policy from a table, to pass to `evaluate` or `simulate`.
 
     The columns are `state` and `action`, with `probability` if the choice is random, and `step` (from 0) if it
     depends on the step. A column of probabilities for each action will also do.
+
+    Args:
+        source: A file, "-" for standard input, or a data frame.
+        model: The model whose states and actions the table names, as they are printed.
+        columns: The headings, as for `mdpkit.read`.
+        sheet: The sheet with the policy, if several could be meant.
+        encoding: The encoding of a text file that is not UTF-8.
     """
-    headers = find_headers(grids_of(source, sheet, encoding), _FIELDS, columns)
-    fitting = [h for h in headers if h.matches.keys() >= {"state", "action"}]
-    require_one_sheet(fitting)
-    header = (fitting or headers)[0]
-    if "state" not in header.matches:
-        raise header.missing("state", option="--policy-columns")
+    require_model(model)
+    headers = find_headers(choose_sheet(grids_of(source, encoding), sheet), _FIELDS, columns)
+    header = first_fitting(headers, lambda header: header.matches.keys() >= {"state", "action"})
+    header.require("state")
     problems = Problems()
     table, row, pairs, weights = _choices(header, model, problems)
     steps = _steps(table) if "step" in table else None
@@ -51,16 +56,16 @@ def read_policy(
     return Policy(model.states, model.action_labels, rules)
 
 
-def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Table, Integers, Indices, Floats | None]:
+def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Records, Integers, Indices, Floats | None]:
     """The table; and the row, pair and any weight of each choice in it."""
     columns = wide.named_columns(header, model.action_labels)[0]
-    if ("action" in header.matches and len(header.headings[header.position("action")]) > 1) or not columns:
-        if "action" not in header.matches:
-            raise header.missing("action", option="--policy-columns")
-        table = Table(header, _FIELDS, problems)
+    # A column headed "a" may be that of an action called so.
+    if not columns or ("action" in header.matches and len(header.headings[header.position("action")]) > 1):
+        header.require("action")
+        table = Records(header, _FIELDS, problems)
         blank = table.blank("action")
         row = np.flatnonzero(~blank)
-        actions = positions_in(model.action_labels, table, "action", optional=True)[row]
+        actions = table.positions("action", model.action_labels, optional=True)[row]
         weights = table.numbers("probability", optional=blank)[row] if "probability" in table else None
     else:
         table = wide.read_columns(header, {name: _FIELDS[name] for name in ("state", "step")}, columns, problems)
@@ -69,7 +74,7 @@ def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Table, Int
         codes = np.array([model.action_labels.find_printed(name) for name in columns.values()], np.uint32)
         actions, weights = codes[column], chances[row, column]
 
-    states = positions_in(model.states, table, "state")
+    states = table.positions("state", model.states)
     table.report(
         (states == NONE) & ~table.blank("state"),
         lambda at: f"the model has no state {table.cell('state', at)!r}. Its states are {model.states!r}.",
@@ -87,7 +92,7 @@ def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Table, Int
     return table, row, pairs, weights
 
 
-def _steps(table: Table) -> Integers:
+def _steps(table: Records) -> Integers:
     steps = table.numbers("step", quietly=True)
     present = np.unique(steps[steps >= 0])
     count = np.count_nonzero(present == np.arange(len(present)))
@@ -98,7 +103,7 @@ def _steps(table: Table) -> Integers:
     return np.where(np.isin(steps, np.arange(count)), steps, 0).astype(np.int64)
 
 
-def _rule(model: MDP, table: Table, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
+def _rule(model: MDP, table: Records, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
     states = np.searchsorted(model.choices.first_pair, pairs, "right") - 1
     if weights is not None:
         try:
@@ -107,7 +112,8 @@ def _rule(model: MDP, table: Table, row: Integers, pairs: Indices, weights: Floa
             raise ModelError(f"{table.name}: {error}") from None
     chosen = np.full(len(model.states), NONE, np.uint32)
     chosen[states[::-1]] = pairs[::-1]
-    for place in np.flatnonzero(chosen[states] != pairs)[:1]:
+    if (second := chosen[states] != pairs).any():
+        place = second.argmax()
         raise ModelError(
             f"{table.where(row[place])}: state {model.states[states[place]]!r} already has another action. Keep one, "
             "or add a probability column."

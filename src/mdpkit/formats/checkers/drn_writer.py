@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO
+from itertools import islice, pairwise
+from typing import IO, Any
 
 import numpy as np
-import polars as pl
+from scipy import sparse
 
 from mdpkit.formats import metadata
-from mdpkit.formats.drn import COMMENT, positions_within
-from mdpkit.formats.frames import write_buffered
+from mdpkit.formats.checkers.drn import COMMENT, positions_within
+from mdpkit.formats.columns import number_texts
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.support.arrays import owners
+from mdpkit.support.arrays import Floats, Indices, owners
+
+_BATCH = 1000
 
 
 def drn_losses(model: MDP) -> Iterator[str]:
+    """What a DRN file cannot hold of `model`."""
     given = model.table.metric.by_outcome
     if given is not None and (given != given[model.table.first_reward[owners(model.table.first_reward)]]).any():
         yield "the rewards of single outcomes (their mean is kept)"
@@ -34,6 +38,7 @@ def _fits(model: MDP, name: str) -> bool:
 
 
 def write_drn(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> None:
+    """Write `model` to `file`, with the labels `states` and `actions`."""
     dynamics = model.dynamics
     terminal = np.flatnonzero(dynamics.action_counts() == 0)
     sets = {name: members for name, members in model.set_positions.items() if _fits(model, name)}
@@ -57,19 +62,24 @@ def write_drn(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> N
     labels = np.full(len(states), "", object)
     for name, members in (added | sets).items():
         labels[members] += f" {name}" if re.fullmatch(r"\w+", name) else f' "{name}"'
-    state, (first_outcome, successor, probability) = owners(dynamics.first_pair), dynamics.outcomes()
-    pair = owners(first_outcome)
-    outcomes = pl.DataFrame({"state": state[pair], "action": position[pair], "to": successor, "chance": probability})
-    merged = outcomes.group_by("state", "action", "to").agg(pl.sum("chance"))
-    heads = pl.DataFrame({"labels": labels.tolist()}).with_row_index("state")
-    loops = pl.DataFrame({"state": terminal}).with_columns(action=0)  # Storm wants every state to have an action.
-    pairs = pl.DataFrame({"state": state, "action": position, "reward": model.rewards})
-    lines = [
-        heads.with_columns(text=pl.format("state {} [0]{}", "state", "labels")),
-        loops.with_columns(text=pl.format("\taction 0 [0]\n\t\t{} : 1", "state")),
-        pairs.with_columns(text=pl.format("\taction {} [{}]", "action", "reward")),
-        merged.with_columns(text=pl.format("\t\t{} : {}", "to", "chance")),
+    first_outcome, successor, probability = dynamics.outcomes()
+    matrix = sparse.csr_array((probability, successor, first_outcome), (model.n_pairs, len(states)))
+    matrix.sum_duplicates()
+    for first in range(0, len(states), _BATCH):
+        first_pair = dynamics.first_pair[first : first + _BATCH + 1]
+        pairs = slice(first_pair[0], first_pair[-1])
+        texts = iter(_action_lines(matrix[pairs], position[pairs], model.rewards[pairs]))
+        for state, count in enumerate(np.diff(first_pair).tolist(), first):
+            loop = f"\taction 0 [0]\n\t\t{state} : 1\n"  # Storm wants every state to have an action.
+            file.write(f"state {state} [0]{labels[state]}\n{''.join(islice(texts, count)) or loop}".encode())
+
+
+def _action_lines(rows: Any, positions: Indices, rewards: Floats) -> list[str]:
+    """The text of each of some pairs, with their `rows` of probabilities."""
+    outcomes = [f"\t\t{to} : {p}\n" for to, p in zip(rows.indices.tolist(), number_texts(rows.data), strict=True)]
+    return [
+        f"\taction {position} [{reward}]\n{''.join(outcomes[start:stop])}"
+        for position, reward, (start, stop) in zip(
+            positions.tolist(), number_texts(rewards), pairwise(rows.indptr.tolist()), strict=True
+        )
     ]
-    text = pl.concat(lines, how="diagonal_relaxed").sort("state", "action", "to", nulls_last=False).select("text")
-    for part in text.iter_slices(200_000):
-        write_buffered(file, part.write_csv, include_header=False, quote_style="never")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.formats.cells import Coder, Column
+from mdpkit.formats.columns import Column
+from mdpkit.model.coding import Encoder
 from mdpkit.support.arrays import Integers
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
@@ -28,6 +29,7 @@ class Request(NamedTuple):
 
     @property
     def positions(self) -> list[int]:
+        """All the columns wanted."""
         return [*self.labels, *self.numbers]
 
     @property
@@ -62,29 +64,35 @@ class Grid:
     sheet: str | None = None
 
     def read(self, request: Request) -> Body:
+        """The columns that `request` asks for."""
         raise NotImplementedError
 
     def sample(self, skip: int, position: int) -> list[str]:
-        """The first few cells of a column."""
+        """The first few cells of the column at `position`, after `skip` rows."""
         return [row[position] for row in self.head[skip:] if position < len(row)]
 
     def body_of(self, numbered_rows: Iterable[tuple[int, Sequence[Any]]], request: Request) -> Body:
-        numbered_rows, coders, lines = iter(numbered_rows), {at: Coder() for at in request.positions}, []
+        """The columns that `request` asks for, from `numbered_rows` of any length."""
+        numbered_rows, encoders, lines = iter(numbered_rows), {at: Encoder() for at in request.positions}, []
         while batch := list(islice(numbered_rows, BATCH)):
             numbers, rows = zip(*batch, strict=True)
             columns = list(zip_longest(*rows, fillvalue=""))
-            for line, row in batch if len(columns) > request.width else ():
-                if len(row) > request.width and _has_shifted(row, request):
-                    raise ModelError(
-                        f"{self.name}, {self.unit} {line}: {len(row)} cells, but {request.width} columns have names: "
-                        f"{list(row)[:12]}. If a label or a number holds the separator, as in 0,5, put it in double "
-                        "quotes."
-                    )
-            for at, coder in coders.items():
-                coder.add(columns[at] if at < len(columns) else [""] * len(rows))
+            if len(columns) > request.width:
+                self._refuse_shifted(batch, request)
+            for at, encoder in encoders.items():
+                encoder.add(columns[at] if at < len(columns) else [""] * len(rows))
             lines.append(np.array(numbers, np.uint32))
-            require_memory(24 * len(coders) * BATCH * len(lines), self.name)
-        return Body({at: coder.cells() for at, coder in coders.items()}, np.concatenate(lines) if lines else range(0))
+            require_memory(24 * len(encoders) * BATCH * len(lines), self.name)
+        found: dict[int, Column] = {at: encoder.column() for at, encoder in encoders.items()}
+        return Body(found, np.concatenate(lines) if lines else range(0))
+
+    def _refuse_shifted(self, numbered_rows: Iterable[tuple[int, Sequence[Any]]], request: Request) -> None:
+        for line, row in numbered_rows:
+            if len(row) > request.width and _has_shifted(row, request):
+                raise ModelError(
+                    f"{self.name}, {self.unit} {line}: {len(row)} cells, but {request.width} columns have names: "
+                    f"{list(row)[:12]}. If a label or a number holds the separator, as in 0,5, put it in double quotes."
+                )
 
 
 def _has_shifted(row: Sequence[Any], request: Request) -> bool:

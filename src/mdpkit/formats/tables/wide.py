@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from mdpkit.formats import names
-from mdpkit.formats.fields import FIELDS, PAYOFFS, payoff_of
-from mdpkit.formats.header import Field, Header
-from mdpkit.formats.table import Coded, Table
+from mdpkit.formats.tables import cells
+from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Outcomes, one_action, payoff_of
+from mdpkit.formats.tables.header import Field, Header
+from mdpkit.formats.tables.records import Records
 from mdpkit.model.builders.transitions import Transitions
-from mdpkit.model.labels import Labels
-from mdpkit.support.arrays import NONE, Flags, Floats
+from mdpkit.model.coding import Coded, code_labels, encode
+from mdpkit.support.arrays import NONE, Floats
 from mdpkit.support.errors import ModelError, Problems
+from mdpkit.support.options import option
 
 _PREFIXED = re.compile(r"(?i)(p|pr|prob|probability|to|next)(?:\s*\((.+)\)|[ _.:→-]+(.+)|([0-9]+))")
 
@@ -27,13 +28,15 @@ def _loosely(text: str) -> str:
 
 def _readings(heading: str) -> dict[str, str]:
     """The state that a heading would name, for each prefix that it might have: "p_low" is "low" after "p"."""
-    text = names.from_cell(heading)[0] or ""
-    found = _PREFIXED.fullmatch(text)
-    return {"": text} | ({found[1].lower(): found[2] or found[3] or found[4]} if found else {}) if text else {}
+    text = cells.from_cell(heading)[0] or ""
+    readings = {"": text} if text else {}
+    if found := _PREFIXED.fullmatch(text):
+        readings[found[1].lower()] = found[2] or found[3] or found[4]
+    return readings
 
 
 def named_columns(header: Header, labels: Iterable[Any]) -> tuple[dict[int, str], dict[int, str]]:
-    """The columns that name one of `labels`, with its text; and the other free ones headed in the same style."""
+    """The columns of `header` that name one of `labels`, with its text; and the free ones headed in that style."""
     texts = set(map(str, labels))
     alike = Counter(map(_loosely, texts))
     loose = {_loosely(text): text for text in texts if alike[_loosely(text)] == 1}
@@ -54,42 +57,36 @@ def named_columns(header: Header, labels: Iterable[Any]) -> tuple[dict[int, str]
 
 
 def fits(header: Header) -> bool:
-    """Whether some column is named after one of the first few states."""
+    """Whether some column of `header` is named after one of the first few states."""
     if "state" not in header.matches or header.matches.keys() >= {"next_state", "probability"}:
         return False
-    cells = header.grid.sample(header.skip, header.matches["state"][0])
-    return bool(named_columns(header, filter(None, (names.from_cell(cell)[0] for cell in cells)))[0])
+    first_states = [cells.from_cell(cell)[0] for cell in header.grid.sample(header.skip, header.matches["state"][0])]
+    return bool(named_columns(header, filter(None, first_states))[0])
 
 
-def one_action(table: Table) -> Coded:
-    return Coded([0], [np.zeros(len(table), np.uint32)])
-
-
-def read_columns(header: Header, fields: dict[str, Field], positions: Iterable[int], problems: Problems) -> Table:
-    """`fields`, and the columns of numbers at `positions`, each as the field that `heading_field` names."""
-    extra = {heading_field(header, at): [at] for at in positions}
+def read_columns(header: Header, fields: dict[str, Field], positions: Iterable[int], problems: Problems) -> Records:
+    """`fields`, and the columns of numbers at `positions`, each as the field that `_heading_field` cells."""
+    extra = {_heading_field(header, at): [at] for at in positions}
     taken = {at for (at,) in extra.values()}
     kept = {name: found for name, found in header.matches.items() if name in fields and found[0] not in taken}
     wanted = fields | dict.fromkeys(extra, Field(number=True))
-    return Table(replace(header, matches=kept | extra), wanted, problems)
+    return Records(replace(header, matches=kept | extra), wanted, problems)
 
 
-def heading_field(header: Header, at: int) -> str:
+def _heading_field(header: Header, at: int) -> str:
     return f"probability in column {at + 1} ({header.headings[at]})"
 
 
-def matrix(table: Table, positions: Iterable[int], *, quietly: bool = False) -> Floats:
-    """The columns side by side, with 0 for a blank cell."""
-    fields = [heading_field(table.header, at) for at in positions]
+def matrix(table: Records, positions: Iterable[int], *, quietly: bool = False) -> Floats:
+    """The columns of `table` at `positions`, with 0 for a blank cell. For `quietly`, see `Records.numbers`."""
+    fields = [_heading_field(table.header, at) for at in positions]
     columns = [np.where(table.blank(f), 0, table.numbers(f, optional=True, quietly=quietly)) for f in fields]
     return np.column_stack(columns)
 
 
-def read_wide(
-    header: Header, terminal: Any, problems: Problems
-) -> tuple[Table, Transitions, Collection[Any], Flags | None]:
-    """The table, its transitions, the labels that are beyond doubt, and which transitions are done."""
-    keys = Table(header, {"state": FIELDS["state"]})
+def read_wide(header: Header, terminal: Any, problems: Problems) -> Outcomes:
+    """Read the rows below `header`, given the user's `terminal` states, and add any faults to `problems`."""
+    keys = Records(header, {"state": FIELDS["state"]})
     known, unknown = named_columns(header, keys.labels("state").labels)
     fields = {name: FIELDS[name] for name in ("state", "action", "done", *PAYOFFS)}
     columns = known | _terminal_columns(header, fields, known, unknown, terminal)
@@ -101,12 +98,9 @@ def read_wide(
     if max(state.max(), action.max()) == NONE:
         problems.check()
 
-    texts = list(dict.fromkeys([*map(str, acting), *columns.values()]))
-    labels = names.typed_labels(texts) if isinstance(acting[0], int) else texts
-    states = Labels(sorted(labels) if isinstance(labels[0], int) else labels)
-    position = {str(label): at for at, label in enumerate(states)}
-    state = np.array([position[str(label)] for label in acting], np.uint32)[state]
-    successor = np.array([position[text] for text in columns.values()], np.uint32)
+    texts = [*map(str, acting), *columns.values()]
+    named = cells.typed_labels(texts) if isinstance(acting[0], int) else texts
+    states, (state, successor) = code_labels(Coded(named[: len(acting)], state), encode(named[len(acting) :]))
     pair = state.astype(np.int64) * len(actions) + action
     again = np.ones(len(pair), bool)
     again[np.unique(pair, return_index=True)[1]] = False
@@ -118,8 +112,8 @@ def read_wide(
     present[~present.any(axis=1), 0] = True  # A row of zeros must be refused, and not vanish.
     row, column = np.nonzero(present)
     outcomes = state[row], action[row], successor[column], chances[row, column], reward[row]
-    transitions = Transitions(states, Labels(actions), *outcomes, lambda k: table.where(row[k]))
-    return table, transitions, exact, table.flags("done")[row] if "done" in table else None
+    transitions = Transitions(states, actions, *outcomes, lambda k: table.where(row[k]))
+    return Outcomes(table, transitions, exact, table.flags("done")[row] if "done" in table else None)
 
 
 def _terminal_columns(
@@ -143,6 +137,6 @@ def _terminal_columns(
     row = int(np.argmax(faulty))  # Rescaling would hide a column that was wrongly left out.
     raise ModelError(
         f"{table.where(row)}: the probabilities sum to {1 - short[row]:.12g}, not 1, and it is unclear which of "
-        f"{list(compress(unknown.values(), could_be))} are states. List the terminal states with --terminal "
-        "(or --terminal '')."
+        f"{list(compress(unknown.values(), could_be))} are states. List the terminal states with "
+        f"{option('terminal')}, or give {option('terminal', [])} if there are none."
     )

@@ -9,13 +9,14 @@ from math import isfinite
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
-from mdpkit.formats import names
-from mdpkit.formats.fields import FIELDS, payoff_of
-from mdpkit.formats.frame_grid import are_tuples, listed_if_rows
-from mdpkit.formats.header import Columns, Field, fold
-from mdpkit.formats.table import read_table
+from mdpkit.formats.arrow import to_arrow, to_numpy
+from mdpkit.formats.tables import cells
+from mdpkit.formats.tables.fields import FIELDS, payoff_of
+from mdpkit.formats.tables.grids.frames import are_tuples, listed_if_rows
+from mdpkit.formats.tables.header import Columns, Field, fold
+from mdpkit.formats.tables.records import read_table
 from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.terminals import listed_states
 from mdpkit.model.builders.transitions import Transitions, end_episodes, from_rows
@@ -35,7 +36,13 @@ _FIELDS = {
 
 
 class EstimatedMDP(MDP):
-    """A model whose probabilities are frequencies in a log. Bounds on its values say nothing of sampling error."""
+    """A model whose probabilities are frequencies in a log. Bounds on its values say nothing of sampling error.
+
+    Args:
+        table: Its transitions.
+        samples: How many rows of the log each pair has.
+        few: A pair with fewer samples than this is scarce.
+    """
 
     def __init__(self, table: Table, samples: Integers, few: int) -> None:
         super().__init__(table)
@@ -57,6 +64,7 @@ class EstimatedMDP(MDP):
 def estimate(
     log: Any, terminal: Any, loose_ends: Literal["refuse", "drop"], few: int, columns: Columns, **reading: str | None
 ) -> EstimatedMDP:
+    """The work of `MDP.from_experience`, whose arguments these are."""
     if loose_ends not in ("refuse", "drop"):
         raise ModelError(f"loose_ends is {loose_ends!r}. It must be 'refuse' or 'drop'.")
     log = listed_if_rows(log)
@@ -67,7 +75,8 @@ def estimate(
     declared = listed_states(steps.states, [] if terminal is None else terminal, "log")
     done = done | declared[steps.successor]
     ends, steps = steps.among(steps.successor[done]), end_episodes(steps, done)
-    for row in np.flatnonzero(declared[steps.state])[:1]:
+    if declared[steps.state].any():
+        row = declared[steps.state].argmax()
         state = steps.states[steps.state[row]]
         raise ModelError(f"{_place(steps, row)}: {state!r} is listed as terminal, but the log goes on from there.")
     ends = np.append(ends | declared, True)[: len(steps.states)]  # There may be a new last state, "terminated".
@@ -86,7 +95,7 @@ def estimate(
 
 def _refuse_slips(steps: Transitions, labels: Labels, *columns: Integers) -> None:
     """A slip would invent an action or a state."""
-    for code, cause in names.slips(labels if labels.has_text() else ()):
+    for code, cause in cells.slips(labels if labels.has_text() else ()):
         row = np.argmax((np.array(columns) == code).any(axis=0))
         raise ModelError(f"{_place(steps, row)}: {cause}. Write them alike, or rename one.")
 
@@ -111,7 +120,7 @@ def _from_tuples(rows: list[Any]) -> tuple[Transitions, Flags]:
     return steps, np.array([len(row) == 5 and row[4] for row in rows], bool)
 
 
-def _from_table(log: Any, columns: Columns, reading: Mapping[str, str | None]) -> tuple[Transitions, Flags, bool]:
+def _from_table(log: Any, columns: Columns, reading: Mapping[str, Any]) -> tuple[Transitions, Flags, bool]:
     table = read_table(log, _FIELDS, columns=columns, warn=False, **reading)
     if not (payoff := payoff_of(table.header)):
         raise table.header.missing("reward")
@@ -121,7 +130,7 @@ def _from_table(log: Any, columns: Columns, reading: Mapping[str, str | None]) -
     if "truncated" in table and done.any() and "done" in fold(table.header.headings[table.header.position("done")]):
         done &= ~table.flags("truncated")  # By custom "done" includes a time limit, and "terminated" does not.
     numbers = np.ones(len(table)), table.numbers(payoff)
-    steps = Transitions(Labels(states), Labels(actions), state, action, successor, *numbers, table.where)
+    steps = Transitions(states, actions, state, action, successor, *numbers, table.where)
     return steps, done, payoff == "cost"
 
 
@@ -151,6 +160,6 @@ def _without_loose_ends(steps: Transitions, ends: Flags, loose_ends: str) -> Tra
 def _counted(steps: Transitions) -> Transitions:
     """Equal rows become one outcome, with their count as its weight. Rewards that differ are kept apart."""
     keys = "state", "action", "successor", "reward"
-    frame = pl.DataFrame({name: getattr(steps, name) for name in keys}).with_row_index()
-    counted = frame.group_by(keys).agg(pl.col("index").min(), pl.len()).sort("index")
-    return replace(steps.take(counted["index"].to_numpy()), probability=counted["len"].to_numpy().astype(float))
+    rows = {name: to_arrow(getattr(steps, name)) for name in keys} | {"row": to_arrow(np.arange(len(steps.state)))}
+    groups = pa.table(rows).group_by(list(keys)).aggregate([("row", "min"), ("row", "count")]).sort_by("row_min")
+    return replace(steps.take(to_numpy(groups["row_min"])), probability=to_numpy(groups["row_count"]).astype(float))

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from mdpkit.formats.grid import Grid
+from mdpkit.formats.tables.grids.grid import Grid
 from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
 
 _UNIT = re.compile(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$")
 _PRIME = re.compile("(?<=[a-z])['’′]$")
@@ -23,7 +24,8 @@ without a header."""
 class Field:
     """A column that a reader looks for, under its own name or one of `spellings`, in any case and punctuation.
 
-    A spelling of one letter counts only where no longer one is found.
+    A spelling of one letter counts only where no longer one is found. The column holds labels, or else a `number`
+    in each row. A table must have it if it is `required`.
     """
 
     spellings: Sequence[str] = ()
@@ -33,13 +35,15 @@ class Field:
 
 @lru_cache(1024)
 def fold(heading: str) -> str:
-    """A heading without its case, punctuation, or unit in brackets."""
+    """`heading` without its case, punctuation, or unit in brackets."""
     text = unicodedata.normalize("NFKC", heading).casefold().strip()
     return _PUNCTUATION.sub("", _PRIME.sub("prime", _UNIT.sub("", text)))
 
 
 @dataclass(frozen=True)
 class Header:
+    """The `headings` of a `grid`, and the fields that they stand for."""
+
     grid: Grid
     skip: int
     """The number of rows before the data."""
@@ -48,39 +52,70 @@ class Header:
     """The columns that each field might be, for the fields that have any."""
     absent: Collection[str] = ()
     """The fields that the user has said to do without."""
+    option: str = "columns"
+    """The option by which the user names this table's columns."""
 
     def position(self, name: str) -> int:
+        """The column of the field `name`. Raises `ModelError` if it could be either of two."""
         first, *others = self.matches[name]
         if others:
             raise ModelError(
                 f"{self.grid.name}: both {self.headings[first]!r} and {self.headings[others[0]]!r} could be the {name} "
-                f"column. Rename one, or choose with --columns {name}=HEADING."
+                f"column. Rename one, or choose with {self.naming(name, 'HEADING')}."
             )
         return first
 
-    def missing(self, name: str, remedy: str = "", *, option: str = "--columns") -> ModelError:
+    def naming(self, name: str, heading: str | None) -> str:
+        """How the user would give the field `name` this `heading`, or do without it."""
+        return option(self.option, {name: heading})
+
+    def require(self, name: str, *, unless_waived: bool = False) -> None:
+        """Raise `ModelError` if the field `name` is missing, perhaps `unless_waived` by the user."""
+        if name not in self.matches and not (unless_waived and name in self.absent):
+            raise self.missing(name)
+
+    def missing(self, name: str, remedy: str = "") -> ModelError:
+        """The error for a lack of the field `name`, with a further `remedy`."""
         headings = [heading[:40] for heading in self.headings[:20]]
         return ModelError(
             f"{self.grid.name}: there is no {name!r} column; the header has {headings}. Rename a column, or use "
-            f"{option} {name}=HEADING{remedy}. For a table with no header, list its columns in order: {option} A,B,C."
+            f"{self.naming(name, 'HEADING')}{remedy}. For a table with no header, give {option(self.option)} a list "
+            "of its columns in order."
         )
 
 
-def find_headers(grids: Sequence[Grid], fields: Mapping[str, Field], columns: Columns = None) -> list[Header]:
-    """Each grid's likeliest header, the likeliest first."""
+def find_headers(
+    grids: Sequence[Grid], fields: Mapping[str, Field], columns: Columns = None, given_as: str = "columns"
+) -> list[Header]:
+    """The likeliest header for `fields` in each of `grids`, the likeliest first.
+
+    `columns` is the user's word on them, from the option that it was `given_as`.
+    """
     if isinstance(columns, str):
-        raise ModelError("columns is a list of names, or a dictionary such as {'state': 'From'}.")
-    if columns is not None and not isinstance(columns, Mapping):
-        headers = [_given_header(grid, fields, list(columns)) for grid in grids]
-        return sorted(headers, key=lambda header: abs(max(map(len, header.grid.head), default=0) - len(columns)))
-    chosen = {_field_named(name, fields): heading for name, heading in (columns or {}).items()}
-    spellings = _spellings(fields)
-    headers = sorted((_best_row(grid, spellings, chosen) for grid in grids), key=_merit, reverse=True)
-    for name, heading in chosen.items():
-        if heading and name not in headers[0].matches:
-            found = headers[0].headings[:20]
-            raise ModelError(f"{headers[0].grid.name}: no column is headed {heading!r}; the header has {found}.")
-    return headers
+        raise ModelError(f"{given_as} is a list of names, or a dictionary such as {{'state': 'From'}}.")
+    spellings = {fold(spelling): name for name, field in fields.items() for spelling in (name, *field.spellings)}
+    if columns is None or isinstance(columns, Mapping):
+        chosen = {_field_named(name, spellings): heading for name, heading in (columns or {}).items()}
+        headers = sorted((_best_row(grid, spellings, chosen) for grid in grids), key=_merit, reverse=True)
+        for name, heading in chosen.items():
+            if heading and name not in headers[0].matches:
+                found = headers[0].headings[:20]
+                raise ModelError(f"{headers[0].grid.name}: no column is headed {heading!r}; the header has {found}.")
+    else:
+        headers = [_given_header(grid, spellings, list(columns)) for grid in grids]
+        headers.sort(key=lambda header: abs(max(map(len, header.grid.head), default=0) - len(columns)))
+    return [replace(header, option=given_as) for header in headers]
+
+
+def first_fitting(headers: Sequence[Header], fits: Callable[[Header], bool]) -> Header:
+    """The first of `headers` that `fits`, or else the very first. Raises `ModelError` if several sheets fit."""
+    fitting = filter(fits, headers)
+    header = next(fitting, headers[0])
+    # The other grids of a text have the wrong separator, and may look faulty.
+    if header.grid.sheet is not None and (others := [other.grid.sheet for other in fitting]):
+        sheets = [header.grid.sheet, *others]
+        raise ModelError(f"{header.grid.name}: each of {sheets} could be meant. Choose with {option('sheet')}.")
+    return header
 
 
 def _merit(header: Header) -> tuple[int, bool, bool]:
@@ -88,17 +123,17 @@ def _merit(header: Header) -> tuple[int, bool, bool]:
     return len(header.matches), header.grid.separator != " ", len(header.headings) > 1
 
 
-def _field_named(name: str, fields: Mapping[str, Field]) -> str:
-    for known, field in fields.items():
-        if fold(name) in map(fold, (known, *field.spellings)):
-            return known
-    raise ModelError(f"{name!r} is not a column that can be named. Choose from {list(fields)}.")
+def _field_named(name: str, spellings: Mapping[str, str]) -> str:
+    if fold(name) not in spellings:
+        known = list(dict.fromkeys(spellings.values()))
+        raise ModelError(f"{name!r} is not a column that can be named. Choose from {known}.")
+    return spellings[fold(name)]
 
 
-def _given_header(grid: Grid, fields: Mapping[str, Field], names: list[str]) -> Header:
+def _given_header(grid: Grid, spellings: dict[str, str], names: list[str]) -> Header:
     if grid.typed and len(names) != len(grid.head[0]):
         raise ModelError(f"{grid.name} has {len(grid.head[0])} columns, and {len(names)} are named.")
-    return Header(grid, 0, names, _matches(names, _spellings(fields), {}))
+    return Header(grid, 0, names, _matches(names, spellings, {}))
 
 
 def _best_row(grid: Grid, spellings: dict[str, str], chosen: Mapping[str, str | None]) -> Header:
@@ -122,10 +157,6 @@ def _weight(header: Header) -> tuple[int, bool]:
     words = sum(len(header.headings[found[0]]) > 2 for found in header.matches.values())
     numbers = any(map(_NUMBER.fullmatch, header.headings))
     return words + (0 if numbers else len(header.matches)), len(header.headings) > 1
-
-
-def _spellings(fields: Mapping[str, Field]) -> dict[str, str]:
-    return {fold(spelling): name for name, field in fields.items() for spelling in (name, *field.spellings)}
 
 
 def _matches(headings: list[str], spellings: dict[str, str], chosen: Mapping[str, str | None]) -> dict[str, list[int]]:

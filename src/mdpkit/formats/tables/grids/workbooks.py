@@ -5,18 +5,19 @@ import re
 import zipfile
 import zlib
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
-from mdpkit.formats.grid import HEAD, Body, Grid, Request
+from python_calamine import CalamineError, CalamineWorkbook
+
 from mdpkit.formats.source import Source
+from mdpkit.formats.tables.grids.grid import HEAD, Body, Grid, Request
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MOST_ROWS, LONGEST_CELL = 1_048_576, 32_767
-
 
 class SheetGrid(Grid):
+    """The `rows` of one `sheet` of a `file`."""
+
     def __init__(self, file: str, sheet: str, rows: list[list[object]]) -> None:
         self.name, self.sheet, self.rows = f"{file}, sheet {sheet!r}", sheet, rows
         self.head = [list(map(_text, row)) for row in rows[:HEAD]]
@@ -28,8 +29,7 @@ class SheetGrid(Grid):
 
 
 def sheet_grids(source: Source) -> list[SheetGrid]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
+    """A grid for each sheet of the workbook in `source`."""
     data = source.read()
     _require_room(data, source.name)
     try:
@@ -46,8 +46,9 @@ def _rows(book: Any, name: str, merges: bool) -> list[list[object]]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
     rows: list[list[object]] = sheet.to_python(False, preserve_errors=True)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
-        for row in rows[top + 1 : bottom + 1] if left == right else ():
-            row[left : left + 1] = rows[top][left : left + 1]
+        if left == right:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
     return rows
 
 
@@ -69,31 +70,3 @@ def _text(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     return str(getattr(cell, "value", cell))
-
-
-class _AllDigits(float):
-    """XlsxWriter formats numbers with 16 digits, and it takes 17 to read the same number back."""
-
-    def __format__(self, _: str) -> str:
-        return repr(float(self))
-
-
-def write_sheet(columns: dict[str, list[Any]], file: IO[bytes]) -> None:
-    """Write text as text, whatever it starts with, and finite numbers as numbers."""
-    import xlsxwriter
-
-    if (height := max(map(len, columns.values()))) >= MOST_ROWS:
-        raise ModelError(f"A sheet holds {MOST_ROWS:,} rows, and this takes {height + 1:,}. Use CSV or Parquet.")
-    packed = io.BytesIO()
-    with xlsxwriter.Workbook(packed, {"in_memory": True}) as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(0, 0, list(columns), book.add_format({"bold": True}))
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, len(columns) - 1, 14)
-        for row, cells in enumerate(zip(*columns.values(), strict=True), 1):
-            for column, cell in enumerate(cells):
-                if isinstance(cell, int | float) and abs(cell) < (1e15 if isinstance(cell, int) else float("inf")):
-                    sheet.write_number(row, column, _AllDigits(cell))
-                elif cell is not None and sheet.write_string(row, column, str(cell)):
-                    raise ModelError(f"A cell holds {LONGEST_CELL:,} characters; a label has more. Use CSV or Parquet.")
-    file.write(packed.getvalue())

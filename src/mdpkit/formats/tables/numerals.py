@@ -39,7 +39,7 @@ def _tidy(text: str) -> str:
 
 
 def decimal_marks(texts: Collection[str]) -> str:
-    """Which of "." and "," the numbers of one table use beyond doubt. Without commas, the point needs no proof."""
+    """Which of "." and "," the `texts` of one table use beyond doubt. Without commas, the point needs no proof."""
     if "," not in "".join(texts):
         return "."
 
@@ -51,13 +51,13 @@ def decimal_marks(texts: Collection[str]) -> str:
 
 
 def is_ambiguous(text: str, marks: str) -> bool:
-    """Whether a cell may have decimals or thousands, given the `decimal_marks` of its table."""
+    """Whether `text` may have decimals or thousands, given the decimal `marks` of its table."""
     found = _EITHER_WAY.fullmatch(_tidy(text))
     return found is not None and (len(marks) != 1 if found[1] == "," else marks == ",")
 
 
 def parse_numbers(cells: Sequence[Any], marks: str) -> Floats:
-    """The number in each cell, or NaN if there is none or it is ambiguous."""
+    """The number in each of `cells`, given their table's decimal `marks`; or NaN if there is none or it is unclear."""
     with suppress(TypeError, ValueError):
         if marks != "," and not _UNUSUAL.search("".join(cells)):
             return np.fromiter(map(float, cells), float, len(cells))

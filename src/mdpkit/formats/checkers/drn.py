@@ -1,0 +1,156 @@
+"""Read Storm's DRN files. The header's counts are only compared with what is found, and size nothing."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.formats import metadata
+from mdpkit.formats.arrow import encode
+from mdpkit.formats.checkers.lines import Lines, require_supported, start_of
+from mdpkit.formats.source import Source
+from mdpkit.formats.tables.numerals import parse_numbers
+from mdpkit.model import coding
+from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.coding import Coded
+from mdpkit.model.labels import Labels
+from mdpkit.model.mdp import MDP
+from mdpkit.support.arrays import Floats, Indices, offsets
+from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
+
+COMMENT = "// mdpkit "
+"""Starts the comment that holds what DRN has no place for, such as the labels of states."""
+
+_SECTIONS = ("type", "value_type", "parameters", "reward_models", "nr_states", "nr_choices")
+_EXPECTED = "expected a state, an action under a state, or TARGET : PROBABILITY under an action"
+
+
+def positions_within(first_pair: Indices) -> tuple[Labels, Indices]:
+    """The actions of the pairs that `first_pair` divides among states, where each is named by its position there."""
+    counts = np.diff(first_pair)
+    action = np.arange(first_pair[-1], dtype=np.uint32) - np.repeat(first_pair[:-1], counts)
+    return Labels(range(counts.max(initial=0))), action
+
+
+def read_drn(source: Source, reward_model: str | None, rescale: bool) -> MDP:
+    """The model in `source`. `reward_model` and `rescale` are as for `mdpkit.read`."""
+    name, (top, *rest) = source.name, re.split(r"@model[ \t]*\n", "".join(source.text()), maxsplit=1)
+    if not rest:
+        raise ModelError(f"{name} has no line @model, so it is not a DRN file.")
+    header, models = _header(top, name), []
+    if header.get("reward_models") or re.match(r"\s*state\s+0\s*\[", rest[0]):
+        models = header.get("reward_models", "").split() or [""]
+    if reward_model is not None and reward_model not in models:
+        raise ModelError(f"{name} has no reward model {reward_model!r}. Its reward models are {models}.")
+    chosen, unchosen = models[0] if len(models) == 1 else reward_model, None
+    if models and chosen is None:
+        unchosen = f"{name} has the reward models {models}. Choose one with {option('reward_model')}."
+
+    draft, sets = _body(Lines.of(name, rest.pop(), "//", top.count("\n") + 2), models, chosen)
+    for section, count in ("nr_states", len(draft.states)), ("nr_choices", len(draft.action)):
+        if header.get(section, str(count)) != str(count):
+            raise ModelError(f"{name}: @{section} is {header[section][:40]}, but {count} follow. Is the file whole?")
+    start, costs = start_of(sets, len(draft.states)), False
+    if comment := re.search(f"(?m)^{COMMENT}(.*)", top):
+        with metadata.opened(comment[1], name) as extra:
+            draft, costs = _relabelled(draft, extra), bool(extra["costs"])
+            sets = {label: sets.get(label, np.empty(0, np.uint32)) for label in [*extra["sets"], *sets]}
+            sets = {label: members for label, members in sets.items() if label not in extra["added"]}
+            start = start if extra["start"] else None
+    return MDP(assemble(replace(draft, rescale=rescale), costs=costs, unchosen=unchosen), start=start, sets=sets)
+
+
+def _header(top: str, name: str) -> dict[str, str]:
+    sections = re.findall(r"@(\w+):?([^@]*)", re.sub(r"(?m)^\s*//.*", "", top))
+    header = {section: text.strip() for section, text in sections}
+    if "type" not in header or "nr_states" not in header:
+        raise ModelError(f"{name}: the header lacks @type or @nr_states, so it is not a whole DRN file.")
+    require_supported(header["type"], name)
+    kind = "parametric" if header.get("parameters") else header.get("value_type", "double")
+    if kind.lower() not in ("double", "rational", "exact"):
+        raise ModelError(f"{name}: {kind[:40]!r} models are not supported. Export one whose values are numbers.")
+    if unknown := header.keys() - _SECTIONS:
+        raise ModelError(f"{name}: the section @{min(unknown)[:40]} is not supported.")
+    return header
+
+
+def _body(lines: Lines, models: list[str], chosen: str | None) -> tuple[Draft, dict[str, Indices]]:
+    """The rows with the `chosen` one of the reward `models`, and the states that have each label."""
+    is_state, is_action = lines.starting("state"), lines.starting("action")
+    is_outcome = ~is_state & ~is_action
+    lines.refuse((is_outcome & np.roll(is_state, 1)) | (offsets(is_state)[1:] == 0), _EXPECTED)
+    states, actions, outcomes = lines.only(is_state), lines.only(is_action), lines.only(is_outcome)
+
+    _, number, after_number = states.split(3)
+    cause = "the states must be numbered 0, 1, 2, ... in order"
+    states.refuse(states.indices(number, cause) != np.arange(len(states)), cause)
+    by_state, labels = _rewards(states, encode(after_number), r"(?:\[([^\]]*)\]|(?!\[))(.*)", models, chosen)
+    name = r"[^\s[]*+" if models else r"\S*+"
+    by_action, _ = _rewards(actions, encode(actions.text), rf"action\s*+{name}\s*(?:\[(.*)\])?()", models, chosen)
+    successor, chance = outcomes.split(2, ":")
+
+    first_pair = np.append(offsets(is_action)[:-1][is_state], np.uint32(len(actions)))
+    first_outcome = np.append(offsets(is_outcome)[:-1][is_action], np.uint32(len(outcomes)))
+    rewards = by_state.repeat(np.diff(first_pair)) + by_action
+    rows = first_outcome, outcomes.indices(successor, _EXPECTED), outcomes.numbers(chance, _EXPECTED), rewards
+    action_labels, action = positions_within(first_pair)
+
+    def locate(outcome: int) -> str:
+        return outcomes.where(outcome) if outcome < len(outcomes) else lines.name
+
+    draft = Draft(Labels(range(len(states))), action_labels, first_pair, action, *rows, locate=locate)
+    return draft, _sets(labels)
+
+
+def _rewards(lines: Lines, texts: Coded, pattern: str, models: list[str], chosen: str | None) -> tuple[Floats, Coded]:
+    """The `chosen` reward in each of `texts`, and its labels. The groups of `pattern` match all rewards and labels."""
+    found = list(map(re.compile(pattern).fullmatch, (text or "" for text in texts.values)))
+    lines.refuse(np.array([match is None for match in found], bool)[texts.codes], _EXPECTED)
+    entries = [["0"] * len(models) if match[1] is None else match[1].split(",") for match in filter(None, found)]
+    cause = "expected one number in the brackets for each reward model"
+    lines.refuse(np.array([len(own) != len(models) for own in entries], bool)[texts.codes], cause)
+    table = parse_numbers([entry.strip() for own in entries for entry in own], ".").reshape(len(entries), len(models))
+    lines.refuse(~np.isfinite(table).all(axis=1)[texts.codes], cause)
+    rewards = np.zeros(len(lines)) if chosen is None else table[texts.codes, models.index(chosen)]
+    labels, places = coding.encode([match[2] for match in filter(None, found)])
+    return rewards, Coded(labels, places[texts.codes])
+
+
+def _sets(labels: Coded) -> dict[str, Indices]:
+    by_text = np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(np.bincount(labels.codes)))
+    parts = defaultdict(list)
+    for text, states in zip(labels.values, by_text, strict=False):
+        for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', text):
+            parts[quoted or bare].append(states)
+    return {label: np.unique(np.concatenate(states)).astype(np.uint32) for label, states in parts.items()}
+
+
+def _relabelled(draft: Draft, extra: dict[str, Any]) -> Draft:
+    """Restore the labels, and take away the loops that stood in for terminal states."""
+    states, actions = metadata.decode_labels(extra["states"]), metadata.decode_labels(extra["actions"])
+    counts, terminal = np.diff(draft.first_pair), metadata.positions(extra["terminal"], len(draft.states))
+    loops = draft.first_pair[terminal]
+    loop_outcomes = draft.first_outcome[loops]
+    idle = (counts[terminal] == 1).all() and (np.diff(draft.first_outcome)[loops] == 1).all()
+    if not idle or (draft.successor[loop_outcomes] != terminal).any() or draft.rewards[loops].any():
+        raise ValueError("a terminal state has gained actions")
+    counts[terminal] = 0
+    first_pair = offsets(counts)
+    action = metadata.positions(extra.get("action", positions_within(first_pair)[1]), len(actions))
+    if len(states) != len(draft.states) or len(action) != first_pair[-1]:
+        raise ValueError("the numbers of states or actions differ")
+    return replace(
+        draft,
+        states=states,
+        actions=actions,
+        first_pair=first_pair,
+        action=action,
+        first_outcome=offsets(np.delete(np.diff(draft.first_outcome), loops)),
+        successor=np.delete(draft.successor, loop_outcomes),
+        probability=np.delete(draft.probability, loop_outcomes),
+        rewards=np.delete(draft.rewards, loops),
+        locate=None,
+    )
