@@ -30,7 +30,7 @@ import mdpkit as mk
 from benchmarks.harness import measure, print_header, print_row
 from benchmarks.perishable import perishable
 from benchmarks.queues import queues
-from mdpkit.large.gpu import cupy_with_gpu
+from mdpkit.scale.gpu.device import cupy_with_gpu
 
 OBJECTIVE, WIDTH = mk.Discounted(0.99), 1e-4
 MILLION = 9, 15

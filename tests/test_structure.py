@@ -10,7 +10,7 @@ import mdpkit as mk
 
 SOURCE = Path(mk.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
-ENTRANCES = {("model/mdp.py", "formats"), ("model/mdp.py", "large")}
+ENTRANCES = {("model/mdp.py", "formats"), ("model/mdp.py", "scale")}
 
 
 @pytest.mark.parametrize("module", [mk, mk.bandits, mk.learning, mk.plots, mk.textbook], ids=lambda m: m.__name__)

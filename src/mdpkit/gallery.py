@@ -18,7 +18,8 @@ from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.builders.transitions import from_rows
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.objectives import Discounted, Total
+from mdpkit.planning.objectives.discounted import Discounted
+from mdpkit.planning.objectives.total import Total
 from mdpkit.support.arrays import Floats, Integers, offsets
 from mdpkit.support.memory import require_memory
 from mdpkit.worlds.catalogue import MODELS as MODELS

@@ -1,18 +1,19 @@
-"""The entrance to solving, which sends a model to the methods for tables or to those for large models."""
+"""`solve` and `evaluate`: check what is asked, let the objective answer, and hold its solution to the promise."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from mdpkit.model.mdp import MDP
-from mdpkit.planning.objectives import Objective, Reach
-from mdpkit.planning.posing import check_types
-from mdpkit.planning.promise import Promise
+import numpy as np
+
+from mdpkit.model.mdp import MDP, require_model
+from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.planning.monitor import Monitor, Progress
+from mdpkit.planning.objectives.objective import Objective, require_objective
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.solve import solve_table
-from mdpkit.planning.tolerance import Progress
-from mdpkit.support.errors import ModelError
+from mdpkit.planning.task import Task
 
 if TYPE_CHECKING:
-    from mdpkit.large.checkpoint import Checkpoint
+    from mdpkit.scale.checkpoint import Checkpoint
     from mdpkit.support.files import PathLike
 
 
@@ -29,12 +30,17 @@ def solve(
     """Find the best policy, with proof of how close the values are.
 
     In every state, the optimal value and the policy's own both lie in `[lower, upper]`, rounding included, and
-    `upper - lower <= atol + rtol * |value|`. Where that cannot be proven, `NotCertified` is raised. By default,
-    `atol` is 1e-9 of a typical reward, and widens only where rounding allows no better.
+    `upper - lower <= atol + rtol * |value|`. Where that cannot be proven, `NotCertified` is raised.
 
-    `warm_start`, a solution of a similar model, speeds up a discounted solve; states are matched by label.
-    `progress(width, wanted)` is called as the bounds close. `checkpoint` is a file to save progress to, and to
-    resume from.
+    Args:
+        model: The decision problem.
+        objective: What to maximise or minimise, such as `Discounted(0.95)`.
+        rtol: The width that the bounds may have, as a share of the value.
+        atol: The width that they may have on top of that. By default it is 1e-9 of a typical reward, and widens only
+            where rounding allows no better.
+        warm_start: A solution of a similar model, which speeds up a discounted solve. States are matched by label.
+        progress: Called as `progress(width, wanted)` while the bounds close.
+        checkpoint: A file to save progress to, and to resume from.
 
     >>> import mdpkit as mk
     >>> model = mk.MDP.from_table([("well", "work", "well", 1, 2), ("well", "retire", "retired", 1, 15)])
@@ -42,12 +48,52 @@ def solve(
     >>> solution.action("well"), round(solution.value("well"), 6)
     ('work', 20.0)
     """
-    check_types(model, objective)
-    if model.costs and not objective.minimize and not isinstance(objective, Reach):
-        raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
-    promise = Promise(model, objective, rtol, atol, progress)
-    if checkpoint is None and model.stored:
-        return solve_table(model, objective, promise, warm_start)
-    from mdpkit.large.solve import solve_large
+    require_model(model)
+    require_objective(objective)
+    objective.require_sense(model)
+    if not (warm_start is None or isinstance(warm_start, Solution)):
+        raise TypeError(f"warm_start must be a solution, not a {type(warm_start).__name__}.")
+    recorder = None
+    if checkpoint is not None:
+        from mdpkit.scale.checkpoint import CheckpointFile
 
-    return solve_large(model, objective, promise, warm_start, checkpoint)
+        recorder = CheckpointFile(checkpoint, model, objective)
+    return _answered(Task(model, objective, rtol, atol, None, warm_start, recorder), progress)
+
+
+def evaluate(
+    model: MDP,
+    policy: Any,
+    objective: Objective,
+    *,
+    rtol: float = 1e-6,
+    atol: float | None = None,
+    progress: Progress | None = None,
+) -> Solution:
+    """The values of a given policy, with the same promise as `solve`.
+
+    Args:
+        model: The decision problem.
+        policy: In any form that `as_policy` takes. It may depend on the step only for `Horizon`.
+        objective: What the values mean.
+        rtol: As for `solve`.
+        atol: As for `solve`.
+        progress: As for `solve`.
+
+    >>> import mdpkit as mk
+    >>> model = mk.MDP.from_table([("well", "work", "well", 1, 2), ("well", "retire", "retired", 1, 15)])
+    >>> round(mk.evaluate(model, {"well": {"work": 0.5, "retire": 0.5}}, mk.Total()).value("well"), 6)
+    17.0
+    """
+    require_model(model)
+    require_objective(objective)
+    if model.costs and objective.counts_rewards:
+        objective = replace(objective, minimize=True)
+    acting = model.acting & ~objective.stopping_states(model)
+    policy = policy_to_follow(model.choices, policy, acting, objective.horizon)
+    return _answered(Task(model, objective, rtol, atol, policy), progress)
+
+
+def _answered(task: Task, progress: Progress | None) -> Solution:
+    with Monitor(progress), np.errstate(all="ignore"):
+        return task.checked(task.objective.solve(task))

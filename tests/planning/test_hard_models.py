@@ -12,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
 from benchmarks.families import FAMILIES, Pairs, every_pair, pairs, shuffled
-from mdpkit.planning.components import strong_components
+from mdpkit.planning.graph.strong_components import strong_components
 from mdpkit.support import threads
 from tests.planning import exact
 

@@ -126,7 +126,7 @@ def test_bad_policy(model, policy, message):
         (lambda model: mk.solve(model, mk.Reach("home")), "no state or set 'home'"),
         (lambda model: mk.solve(model, mk.Horizon(2, terminal_values=[1, 2])), "3 numbers"),
         (lambda model: mk.solve(model, mk.Horizon(2, terminal_values={"scrap": 1})), "'scrap' is terminal"),
-        (lambda model: mk.solve(model, mk.Horizon(10**15)), "memory"),
+        (lambda model: mk.solve(model, mk.Horizon(10**9)), "the limit is 10,000,000"),
     ],
 )
 def test_bad_request(model, call, message):

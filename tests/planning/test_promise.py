@@ -8,8 +8,7 @@ from random import Random
 import pytest
 
 import mdpkit as mk
-from mdpkit.planning import enclosure
-from mdpkit.planning.methods import evaluation, howard
+from mdpkit.planning.methods import tuning
 from tests.planning import exact
 
 CASES = int(os.environ.get("MDPKIT_TEST_CASES", "150"))
@@ -20,8 +19,8 @@ DISCOUNTS = [0, 0.1, 0.5, 0.9, 0.99, 0.9999, 0.999999, 0.999999]
 def method(request, monkeypatch):
     """Models this small are solved by elimination, so also run them through the methods for large ones."""
     if request.param == "iteration":
-        monkeypatch.setattr(howard, "MOST_STATES", 0)
-        monkeypatch.setattr(evaluation, "CHEAP", -1e5)
+        monkeypatch.setattr(tuning, "MOST_DENSE_STATES", 0)
+        monkeypatch.setattr(tuning, "CHEAP_ELIMINATION", -1e5)
 
 
 def small_rewards(rng):
@@ -85,27 +84,6 @@ def has_undefined_total(model):
     chains = [exact.chain_of(model, policy) for policy in exact.policies(model)]
     swings = any(abs(g) < 1e-15 and chain[s][1] for chain in chains for s, g in exact.recurrent_gains(chain).items())
     return swings or any(isnan(value) for chain in chains for value in exact.total(chain).values())
-
-
-def test_bounds_survive_a_renumbering_between_attempts(monkeypatch):
-    """Make the first attempt miss, and elimination then give out, so that the search renumbers its states."""
-    bounds, attempts = enclosure._bounds, []
-
-    def missing_once(search, *arguments, **options):
-        answer = bounds(search, *arguments, **options)
-        if not attempts:
-            attempts.append(search)
-            search.evaluator.eliminate = lambda *_: None
-            return answer._replace(lower=answer.lower - 1)
-        return answer
-
-    monkeypatch.setattr(enclosure, "_bounds", missing_once)
-    for seed, _, model, minimize in cases(small_rewards):
-        if not has_undefined_total(model):
-            with noting(seed):
-                attempts.clear()
-                objective = mk.Total(minimize=minimize)
-                exact.assert_promise(model, objective, mk.solve(exact.build(model), objective))
 
 
 def test_total_until():

@@ -99,7 +99,7 @@ def player(strategy: Strategy) -> Player:
 def _built_in(kind: type[Strategy]) -> Kernel:
     play = _loop(_callable_from_numba(kind.choose), _callable_from_numba(kind.learn))
     play.__qualname__ = f"play_{kind.__name__}"  # Gives each its own symbol and its own files in the disk cache.
-    return Kernel(play, _nrt=False)  # Nothing is allocated, and counting references would double the time.
+    return Kernel(play, allocates=False)  # Nothing is allocated, and counting references would double the time.
 
 
 @cache

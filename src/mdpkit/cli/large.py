@@ -19,8 +19,6 @@ from mdpkit.support.errors import ModelError
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
 
-_RANK_COUNTS = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"
-
 
 def model_from_script(path: str) -> "MDP":
     """The `model` that a Python file defines. What the file prints must not get among the results."""
@@ -44,28 +42,25 @@ def model_from_script(path: str) -> "MDP":
 
 
 def on_ranks(command: Callable[..., None]) -> Callable[..., None]:
-    """Under mpiexec, run `command` on all ranks as one team. If it fails on any, end them all."""
+    """Under mpiexec, run `command` on all ranks together. If it fails on any, end them all."""
 
     @wraps(command)
     def call(**given: Any) -> None:
-        if all(os.environ.get(name, "1") == "1" for name in _RANK_COUNTS):
-            return command(**given)
-        from mdpkit.large.team import Dismissed, current_team
+        from mdpkit.scale.mpi.launch import launched_ranks
 
-        try:
-            from mdpkit.large.ranks import Ranks
-        except (ImportError, RuntimeError) as error:
-            raise ModelError(f"Several ranks need MPI ({error}). Install it with: pip install mpi4py") from None
-        team = Ranks()
-        current_team.set(team)
+        if (ranks := launched_ranks()) is None:
+            return command(**given)
+        from mdpkit.support.communicator import RankFinished, current_communicator
+
+        current_communicator.set(ranks)
 
         def work() -> None:
             try:
                 command(**given)
-            except Dismissed:
+            except RankFinished:
                 pass
             except Exception:
-                time.sleep(0.5 if team.rank else 0)  # Mostly all have the same error, and the first rank's will do.
+                time.sleep(0.5 if ranks.rank else 0)  # Mostly all have the same error, and the first rank's will do.
                 raise
 
         status = 1
@@ -76,7 +71,7 @@ def on_ranks(command: Callable[..., None]) -> Callable[..., None]:
         if status:
             sys.stderr.flush()
             time.sleep(0.1)  # Lets mpiexec pass the message on before it stops listening.
-            team.abort(status)
+            ranks.abort(status)
         raise Exit(status)
 
     return call

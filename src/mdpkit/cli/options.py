@@ -18,7 +18,7 @@ from mdpkit.support.errors import ModelError
 if TYPE_CHECKING:
     from mdpkit.formats.tables.header import Columns
     from mdpkit.model.mdp import MDP
-    from mdpkit.planning.objectives import Objective
+    from mdpkit.planning.objectives.objective import Objective
     from mdpkit.worlds.maze import Maze
 
 
@@ -133,12 +133,12 @@ class ModelOptions(MazeOptions):
 
     def load_shared(self, *, need_rewards: bool) -> "MDP":
         """As `load`, except that each of several ranks gets only its own states."""
-        from mdpkit.large.team import current_team
+        from mdpkit.support.communicator import current_communicator
 
-        if (team := current_team.get()).size == 1:
+        if (team := current_communicator.get()).size == 1:
             return self.load(need_rewards=need_rewards)
         if self.source.endswith(".parquet"):
-            from mdpkit.large.shards import read_shard
+            from mdpkit.scale.mpi.shards import read_shard
 
             self._refuse([field.name for field in fields(self) if field.name != "source"], "a file read whole")
             return read_shard(self.source, team)
@@ -225,7 +225,11 @@ class ObjectiveOptions:
             raise ModelError(f"Choose one objective, not {' and '.join(name for name in chosen if chosen[name])}.")
 
     def build(self, model: "MDP") -> "Objective":
-        from mdpkit.planning.objectives import Average, Discounted, Horizon, Reach, Total
+        from mdpkit.planning.objectives.average import Average
+        from mdpkit.planning.objectives.discounted import Discounted
+        from mdpkit.planning.objectives.horizon import Horizon
+        from mdpkit.planning.objectives.reach import Reach
+        from mdpkit.planning.objectives.total import Total
 
         self.check()
         if self.horizon is not None:

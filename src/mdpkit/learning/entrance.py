@@ -13,7 +13,9 @@ from mdpkit.learning.live import Live
 from mdpkit.learning.run import Run
 from mdpkit.learning.world import Simulator, World, start_of
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.objectives import Discounted, Objective, Total
+from mdpkit.planning.objectives.discounted import Discounted
+from mdpkit.planning.objectives.objective import Objective
+from mdpkit.planning.objectives.total import Total
 from mdpkit.support.checks import require, whole
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory

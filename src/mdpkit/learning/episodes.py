@@ -8,7 +8,7 @@ import numpy as np
 from mdpkit.learning.dice import Dice, roll
 from mdpkit.learning.world import World
 from mdpkit.model.policy_forms import policy_to_follow
-from mdpkit.planning.objectives import Objective
+from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import Flags, Floats, Integers, offsets
 from mdpkit.support.memory import require_memory
 

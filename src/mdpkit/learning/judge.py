@@ -6,10 +6,9 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
-from mdpkit.planning.objectives import Objective
+from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.solve import evaluate
-from mdpkit.solving import solve
+from mdpkit.solving import evaluate, solve
 from mdpkit.support.arrays import Floats
 from mdpkit.support.errors import ModelError
 

@@ -15,7 +15,7 @@ from mdpkit.learning.run import Run
 from mdpkit.learning.table import TRACE
 from mdpkit.model.labels import Labels
 from mdpkit.model.policy import Policy
-from mdpkit.planning.objectives import Objective
+from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import NONE, Floats, read_only
 from mdpkit.support.checks import whole
 from mdpkit.support.errors import ModelError

@@ -16,7 +16,7 @@ from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
-from mdpkit.planning.objectives import Discounted
+from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.solving import solve
 from mdpkit.support.arrays import NONE, Floats, Indices, looked_up, offsets, owners
 from mdpkit.support.checks import POSITIVE, as_call, settle

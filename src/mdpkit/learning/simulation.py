@@ -16,9 +16,11 @@ from mdpkit.learning.episodes import Steps, play, playbook
 from mdpkit.learning.learned import Progress
 from mdpkit.learning.live import Live
 from mdpkit.learning.world import Simulator, World, start_of
-from mdpkit.model.mdp import MDP
-from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
-from mdpkit.planning.posing import check_types, final_values, goal_and_stops
+from mdpkit.model.mdp import MDP, require_model
+from mdpkit.planning.objectives.average import Average
+from mdpkit.planning.objectives.horizon import Horizon
+from mdpkit.planning.objectives.objective import Objective, require_objective
+from mdpkit.planning.objectives.reach import Reach
 from mdpkit.support.arrays import Flags, Floats, Integers, owners, read_only
 from mdpkit.support.checks import FRACTION, number, whole
 from mdpkit.support.errors import ModelError
@@ -131,8 +133,9 @@ def simulate(
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
     world: World
     layout = source if isinstance(source, MDP) else (world := Live(source, start)).layout
-    check_types(layout, objective)
-    goal, stops = goal_and_stops(layout, objective)
+    require_model(layout)
+    require_objective(objective)
+    goal, stops = objective.goal_states(layout) if objective.has_goal else None, objective.stopping_states(layout)
     if goal is not None and layout is not source:
         raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
     stops = stops | ~layout.acting
@@ -154,8 +157,8 @@ def simulate(
 
     truncated = ~stops[ends]
     if isinstance(objective, Horizon):
-        final = np.where(lengths == objective.steps, final_values(layout, objective)[ends], 0.0)
-        returns += book.discount**lengths * (-final if objective.minimize else final)
+        final = np.where(lengths == objective.steps, objective.ending_values(layout)[ends], 0.0)
+        returns += book.discount**lengths * final
     elif isinstance(objective, Average):
         returns = np.where(truncated, returns / np.maximum(lengths, 1), 0.0)
     elif goal is not None:

@@ -94,7 +94,7 @@ class Simulator(World):
 def _kernel(loop: Loop, *rules: Any) -> Kernel:
     function = loop(_reset, _step, *rules)
     function.__qualname__ = "_".join(each.__name__ for each in (function, *rules))  # Its own files in the disk cache.
-    return Kernel(function, _nrt=False)  # Nothing is allocated, and counting references would double the time.
+    return Kernel(function, allocates=False)  # Nothing is allocated, and counting references would double the time.
 
 
 @inlined

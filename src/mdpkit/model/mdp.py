@@ -140,7 +140,7 @@ class MDP:
         plain range, its integers. Unless `store` says otherwise, the table is stored if it takes at most a quarter of
         the memory. If it is not, `solve` generates the rows as it sweeps. `device="gpu"` does so on an NVIDIA GPU.
         """
-        from mdpkit.large.building import model_from_rule
+        from mdpkit.scale.rules.building import model_from_rule
 
         return model_from_rule(actions, outcomes, ranges, start, store, device)
 

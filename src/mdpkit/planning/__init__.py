@@ -1,1 +1,1 @@
-"""Solving a known model: objectives, reductions, methods and the certificate."""
+"""Solving a known model: objectives reduce it, methods propose an answer, and the certificate decides."""

@@ -4,27 +4,42 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpkit.model.choices import Choices
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.policy import Policy
 from mdpkit.model.rows import average_rows
-from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather, longest_run, looked_up, offsets, owners, signed
+from mdpkit.support.arrays import (
+    NONE,
+    Flags,
+    Floats,
+    Indices,
+    gather,
+    longest_run,
+    looked_up,
+    offsets,
+    owners,
+    signed,
+)
 from mdpkit.support.compiler import kernel
 from mdpkit.support.rounding import UNIT
 from mdpkit.support.threads import in_blocks
 
+Decisions = NDArray[Any]
+"""A choice for each state, in its operator's terms. For a table, that is the state's pair, or NONE."""
+
 
 class Answer(NamedTuple):
-    """Both the optimal value and that of `policy` (a pair for each state, or NONE) lie within the bounds."""
+    """Both the optimal value and that of `policy` lie within the bounds."""
 
     values: Floats
     lower: Floats
     upper: Floats
-    policy: Indices
+    policy: Decisions
 
     def lifted(self, node: Indices, source: Indices) -> Answer:
         """This answer to a merged problem, for the states and pairs that it was merged from."""
@@ -36,6 +51,7 @@ class Answer(NamedTuple):
         return Answer(np.maximum(self.values, lower), lower, self.upper, policy)
 
     def negated(self) -> Answer:
+        """The answer for the opposite rewards."""
         return Answer(0.0 - self.values, 0.0 - self.upper, 0.0 - self.lower, self.policy)
 
 
@@ -60,10 +76,12 @@ class Problem:
 
     @property
     def terminal(self) -> Flags:
+        """Which states have no pair."""
         return np.equal(self.dynamics.first_pair[1:], self.dynamics.first_pair[:-1])
 
     @property
     def has_choices(self) -> bool:
+        """Whether any state has several pairs."""
         return bool(longest_run(self.dynamics.first_pair) > 1)
 
     @property
@@ -75,17 +93,23 @@ class Problem:
         """The policy that takes each state's first pair."""
         return np.where(self.terminal, np.uint32(NONE), self.dynamics.first_pair[:-1])
 
+    def repaired(self, policy: Decisions) -> Indices:
+        """`policy`, with the first pair in place of any entry that is not a pair of its state."""
+        first_pair = self.dynamics.first_pair
+        is_own = (first_pair[:-1] <= policy) & (policy < first_pair[1:])
+        return np.where(is_own, policy, self.first_pairs()).astype(np.uint32, copy=False)
+
     def restricted(self, keep: Flags) -> tuple[Problem, Indices]:
         """Only the pairs in `keep`, and their old numbers. A state left with none is terminal."""
         first_pair, source = np.empty_like(self.dynamics.first_pair), np.empty(len(keep) + 1, np.uint32)
         _keep_pairs(self.dynamics.first_pair, keep, first_pair, source)
         source = source[: first_pair[-1]]
-        return self.with_pairs(source, first_pair), source
+        return self._with_pairs(source, first_pair), source
 
     def following(self, policy: Indices) -> Problem:
         """Only the pair that `policy` chooses in each state."""
         acting = policy != NONE
-        return self.with_pairs(policy[acting], offsets(acting))
+        return self._with_pairs(policy[acting], offsets(acting))
 
     def under(self, policy: Policy, choices: Choices, step: int = 0) -> Problem:
         """Evaluating a policy is solving a problem with one pair in each state. `choices` label this one's pairs."""
@@ -93,7 +117,7 @@ class Problem:
             return self.mixed(policy.weights(choices, step))
         return self.following(policy.pairs(choices, step))
 
-    def with_pairs(self, pairs: Indices, first_pair: Indices) -> Problem:
+    def _with_pairs(self, pairs: Indices, first_pair: Indices) -> Problem:
         row, reward = gather(self.dynamics.row, pairs), gather(self.reward, pairs)
         error = None if self.reward_error is None else gather(self.reward_error, pairs)
         dynamics = self.dynamics._replace(first_pair=first_pair, row=row)
@@ -144,7 +168,7 @@ class Problem:
             return self, np.arange(old.n_pairs, dtype=np.uint32)
         first_pair, source = np.zeros(n_nodes + 2, np.uint32), np.empty(np.count_nonzero(keep), np.uint32)
         _sort_pairs(old.first_pair, node, keep, first_pair, source)
-        problem = self.with_pairs(source, first_pair[:-1])
+        problem = self._with_pairs(source, first_pair[:-1])
         dynamics = problem.dynamics
         if dynamics.shares_rows:
             return replace(problem, dynamics=dynamics._replace(successor=node[old.successor], ascending=False)), source

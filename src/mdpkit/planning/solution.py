@@ -3,55 +3,90 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.model.mdp import MDP
+from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.policy import Policy
-from mdpkit.planning.objectives import Average, Horizon, Objective, Reach
+from mdpkit.planning.monitor import Effort, statistics
 from mdpkit.planning.problem import Answer
-from mdpkit.support.arrays import NONE, Floats, read_only
+from mdpkit.planning.tolerance import atol_needed
+from mdpkit.support.arrays import Flags, Floats, read_only
 from mdpkit.support.errors import ModelError
 from mdpkit.support.rounding import UNIT
 from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     import polars as pl
+
+    from mdpkit.planning.task import Task
+
+
+class Bounds(NamedTuple):
+    """Values and their bounds, in the user's sign."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
 
 
 class Solution:
-    """Values with proven bounds, and a policy. Arrays follow the order of `model.states`.
+    """Values with proven bounds, and a policy. It cannot be changed, and is safe to share, copy and pickle.
 
     In every state, the policy's own value lies in `[lower, upper]`, and so does the optimal value if this came from
-    `solve`. For `Horizon`, the arrays are those of the first step, and the methods take the `step`.
+    `solve`. Arrays follow the order of `model.states`. For `Horizon` they are those of the first step, and the methods
+    take the `step`, which counts from 0.
+
+    Attributes:
+        model: The model that was solved.
+        objective: What the values mean.
+        is_optimal: Whether this came from `solve`, and not from `evaluate`.
     """
 
-    def __init__(
-        self,
-        model: MDP,
-        objective: Objective,
-        answers: Sequence[Answer],
-        policy: Policy,
-        relative_values: Floats | None = None,
-    ) -> None:
-        """`answers` are in terms of maximising: one for each step and the end for `Horizon`, and else just one."""
-        self.model, self.objective = model, objective
-        self._answers, self._policy, self._relative_values = answers, policy, relative_values
-        self._recent: dict[int, Answer] = {}
-        self._sign = -1.0 if objective.minimize else 1.0
-        values, lower, upper, _ = self._answer(0)
-        self.values, self.lower, self.upper = read_only(values), read_only(lower), read_only(upper)
+    def __init__(self, task: Task, answer: Answer, policy: Policy | None = None) -> None:
+        self.model, self.objective, self.is_optimal = task.model, task.objective, task.policy is None
+        self._sign, self._statistics = -1.0 if task.objective.minimize else 1.0, statistics()
+        self._bounds = self._signed(*answer[:3])
+        policy = task.policy if policy is None else policy
+        if policy is None:
+            codes = task.model.choices.codes(answer.policy) if task.model.stored else answer.policy
+            policy = Policy(task.model.states, task.model.action_labels, DecisionRule(codes))
+        self._policy = policy
+        self._labels: NDArray[Any] | None = None
 
-    @cached_property
+    @property
+    def values(self) -> Floats:
+        """The value of each state."""
+        return read_only(self._bounds.values)
+
+    @property
+    def lower(self) -> Floats:
+        """A proven lower bound on each value."""
+        return read_only(self._bounds.lower)
+
+    @property
+    def upper(self) -> Floats:
+        """A proven upper bound on each value."""
+        return read_only(self._bounds.upper)
+
+    @property
     def policy(self) -> NDArray[Any]:
-        """Each state's action (the likeliest, for a stochastic policy), or None where the process has stopped."""
-        return self._policy.to_array()
+        """Each state's action (the likeliest, for a random policy), or None where the process has stopped."""
+        if self._labels is None:
+            self._labels = self._policy.to_array()
+        return read_only(self._labels)
+
+    @property
+    def minimize(self) -> bool:
+        """Whether smaller values are better."""
+        return self._sign < 0
+
+    @property
+    def statistics(self) -> dict[str, Effort]:
+        """The methods that ran, in order, each with its `runs`, `work` in multiplications, and `seconds`."""
+        return dict(self._statistics)
 
     @property
     def start_value(self) -> float:
@@ -63,101 +98,113 @@ class Solution:
             raise ModelError("The start distribution mixes values of inf and -inf, so it has no mean.")
         return float(start[start > 0] @ values)
 
-    @property
-    def relative_values(self) -> Floats:
-        """For `Average`, h: how much more each state earns in all than the gain accounts for. Not certified."""
-        if self._relative_values is None:
-            raise AttributeError("Only a solution for Average() has relative values.")
-        return read_only(0.0 + self._sign * self._relative_values)
-
     def value(self, state: Hashable, step: int = 0) -> float:
-        values = self.values if step == 0 else self._answer(self._checked(step)).values
-        return values.item(self.model.states.position(state))
+        """The value of `state` at `step`."""
+        bounds = self._bounds if step == 0 else self._at(self._step(step))
+        return bounds.values.item(self.model.states.position(state))
 
     def action(self, state: Hashable, step: int = 0) -> Any:
-        return self._policy.action(state, self._checked(step))
+        """The action in `state` at `step`: the likeliest if it is random, and None if the process has stopped."""
+        return self._policy.action(state, step)
 
-    def to_policy(self) -> Policy:
-        return self._policy
+    def probabilities(self, state: Hashable, step: int = 0) -> dict[Any, float]:
+        """`{action: probability}` for the actions that the policy may take in `state` at `step`."""
+        return self._policy.probabilities(state, step)
 
     def q(self, state: Hashable, step: int = 0) -> dict[Any, float]:
-        """The value of taking each action once and then following the policy. For `Average`, r - gain + Σ p·h."""
-        if self._pair(state, step) == NONE:
+        """The value of taking each action in `state` at `step`, and then following the policy.
+
+        For `Average`, it is r - gain + Σ p·h.
+        """
+        if not self.probabilities(state, step):
             return {}
-        if self._relative_values is None:
-            q = self._rewards(state) + self._expected(state, self._ahead(step).values)[0]
-        else:
-            q = self._rewards(state) - self.value(state) + self._sign * self._expected(state, self._relative_values)[0]
+        q = self._q(self.model.states.position(state), self._step(step))
         return dict(zip(self.model.actions(state), q.tolist(), strict=True))
 
     def best_actions(self, state: Hashable, step: int = 0) -> list[Any]:
-        """The actions that the bounds cannot prove worse than the policy.
+        """The actions in `state` at `step` that cannot be shown to be worse than the policy's.
 
-        Without a discount, they may include actions that only delay.
+        Under `Total` and `Reach`, they may include actions that only delay.
         """
-        if self._pair(state, step) == NONE:
+        if not self.probabilities(state, step):
             return []
-        now, ahead, position = self._answer(self._checked(step)), self._ahead(step), self.model.states.position(state)
-        assured, hoped = (now.upper, ahead.lower) if self.objective.minimize else (now.lower, ahead.upper)
-        rewards = self._rewards(state) * (not isinstance(self.objective, Average))
-        mean, size = self._expected(state, hoped)
-        slack = (len(self.model.source.rows(position).successor) + 12) * UNIT * (np.abs(rewards) + size)
-        possible = self._sign * (rewards + mean) + slack >= self._sign * assured[position]
         actions = self.model.actions(state)
-        possible[actions.index(self.action(state, step))] = True
-        return [action for action, stays in zip(actions, possible, strict=True) if stays]
+        own = actions.index(self.action(state, step))
+        possible = self._may_be_best(self.model.states.position(state), self._step(step), own)
+        return [action for place, action in enumerate(actions) if possible[place] or place == own]
+
+    def to_policy(self) -> Policy:
+        """The whole policy, with any probabilities and steps, to look up by state or to use with another model."""
+        return self._policy
 
     def to_frame(self) -> pl.DataFrame:
-        """A polars table of `state, action, value, lower, upper`; for `Horizon`, with a first column `step`."""
+        """A polars table of `state, action, value, lower, upper`.
 
-        steps = range(max(1, self.objective.steps) if isinstance(self.objective, Horizon) else 1)
-        policy = self._policy
-        if isinstance(self.objective, Horizon) and policy.steps is None:
-            policy = Policy(policy.states, policy.action_labels, [policy.rule()] * len(steps))
-        values, lower, upper = zip(*(self._answer(step)[:3] for step in steps), strict=True)
-        return policy.to_frame(value=values, lower=lower, upper=upper)
+        For `Horizon` it has a first column `step`. A random policy has a row for each action, with its `probability`.
+        """
+        values, lower, upper = zip(*map(self._at, range(self._policy.steps or 1)), strict=True)
+        return self._policy.to_frame(value=values, lower=lower, upper=upper)
+
+    def atol_needed(self, rtol: float) -> tuple[float, float]:
+        """The least `atol` that all bounds meet beside `rtol`; and the largest |value| of later steps that need any."""
+        return atol_needed(self._bounds.lower, self._bounds.upper, rtol), 0.0
 
     def __repr__(self) -> str:
         finite = np.isfinite(self.values)
         width = (self.upper[finite] - self.lower[finite]).max(initial=0)
-        return f"<Solution: {self.objective}, {counted(len(self.values), 'state')}, bounds at most {width:.2g} wide>"
+        phrase = str(self.objective).replace("reward", "cost", self.model.costs)
+        aim = ("minimised" if self.minimize else "maximised") if self.is_optimal else "of a given policy"
+        return f"<Solution: {phrase}, {aim}, {counted(len(self.values), 'state')}, bounds at most {width:.2g} wide>"
 
     def _repr_html_(self) -> str:
-        rows = zip(self.model.states, self.policy, self.values, self.lower, self.upper, strict=True)
+        choices = (self._policy[state] for state in self.model.states) if self._policy.steps is None else self.policy
+        rows = zip(self.model.states, choices, self.values, self.lower, self.upper, strict=True)
         return html_table(repr(self), ["state", "action", "value", "lower", "upper"], rows)
 
-    def _checked(self, step: int) -> int:
-        if isinstance(self.objective, Horizon):
-            if not (isinstance(step, Integral) and 0 <= step < max(1, self.objective.steps)):
-                raise ModelError(f"The step is {step!r}. It counts the steps taken, 0 to {self.objective.steps - 1}.")
-            return int(step)
+    # What the solution of an objective may change.
+
+    def _step(self, step: int) -> int:
         return 0
 
-    def _answer(self, step: int) -> Answer:
-        """The answer at `step`, in the user's sign."""
-        if (answer := self._recent.get(step)) is None:
-            answer = self._answers[step].negated() if self.objective.minimize else self._answers[step]
-            self._recent = {**self._recent, step: answer} if len(self._recent) < 3 else {step: answer}
-        return answer
+    def _at(self, step: int) -> Bounds:
+        return self._bounds
 
-    def _pair(self, state: Hashable, step: int) -> int:
-        return self._policy.rule(self._checked(step)).action.item(self.model.states.position(state))
+    def _after(self, step: int) -> Bounds:
+        """The values that a move at `step` leads to."""
+        return self._bounds
 
-    def _ahead(self, step: int) -> Answer:
-        return self._answer(step + 1 if isinstance(self.objective, Horizon) else 0)
+    def _q(self, state: int, step: int) -> Floats:
+        return self._rewards(state) + self._expected(state, self._after(step).values)[0]
 
-    def _rewards(self, state: Hashable) -> Floats:
-        if isinstance(self.objective, Reach):
-            return np.zeros(len(self.model.choices.pairs(state)))
-        return self.model.source.rewards(self.model.states.position(state))[0]
+    def _may_be_best(self, state: int, step: int, own: int) -> Flags:
+        assured, _ = self._assured_and_at_most(self._at(step))
+        _, at_most = self._assured_and_at_most(self._after(step))
+        rewards, (mean, size) = self._rewards(state), self._expected(state, at_most)
+        precision: Floats = (np.diff(self.model.source.rows(state).first_outcome) + 12) * UNIT
+        at_best = self._sign * (rewards + mean) + precision * (np.abs(rewards) + size)
+        return at_best >= self._sign * assured.item(state)
 
-    def _expected(self, state: Hashable, values: Floats) -> tuple[Floats, Floats]:
+    # Helpers for those.
+
+    def _signed(self, values: Floats, lower: Floats, upper: Floats) -> Bounds:
+        return Bounds(0.0 - values, 0.0 - upper, 0.0 - lower) if self._sign < 0 else Bounds(values, lower, upper)
+
+    def _assured_and_at_most(self, bounds: Bounds) -> tuple[Floats, Floats]:
+        """The worse and the better of the bounds."""
+        return (bounds.upper, bounds.lower) if self.minimize else (bounds.lower, bounds.upper)
+
+    def _rewards(self, state: int) -> Floats:
+        if self.objective.counts_rewards:
+            return self.model.source.rewards(state)[0]
+        return np.zeros(len(self.model.source.rows(state).action))
+
+    def _expected(self, state: int, values: Floats) -> tuple[Floats, Floats]:
         """The discounted mean of `values` after each action, and that of their finite sizes.
 
         The mean is not a number where inf and -inf mix.
         """
-        _, starts, successors, probabilities = self.model.source.rows(self.model.states.position(state))
-        terms, discount = probabilities * values[successors], float(getattr(self.objective, "discount", 1))
+        _, starts, successors, probabilities = self.model.source.rows(state)
+        terms, discount = probabilities * values[successors], float(self.objective.discount)
         sizes = np.abs(terms)
         sizes[sizes == np.inf] = 0
         with np.errstate(invalid="ignore"):

@@ -1,15 +1,11 @@
 """How close the bounds must be."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from mdpkit.support.arrays import Floats
 from mdpkit.support.compiler import inlined, kernel
-
-Progress = Callable[[float, float], object]
-"""Called now and then with the current width of the bounds, and the width that is wanted."""
 
 
 @dataclass(frozen=True)
@@ -18,11 +14,9 @@ class Tolerance:
 
     rtol: float
     atol: float
-    progress: Progress | None = None
-    keep: Callable[[Callable[[], Floats]], object] | None = None
-    """Now and then, a discounted search offers this a way to get its values, for a checkpoint."""
 
     def at(self, values: Floats) -> Floats:
+        """The width that is allowed at each of `values`."""
         return self.atol + self.rtol * np.abs(values)
 
     def excess(self, lower: Floats, upper: Floats) -> Floats:
@@ -32,14 +26,12 @@ class Tolerance:
         return excess
 
     def worst_excess(self, lower: Floats, upper: Floats) -> float:
+        """The greatest `excess`. The bounds will do if it is at most 1."""
         return float(self.excess(lower, upper).max())
 
     def tightened(self, factor: float) -> "Tolerance":
-        return Tolerance(self.rtol * factor, self.atol * factor, self.progress)
-
-    def report(self, width: float, wanted: float) -> None:
-        if self.progress is not None:
-            self.progress(float(width), float(wanted))
+        """The same, with every allowed width multiplied by `factor`."""
+        return Tolerance(self.rtol * factor, self.atol * factor)
 
 
 @inlined

@@ -11,8 +11,10 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.bellman import row_expectations
-from mdpkit.planning.objectives import Average, Horizon, Reach
+from mdpkit.planning.objectives.average import Average
+from mdpkit.planning.objectives.horizon import Horizon
+from mdpkit.planning.objectives.reach import Reach
+from mdpkit.planning.operators.rows import row_expectations
 from mdpkit.planning.solution import Solution
 from mdpkit.plots import style
 from mdpkit.support.arrays import NONE, Flags, Floats, Integers

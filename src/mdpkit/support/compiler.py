@@ -5,10 +5,11 @@ Arithmetic keeps its order, so compensated sums survive, and compiled and interp
 
 import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property, update_wrapper
-from threading import Lock
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, update_wrapper
+from threading import RLock
 from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any, ParamSpec, TypeVar, cast
@@ -26,46 +27,64 @@ _EVERY_TIME = "Compiling code, with nowhere to keep it. To wait only once, set N
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 _unregistered: list[Callable[..., Any]] = []
-_registering = Lock()
+_preparing = RLock()
+
+
+def is_jit_disabled() -> bool:
+    """Whether the user has turned Numba off, by its own environment variable."""
+    return os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 
 class Kernel:
-    """A function that is interpreted while its arrays are small and it has not been used much."""
+    """A function that is interpreted while its arrays are small and it has not been used much.
 
-    patience = 0.3
-    """The seconds of interpreting that are left to all kernels together. Set it to 0 to compile at once."""
+    Args:
+        function: The loop.
+        allocates: False promises that it makes no arrays, which lets it run faster.
+        options: For `numba.njit`.
+    """
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    patience = np.inf if is_jit_disabled() else 0.3
+    """The seconds of interpreting that are left to all kernels together: 0 to compile, and inf never to."""
+
+    def __init__(self, function: Callable[..., Any], *, allocates: bool = True, **options: Any) -> None:
         update_wrapper(self, function)
         self.function, self._name = function, function.__qualname__
-        self.options = options
+        self._allocates, self._options = allocates, options
+        self._dispatcher: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
-        if Kernel.patience > 0 and _is_small(arguments):
-            started = perf_counter()
-            with np.errstate(all="ignore"):
-                result = self.function(*arguments)
-            Kernel.patience -= perf_counter() - started
-            return result
-        Kernel.patience = 0
-        return self.compiled(*arguments)
+        if Kernel.patience > 0:
+            if Kernel.patience == np.inf or _is_small(arguments):
+                started = perf_counter()
+                with np.errstate(all="ignore"):
+                    result = self.function(*arguments)
+                Kernel.patience -= perf_counter() - started
+                return result
+            Kernel.patience = 0
+        return (self._dispatcher or self.compiled)(*arguments)
 
-    @cached_property
+    @property
     def compiled(self) -> Any:
-        import numba.extending
+        """Numba's dispatcher, which compiles or loads the function for each kind of arguments."""
+        with _preparing:
+            if self._dispatcher is None:
+                self._dispatcher = self._new_dispatcher()
+        return self._dispatcher
 
-        with _registering:
-            _report_compiling()
-            while _unregistered:
-                numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+    def _new_dispatcher(self) -> Any:
+        import numba
+
+        from mdpkit.support import numba_internals
+
+        register_inlined()
         # Numba's disk cache notices a change only in the kernel's own file, so put its callees into its name.
         digest = hashlib.sha256(repr(_ingredients(self.function)).encode()).hexdigest()
         self.function.__qualname__ = f"{self._name}_{digest[:8]}"
-        dispatcher = numba.njit(nogil=True, **_OPTIONS, **self.options)(self.function)
+        options = _OPTIONS | self._options | ({} if self._allocates else numba_internals.without_reference_counts())
+        dispatcher = numba.njit(nogil=True, **options)(self.function)
         dispatcher.is_kernel = True
-        with suppress(RuntimeError):  # Where nothing is writable, every process compiles for itself.
-            dispatcher.enable_caching()
-            _load_lightly(dispatcher)
+        numba_internals.keep_on_disk(dispatcher)
         return dispatcher
 
     @property
@@ -74,10 +93,32 @@ class Kernel:
         return self.compiled._numba_type_
 
 
+@contextmanager
+def running(*, compiled: bool) -> Iterator[None]:
+    """Within the block, the whole process compiles every kernel, or else none."""
+    before, Kernel.patience = Kernel.patience, 0 if compiled else np.inf
+    try:
+        yield
+    finally:
+        Kernel.patience = before
+
+
+def register_inlined() -> None:
+    """Let compiled code call the functions that are marked `inlined`."""
+    import numba.extending
+
+    with _preparing:
+        _watch_the_compiler()
+        while _unregistered:
+            numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+
+
 @cache
-def _report_compiling() -> None:
-    """From now on, tell the logger "mdpkit" why there is a wait whenever a kernel is compiled, and not just loaded."""
+def _watch_the_compiler() -> None:
+    """Tell the logger "mdpkit" whenever a kernel is compiled, and let no process fork in the middle of that."""
     from numba.core import event
+
+    from mdpkit.support.numba_internals import compiler_lock
 
     class Reporter(event.Listener):  # type: ignore[misc]
         def on_start(self, compiling: Any) -> None:
@@ -89,21 +130,16 @@ def _report_compiling() -> None:
             pass
 
     event.register("numba:compile", Reporter())
+    _hold_while_forking(compiler_lock())
 
 
-def _load_lightly(dispatcher: Any) -> None:
-    """Before reading its cache, Numba imports all that compiling needs, which takes 0.4 s. Loading needs none of it."""
-    from numba.core.runtime import rtsys
+def _hold_while_forking(lock: Any) -> None:
+    """A child would wait for ever for a lock that another of its parent's threads held."""
+    if lock is not None and hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
-    def load(signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        try:
-            return store._load_overload(signature, context)
-        except Exception:  # This is Numba's private interface, so its own way has the last word.
-            return type(store).load_overload(store, signature, context)
 
-    store = dispatcher._cache
-    store.load_overload = load
+_hold_while_forking(_preparing)
 
 
 def _ingredients(used: object) -> object:
@@ -133,7 +169,7 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 def reordering(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Mark a kernel that is never interpreted, and so may add in any order, with vector instructions."""
+    """Mark a kernel that may add in any order, and so with vector instructions."""
     return cast("Callable[Arguments, Result]", Kernel(function, fastmath={"reassoc", "contract"}))
 
 

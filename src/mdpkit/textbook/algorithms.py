@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.bellman import q_values
-from mdpkit.planning.objectives import Objective
+from mdpkit.planning.objectives.objective import Objective
+from mdpkit.planning.operators.table import q_values
 from mdpkit.support.checks import whole
 from mdpkit.textbook.backups import state_values, sweep_q, sweeper
 from mdpkit.textbook.choices import improved

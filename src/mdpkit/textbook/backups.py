@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.bellman import padded, row_expectation
+from mdpkit.planning.operators.rows import row_expectation
 from mdpkit.planning.problem import Problem
-from mdpkit.support.arrays import ONE, Floats, unsigned
+from mdpkit.support.arrays import ONE, Floats, Indices, unsigned
 from mdpkit.support.compiler import kernel
 from mdpkit.support.threads import in_blocks
 
@@ -26,6 +26,26 @@ def sweeper(problem: Problem, in_place: bool) -> Callable[[Floats], tuple[Floats
         return new, float(max(in_blocks(loop, len(new), work, rows, problem.reward, problem.discount, old, new)))
 
     return sweep
+
+
+def padded(dynamics: Dynamics, width: int) -> Dynamics:
+    """A row for each pair, padded with zeros. Only `padded_expectation` can read it."""
+    size = dynamics.n_pairs * width
+    copy = dynamics._replace(successor=np.empty(size, np.uint32), probability=np.empty(size))
+    in_blocks(_pad, dynamics.n_pairs, size, dynamics, width, copy.successor, copy.probability)
+    return copy
+
+
+@kernel
+def _pad(start: int, stop: int, dynamics: Dynamics, width: int, successor: Indices, probability: Floats) -> None:
+    for pair in range(unsigned(start), unsigned(stop)):
+        first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
+        for k in range(unsigned(width)):
+            source, slot = min(first + k, last - ONE), pair * unsigned(width) + k
+            successor[slot], probability[slot] = (
+                dynamics.successor[source],
+                dynamics.probability[source] * (first + k < last),
+            )
 
 
 @cache

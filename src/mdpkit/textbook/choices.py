@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpkit.model.policy import Policy
-from mdpkit.planning.graph import reaching
+from mdpkit.planning.graph.reachability import reaching
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.task import Task

@@ -8,8 +8,9 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
-from mdpkit.planning.bellman import q_values
-from mdpkit.planning.objectives import Discounted, Objective
+from mdpkit.planning.objectives.discounted import Discounted
+from mdpkit.planning.objectives.objective import Objective
+from mdpkit.planning.operators.table import q_values
 from mdpkit.support.errors import ModelError
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.choices import greedy, improved

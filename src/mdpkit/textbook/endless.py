@@ -6,8 +6,8 @@ from typing import NoReturn
 import numpy as np
 
 from mdpkit.model.policy import Policy
-from mdpkit.planning.bellman import q_values
-from mdpkit.planning.loops import EndComponents, Graph
+from mdpkit.planning.graph.end_components import EndComponents, Graph
+from mdpkit.planning.operators.table import q_values
 from mdpkit.planning.problem import Problem
 from mdpkit.solving import solve
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.model.policy import Policy
-from mdpkit.planning.bellman import q_values
+from mdpkit.planning.operators.table import q_values
 from mdpkit.planning.solution import Solution
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import whole

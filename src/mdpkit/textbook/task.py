@@ -10,12 +10,13 @@ from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import policy_to_follow
-from mdpkit.planning.loops import Graph
-from mdpkit.planning.objectives import Discounted, Objective, Total
+from mdpkit.planning.graph.end_components import Graph
+from mdpkit.planning.objectives.discounted import Discounted
+from mdpkit.planning.objectives.objective import Objective
+from mdpkit.planning.objectives.total import Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.solve import evaluate
-from mdpkit.solving import solve
+from mdpkit.solving import evaluate, solve
 from mdpkit.support.arrays import Floats, read_only
 from mdpkit.support.errors import ModelError, NotCertified
 

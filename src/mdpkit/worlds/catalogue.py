@@ -7,7 +7,8 @@ from numbers import Real
 from typing import ParamSpec
 
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.objectives import Discounted, Total
+from mdpkit.planning.objectives.discounted import Discounted
+from mdpkit.planning.objectives.total import Total
 from mdpkit.support.errors import ModelError
 
 Parameters = ParamSpec("Parameters")

@@ -4,10 +4,11 @@ from typing import cast
 
 import numpy as np
 
-from mdpkit.planning.graph import reaching
-from mdpkit.planning.objectives import Horizon, Reach
+from mdpkit.planning.graph.reachability import reaching
+from mdpkit.planning.objectives.horizon import Horizon
+from mdpkit.planning.objectives.reach import Reach
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.solve import evaluate
+from mdpkit.solving import evaluate
 from mdpkit.support.arrays import NONE, Flags
 from mdpkit.worlds.cells import Cells
 from mdpkit.worlds.routes import chain_of, route, start_of

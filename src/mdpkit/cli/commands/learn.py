@@ -104,7 +104,8 @@ def learn(
     Try: mdpkit learn gym:FrozenLake-v1 --discount 0.99 --plot gap.png
     """
     from mdpkit.learning.entrance import compare
-    from mdpkit.planning.objectives import Discounted, Total
+    from mdpkit.planning.objectives.discounted import Discounted
+    from mdpkit.planning.objectives.total import Total
 
     if total == (discount is not None):
         raise ModelError("Choose one objective: --discount D or --total.")

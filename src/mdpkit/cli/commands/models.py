@@ -23,7 +23,7 @@ def check(source: ModelOptions) -> None:
 
     Try: mdpkit check example:machine
     """
-    from mdpkit.planning.structure import describe
+    from mdpkit.planning.graph.structure import describe
 
     try:
         model = source.load()

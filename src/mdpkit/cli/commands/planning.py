@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
@@ -18,11 +19,12 @@ from mdpkit.support.errors import ModelError
 from mdpkit.support.files import require_distinct
 
 if TYPE_CHECKING:
-    from mdpkit.large.checkpoint import Checkpoint
     from mdpkit.planning.solution import Solution
+    from mdpkit.scale.checkpoint import Checkpoint
 
 _GIVEN = "the policy's"
 _POLICY = "A table of state, action and perhaps probability or step, such as the output of solve; or uniform."
+Verbose = Annotated[bool, Option("--verbose", help="List the methods that ran, and the work of each.")]
 
 
 @grouped
@@ -36,6 +38,7 @@ def solve(
     atol: Atol = None,
     checkpoint: Annotated[str | None, text_option("FILE", "Save progress here, and resume from it.")] = None,
     checkpoint_every: Annotated[float, Option(metavar="SECONDS", help="The time between checkpoints.")] = 60,
+    verbose: Verbose = False,
 ) -> None:
     """Find the best policy, with proven bounds on its values.
 
@@ -57,6 +60,7 @@ def solve(
         started,
         results,
         plot,
+        verbose,
     )
 
 
@@ -71,12 +75,13 @@ def evaluate(
     plot: Plot = None,
     rtol: Rtol = 1e-6,
     atol: Atol = None,
+    verbose: Verbose = False,
 ) -> None:
     """Find the values of a given policy, with proven bounds.
 
     Try: mdpkit evaluate example:machine uniform --discount 0.95
     """
-    from mdpkit.planning.solve import evaluate
+    from mdpkit.solving import evaluate
 
     path = policy or policy_file
     if not path or (policy and policy_file):
@@ -99,16 +104,17 @@ def evaluate(
         started,
         results,
         plot,
+        verbose,
     )
 
 
 def _checkpoint(path: str | None, every: float) -> "Checkpoint | None":
     if path is None:
         return None
-    from mdpkit.large.checkpoint import Checkpoint
-    from mdpkit.large.team import current_team
+    from mdpkit.scale.checkpoint import Checkpoint
+    from mdpkit.support.communicator import current_communicator
 
-    if os.path.isfile(path) and current_team.get().rank == 0:
+    if os.path.isfile(path) and current_communicator.get().rank == 0:
         terminal.note(f"Resuming from {path}.")
     return Checkpoint(path, every=every)
 
@@ -119,6 +125,7 @@ def _report(
     started: float,
     results: OutputOptions,
     plot: str | None,
+    verbose: bool,
 ) -> None:
     read = perf_counter()
     with terminal.Status("Solving") as status:
@@ -129,5 +136,13 @@ def _report(
 
         solution = work(progress)
     summarise(solution, aim, f"{read - started:.2f} s to read, {perf_counter() - read:.2f} s to solve")
+    if verbose:
+        rows = [
+            (name, f"{runs:,}", f"{work:.2g}", f"{seconds:.3f}")
+            for name, (runs, work, seconds) in solution.statistics.items()
+        ]
+        header = "method", "runs", "multiplications", "seconds"
+        terminal.note()
+        terminal.show_table(header, rows, right=header[1:], file=sys.stderr)
     results.deliver(solution, optimal=aim != _GIVEN)
     draw(solution, plot)

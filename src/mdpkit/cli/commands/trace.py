@@ -21,7 +21,7 @@ from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
-    from mdpkit.planning.objectives import Objective
+    from mdpkit.planning.objectives.objective import Objective
     from mdpkit.textbook import Sweep
 
 _MOST_COLUMNS = 1000

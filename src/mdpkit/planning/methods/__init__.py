@@ -1,1 +1,1 @@
-"""Methods propose values and a policy. The certificate decides, and relies on none but `elimination`'s error bound."""
+"""Methods propose values and a policy. Nothing relies on them: a fault here costs time, and never truth."""

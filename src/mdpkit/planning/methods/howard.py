@@ -3,27 +3,50 @@
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.bellman import row_expectation
+from mdpkit.planning.graph.reachability import stays_put
+from mdpkit.planning.operators.rows import row_expectation
 from mdpkit.support.arrays import NONE, Floats, Indices
 from mdpkit.support.compiler import kernel
 
-MOST_STATES = 99
+
+def work(dynamics: Dynamics) -> float:
+    """Roughly, the multiplications in a round."""
+    return dynamics.work + dynamics.n_states**3 / 3
 
 
 @kernel
-def policy_iteration(dynamics: Dynamics, reward: Floats, discount: float, values: Floats, policy: Indices) -> None:
-    """Improve `values`, and fill in `policy`, until nothing changes."""
+def policy_iteration(
+    first_pair: Indices,
+    row_of: Indices,
+    first_outcome: Indices,
+    successor: Indices,
+    probability: Floats,
+    ascending: bool,
+    reward: Floats,
+    discount: float,
+    values: Floats,
+    policy: Indices,
+) -> tuple[int, bool]:
+    """Improve `values`, and fill in `policy`, until nothing changes. The first arguments are those of `Dynamics`.
+
+    Returns the number of rounds, and whether an action that leads elsewhere is nearly as good as the policy's.
+    """
+    dynamics = Dynamics(first_pair, row_of, first_outcome, successor, probability, ascending)
     n, policy[:] = len(values), NONE
-    for _ in range(n + 10):
-        switched = 0
+    for rounds in range(n + 10):
+        switched, has_ties, size = 0, False, 0.0
+        for value in values:
+            size = max(size, abs(value))
         for state in range(n):
             best = -np.inf if policy[state] == NONE else values[state] + 1e-14 * abs(values[state])
             for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
                 q = reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], values)
                 if q > best:
                     best, switched, policy[state] = q, switched + int(policy[state] != pair), pair
+                elif pair != policy[state] and q >= best - 1e-13 * size / (1 - discount):
+                    has_ties |= not stays_put(dynamics, state, pair)
         if not switched:
-            return
+            return rounds, has_ties
         system = np.zeros((n, n + 1))
         for state in range(n):
             system[state, state] = 1.0
@@ -43,3 +66,4 @@ def policy_iteration(dynamics: Dynamics, reward: Floats, discount: float, values
             for j in range(i + 1, n):
                 value -= system[i, j] * values[j]
             values[i] = value / system[i, i]
+    return n + 10, True

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.planning.chain import Chain, expectation
+from mdpkit.planning.operators.chain import Chain
+from mdpkit.planning.operators.rows import expectation
 from mdpkit.support.arrays import ONE, Floats, Indices, signed, unsigned
 from mdpkit.support.compiler import inlined, kernel
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.graph import Predecessors, is_absorbing, predecessors
+from mdpkit.planning.graph.reachability import Predecessors, is_absorbing, predecessors
 from mdpkit.planning.methods.heap import SETTLED, Heap, empty_heap, pop, rise
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import NONE, Floats, Indices, signed

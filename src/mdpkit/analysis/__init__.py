@@ -1,0 +1,1 @@
+"""Questions that are answered with the help of `solve` and `evaluate`."""

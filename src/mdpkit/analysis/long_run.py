@@ -1,0 +1,97 @@
+"""Where a fixed policy spends its time, and how long it takes to end."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from mdpkit.analysis.stationary import stationary_shares
+from mdpkit.model.dynamics import Dynamics
+from mdpkit.model.mdp import MDP, require_model
+from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.table import Metric, Table
+from mdpkit.planning.graph.reachability import staying_within
+from mdpkit.planning.graph.strong_components import strong_components
+from mdpkit.planning.objectives.total import Total
+from mdpkit.planning.problem import Problem
+from mdpkit.planning.solution import Solution
+from mdpkit.solving import evaluate
+from mdpkit.support.arrays import NONE, Floats, Indices, offsets
+from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
+
+_NO_START: Any = object()
+
+
+def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 1e-6) -> Solution:
+    """The expected number of steps that a policy takes to end, with proven bounds. It is inf where it may never end.
+
+    Args:
+        model: The decision problem.
+        policy: In any form that `as_policy` takes.
+        until: The name of a set, a state or a list of states, to count up to in place of the terminal states.
+        rtol: As for `solve`.
+    """
+    require_model(model)
+    table = Table(model.choices, model.dynamics, Metric("reward", np.ones(model.n_pairs)))
+    counting = MDP(table, start=model.start, sets=model.set_positions)
+    return evaluate(
+        counting, policy, Total(model.terminal_states if until is None else until, minimize=True), rtol=rtol
+    )
+
+
+def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_START) -> Floats:
+    """The share of all time that a policy spends in each state, in the order of `model.states`.
+
+    A terminal state keeps the process for ever. The shares come from elimination without subtraction, so even the
+    smallest keeps nearly all its digits, however rare the switches. Where that is too dear, they come from iteration,
+    with proof that their errors add up to under 1e-7. If neither works, `NotCertified` is raised.
+
+    Args:
+        model: The decision problem.
+        policy: In any form that `as_policy` takes.
+        start: The state to begin in. It is needed only if it matters, and the model has no start distribution.
+    """
+    require_model(model)
+    n, problem = len(model.states), Problem(model.dynamics, np.zeros(model.n_pairs), 1.0)
+    chain = problem.under(policy_to_follow(model.choices, policy), model.choices)
+    arrival = model.start if start is _NO_START else 1.0 * (np.arange(n) == model.states.position(start))
+    group = _closed_classes(chain)
+    closed, weights = group != NONE, np.ones(1)
+    if group[closed].max() > 0:
+        if arrival is None:
+            raise ModelError(
+                f"The long-run distribution depends on where the process begins. Give {option('start')}STATE."
+            )
+        weights = _chances_of_ending_in(chain, group, arrival)
+    closed[closed] = weights[group[closed]] > 0
+    group[~closed], shares = NONE, np.zeros(n)
+    shares[closed] = stationary_shares(chain, group)[closed] * weights[group[closed]]
+    return shares
+
+
+def _closed_classes(chain: Problem) -> Indices:
+    """A number for each set of states that the chain never leaves, and NONE for the states outside those."""
+    component, _, count = strong_components(chain.dynamics)
+    is_closed = np.ones(count, bool)
+    is_closed[component[chain.owner[~staying_within(chain.dynamics, component)]]] = False
+    return np.where(is_closed[component], offsets(is_closed)[component], np.uint32(NONE))
+
+
+def _chances_of_ending_in(chain: Problem, group: Indices, arrival: Floats) -> Floats:
+    """For each closed class. They are its shares of the time if each class is one state that starts the chain anew."""
+    passing, count = group == NONE, int(group[group != NONE].max()) + 1
+    if not arrival[passing].any():
+        return np.bincount(group[~passing], arrival[~passing]).astype(float)
+    node, starts = (
+        np.where(passing, offsets(passing)[:-1] + count + 1, group).astype(np.uint32),
+        np.flatnonzero(arrival),
+    )
+    first, successor, probability = chain.restricted(passing[chain.owner])[0].dynamics.outcomes()
+    lengths = np.concatenate([np.ones(count, int), [len(starts)], np.diff(first)])  # The classes, the start, the rest.
+    successor = np.concatenate([np.full(count, count, np.uint32), node[starts], node[successor]])
+    probability = np.concatenate([np.ones(count), arrival[starts], probability])
+    one_each = np.arange(len(lengths) + 1, dtype=np.uint32)
+    dynamics = Dynamics(one_each, one_each[:-1], offsets(lengths), successor, probability)
+    renewing = Problem(dynamics, np.zeros(len(lengths)), 1.0)
+    return stationary_shares(renewing, _closed_classes(renewing), among=one_each[:-1] < count)[:count]

@@ -1,1 +1,0 @@
-"""Models too large to write down: compiled rules, solves without a table, checkpoints and MPI."""

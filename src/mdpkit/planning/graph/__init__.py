@@ -1,0 +1,1 @@
+"""What can reach what, whatever the probabilities: strong components, end components and reachability."""

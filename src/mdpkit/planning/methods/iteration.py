@@ -1,0 +1,82 @@
+"""Policy iteration's outer loop, which is the same for every operator and every way of evaluating a policy."""
+
+from collections.abc import Callable, Iterator
+from math import isqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.planning.certify.span import TIE
+from mdpkit.planning.graph.reachability import reaching
+from mdpkit.planning.methods import tuning
+from mdpkit.planning.methods.forcing import Forcing
+from mdpkit.planning.methods.targets import ByState, Target
+from mdpkit.planning.monitor import record
+from mdpkit.planning.operators.interface import Operator, Step
+from mdpkit.support.arrays import NONE, Floats, Indices
+
+Observer = Callable[[Callable[[], Floats]], object]
+"""Is offered, now and then, a way to get the values so far."""
+
+
+class Round(NamedTuple):
+    """The policy has been improved by `step`. Its residual, relative to any `scale`, should shrink by `reduction`."""
+
+    number: int
+    step: Step
+    excess: float
+    scale: Floats | None
+    reduction: float
+
+
+class Iterate:
+    """The `values` and the `policy` of a search in progress, which nothing has proven.
+
+    Attributes:
+        is_warm: Whether the values began as more than zeros.
+        work: The multiplications spent so far.
+        has_stalled: Whether the search ended short of its target.
+    """
+
+    def __init__(
+        self, operator: Operator, target: Target, values: Floats | None, policy: Indices, observe: Observer | None
+    ) -> None:
+        self.operator, self.target, self.policy, self.observe = operator, target, policy, observe
+        self.is_warm, self.work, self.has_stalled = values is not None, 0.0, False
+        self.values = np.zeros_like(policy, float) if values is None else values
+        self.spare = np.empty_like(self.values)
+        patience = tuning.PATIENCE
+        if operator.table is None:
+            sweeps = tuning.PATIENCE_WITHOUT_TABLE + 30 * isqrt(operator.n_states)
+            patience = sweeps // tuning.ROUND_OF_SWEEPS
+        self.forcing = Forcing(operator.n_states, patience)
+
+    def spend(self, method: str, work: float, runs: int = 1) -> None:
+        """Count the `work` of `method`, here and in the solution's statistics."""
+        self.work += work
+        record(method, work, runs)
+
+    def rounds(self, *, keep_ending: bool = False) -> Iterator[Round]:
+        """Improve the policy, and let the caller evaluate it, until the target is met or progress stops.
+
+        With `keep_ending`, no change is made that would leave a state with no way to a terminal one.
+        """
+        operator, target = self.operator, self.target
+        threshold = TIE + (target.share / 2 if isinstance(target, ByState) else 0.0)
+        while True:
+            before = self.policy.copy() if keep_ending else None
+            step = operator.step(self.values, self.policy, self.spare, threshold)
+            if before is not None and step.switched and operator.table:
+                endless = ~reaching(operator.table.following(self.policy).dynamics, self.policy == NONE)
+                self.policy[endless] = before[endless]
+            self.spend("policy improvement", operator.work)
+            excess, scale = target.excess(operator, step, self.values, self.policy)
+            if self.observe:
+                self.observe(lambda: self.values)
+            if excess <= 1:
+                return
+            total, cheapness = operator.communicator.sum(self.values.sum()), operator.sweep_work / max(operator.work, 1)
+            if (reduction := self.forcing.reduction(excess, step.switched, total, cheapness)) is None:
+                self.has_stalled = True
+                return
+            yield Round(len(self.forcing.excesses), step, excess, scale, reduction)

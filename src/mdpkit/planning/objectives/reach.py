@@ -1,0 +1,90 @@
+"""The probability of entering a goal: the graph finds where it is 0 or 1, and the rest is a total reward."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mdpkit.model.mdp import MDP
+from mdpkit.planning.graph.end_components import Graph
+from mdpkit.planning.graph.reachability import avoiding, distances, head_for
+from mdpkit.planning.monitor import record
+from mdpkit.planning.objectives.objective import Objective
+from mdpkit.planning.objectives.total import solve_ending, solve_total
+from mdpkit.planning.problem import Answer, Problem
+from mdpkit.planning.solution import Solution
+from mdpkit.planning.task import Task
+from mdpkit.planning.tolerance import Tolerance
+from mdpkit.support.arrays import NONE, Flags, Floats, gather, looked_up, offsets
+
+
+@dataclass(frozen=True, repr=False)
+class Reach(Objective):
+    """The probability of entering a goal before a state to avoid.
+
+    Args:
+        goal: The name of a set, a state, or a list of states.
+        avoid: Likewise. A state that is in both is a goal.
+        minimize: Whether to seek the least probability.
+    """
+
+    goal: Any
+    avoid: Any = None
+
+    counts_rewards: ClassVar[bool] = False
+
+    @property
+    def has_goal(self) -> bool:
+        return True
+
+    def goal_states(self, model: MDP) -> Flags:
+        return model.members(self.goal)
+
+    def stopping_states(self, model: MDP) -> Flags:
+        return self.goal_states(model) | model.members([] if self.avoid is None else self.avoid)
+
+    def ending_values(self, model: Any) -> Floats:
+        return self.goal_states(model).astype(float)
+
+    def solve(self, task: Task) -> Solution:
+        task.require_table_alone()
+        problem = task.problem()
+        going, source = problem.restricted(~gather(self.stopping_states(task.model), problem.owner))
+        answer = _solve_reach(going, self.goal_states(task.model), -1.0 if self.minimize else 1.0, task.tolerance)
+        return Solution(task, answer._replace(policy=looked_up(source, answer.policy)))
+
+    def __str__(self) -> str:
+        return f"probability of reaching {self.goal}" + ("" if self.avoid is None else f", avoiding {self.avoid}")
+
+
+def _solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Tolerance) -> Answer:
+    """Maximise `prize` (1 or -1) times the probability. The goal must be terminal, and all rewards 0."""
+    graph, policy = Graph(problem.dynamics), problem.first_pairs()
+    if prize > 0:
+        distance = distances(graph.backward, goal)
+        never = distance == NONE
+        distance, safe = graph.sure_routes(goal, distance)
+        surely = distance != NONE
+        head_for(problem.dynamics, distance, safe, policy)
+    else:
+        away, exposed = avoiding(problem.dynamics, graph.backward, goal, graph.every_pair)
+        never, escapes = ~exposed, np.flatnonzero(away)[::-1]
+        surely = distances(graph.backward, never) == NONE
+        policy[problem.owner[escapes]] = escapes
+
+    record("graph analysis", problem.dynamics.work)
+    maybe = ~(never | surely)
+    if not maybe.any():
+        values = np.where(surely, prize, 0.0)
+        return Answer(values, values.copy(), values.copy(), policy)
+    # Node 0 is terminal, and node 1 pays the prize on its way there.
+    node = (offsets(maybe)[1:] + np.uint32(1)) * maybe + surely
+    keep = np.append(gather(maybe, problem.owner), True)
+    nodes = np.concatenate([node, np.array([1, 0], np.uint32)])
+    reduced, source = problem.with_exits(np.array([prize])).merged(nodes, int(node.max()) + 1, keep)
+    answer = (solve_total if prize > 0 else solve_ending)(reduced, tolerance)
+    for array in answer[:3]:
+        np.clip(array, min(prize, 0), max(prize, 0), out=array)
+        array[1] = prize
+    answer = answer.lifted(node, source)
+    return answer._replace(policy=np.where(maybe, answer.policy, policy))

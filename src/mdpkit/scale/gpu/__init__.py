@@ -1,0 +1,1 @@
+"""Sweep a rule on an NVIDIA GPU."""

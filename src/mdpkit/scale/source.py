@@ -1,0 +1,58 @@
+"""The rows of a model that has no table in this process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mdpkit.model.labels import Labels
+from mdpkit.model.table import StateRows
+from mdpkit.planning.operators.interface import Operator
+from mdpkit.scale.blocks import Block
+from mdpkit.scale.partition import Partition
+from mdpkit.support.arrays import Flags, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class BlockRows:
+    """A `RowSource` that reads a block at a time.
+
+    Attributes:
+        action_labels: One for each of `partition.whole.actions`.
+        new_operator: Takes the partition, the discount and the sign of the rewards.
+        foreign: Gives the rows of another rank's state.
+    """
+
+    partition: Partition
+    states: Labels
+    action_labels: Labels
+    new_operator: Callable[[Partition, float, float], Operator]
+    foreign: Callable[[range], Block] | None = None
+    metric_name: str = "reward"
+    acting: Flags = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "acting", self.partition.communicator.gather(self.partition.acting))
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.partition.whole.pairs, self.partition.whole.transitions
+
+    def operator(self, discount: float, sign: float) -> Operator:
+        return self.new_operator(self.partition, discount, sign)
+
+    def rows(self, state: int) -> StateRows:
+        block = self._block(state)
+        return StateRows(np.searchsorted(self.partition.whole.actions, block.action), *block.dynamics.outcomes())
+
+    def rewards(self, state: int) -> tuple[Floats, None]:
+        return self._block(state).reward, None
+
+    def reward_samples(self) -> list[Floats]:
+        return [np.array([self.partition.whole.typical_reward(), self.partition.whole.largest_reward])]
+
+    def _block(self, state: int) -> Block:
+        one = range(state, state + 1)
+        if self.foreign and state not in self.partition.own:
+            return self.foreign(one)
+        return next(self.partition.source.blocks(one))
