@@ -53,15 +53,15 @@ def test_version_1_still_opens():
     assert [(each.id, each.arm) for each in (agent.choose() for _ in draws)] == list(enumerate(expected, 8))
 
 
-def test_version_2_keeps_the_samples_drawn_in_advance(tmp_path):
-    state = json.loads(VERSION_1.read_bytes()) | {
-        "version": 2,
-        "strategy": {"name": "thompson-gaussian", "settings": {}},
-    }
-    state["samples"] = [["red", [0, 0, 9]], ["blü", [0, 9, 0]], [7, [9, 0, 0]]]
-    (path := tmp_path / "agent.json").write_text(json.dumps(state))
-    agent = Agent.load(path)
-    assert [agent.choose().arm for _ in range(3)] == ["red", "blü", 7]
+def test_version_2_still_opens(tmp_path):
+    agent = Agent.load(VERSION_1.with_name("agent-version-2.json"))
+    assert agent.strategy == bandits.ThompsonBeta(2, 3)
+    assert (agent.counts, agent.pending) == ({"red": 66, "blü": 40, 7: 40}, {27: "red", 28: "red", 29: 7})
+    assert agent.estimates == pytest.approx({"red": 56 / 66, "blü": 0, 7: 0.25})
+    agent.update(29, 1)
+    agent.save(path := tmp_path / "agent.json")
+    assert Agent.load(path).estimates[7] == pytest.approx(11 / 41)
+    assert [(each.id, each.arm) for each in (agent.choose(), agent.choose())] == [(30, "red"), (31, "red")]
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

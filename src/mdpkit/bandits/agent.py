@@ -16,7 +16,6 @@ from mdpkit.bandits.decision import SAMPLES, Decision
 from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
 from mdpkit.bandits.strategy import A_STRATEGY, Strategy
-from mdpkit.bandits.thompson import Stock, ThompsonBeta, ThompsonGaussian
 from mdpkit.support.checks import ANY, number, require, whole
 from mdpkit.support.files import PathLike, replacing
 from mdpkit.support.wording import counted, html_table
@@ -47,9 +46,6 @@ class Agent:
             raise ValueError(f"The reward range {tuple(reward_range)} holds no reward that the strategy can take.")
         self._rng = Generator(PCG64(None if seed is None else whole("seed", seed, 0)))
         self._draws: list[float] = []  # NumPy makes 32 nearly as fast as one.
-        self._stock = None
-        if type(strategy) is ThompsonBeta or type(strategy) is ThompsonGaussian:  # A subclass may choose otherwise.
-            self._stock = Stock(strategy, self._rng)
         self._roster = Roster()
         self._decisions = 0
         self._pending: dict[int, Pending] = {}
@@ -67,10 +63,7 @@ class Agent:
             if not self._draws:
                 self._draws = self._rng.random(32).tolist()
             draw = self._draws.pop()
-            if self._stock is None:
-                position, probability = self.strategy.choose(arms, draw, self._rng)
-            else:
-                position, probability = self._stock.choose(arms, names, draw)
+            position, probability = self.strategy.choose(arms, draw, self._rng)
             name = names[position]
             basis = None
             if not probability >= 0.0:
@@ -100,8 +93,6 @@ class Agent:
                 positions = roster.remaining(pending.available)
                 self.strategy.learn(part := arms.take(positions), positions.index(position), reward)
                 arms.put(positions, part)
-            if self._stock is not None:
-                self._stock.renew(arms, position, name)
         finally:
             self._lock.release()
 
@@ -121,7 +112,6 @@ class Agent:
         with self._lock:
             located = [(self._roster.position(name), reward) for name, reward in rows]
             self.strategy.replay(self._roster.arms, located, self._rng)
-            self._samples.clear()
 
     def add_arm(self, name: Name) -> None:
         with self._lock:
@@ -131,7 +121,6 @@ class Agent:
         """Forget an arm. Rewards that are still on their way to it will be accepted, and dropped."""
         with self._lock:
             self._roster.remove(name)
-            self._samples.pop(name, None)
             for pending in self._pending.values():
                 if pending.arm == name:
                     pending.arm = None
@@ -174,10 +163,6 @@ class Agent:
             rows = list(zip(self._roster.names, *self._roster.arms[:2], strict=True))
         return html_table(repr(self), ["arm", "estimate", "count"], rows)
 
-    @property
-    def _samples(self) -> dict[Name, list[float]]:
-        return {} if self._stock is None else self._stock.samples
-
     def _close(self, decision: Decision | int) -> Pending:
         key = decision.id if type(decision) is Decision else whole("The decision (or its id)", decision)
         if (pending := self._pending.get(key)) is None:
@@ -219,17 +204,15 @@ class Agent:
         kind = type(self.strategy)
         with self._lock:
             names, (values, counts, _, memory, _, _) = self._roster.names, self._roster.arms
-            samples = [(name, numbers) for name, numbers in self._samples.items() if numbers]
             saved = state.State(
                 state.FORMAT,
-                2 if samples else 1,
+                1,
                 state.SavedStrategy(catalogue.name_of(kind), vars(self.strategy)),
                 self.reward_range,
                 list(map(state.SavedArm, names, map(float, values), map(int, counts), map(float, memory))),
                 self._decisions,
                 list(self._pending.values()),
                 state.SavedGenerator.of(self._rng.bit_generator.state, self._draws),
-                samples,
             )
             return state.encode(saved), kind
 
@@ -242,7 +225,6 @@ class Agent:
         self._roster.restore(saved.arms)
         _check_all("estimate", self._roster.names, self._roster.arms.values, strategy.reward_range)
         _check_all("memory", self._roster.names, self._roster.arms.memory, strategy.memory_range)
-        self._samples.update(saved.samples)
         for pending in saved.pending:
             self._pending[pending.id] = pending
             if pending.arm is not None:

@@ -72,13 +72,11 @@ class State(Header, forbid_unknown_fields=True, omit_defaults=True):
     decisions: Count
     pending: list[Pending]
     generator: SavedGenerator
-    samples: list[tuple[Name, list[Moderate]]] = []
-    """Since version 2: by arm, those that Thompson sampling has drawn but not yet used."""
+    samples: list[tuple[Name, list[float]]] = []
+    """Version 2 has draws from the posteriors, made in advance. They hold nothing learned, and go unused."""
 
     def __post_init__(self) -> None:
-        names, last = {arm.name for arm in self.arms} if self.pending or self.samples else set(), 0
-        if unknown := [name for name, _ in self.samples if name not in names]:
-            raise ValueError(f"There are samples of the unknown arm {unknown[0]!r}")
+        names, last = {arm.name for arm in self.arms}, 0
         for decision in self.pending:
             if not last < decision.id <= self.decisions:
                 raise ValueError(f"The pending decision {decision.id} is repeated, out of order or not yet made")

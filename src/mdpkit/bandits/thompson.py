@@ -1,6 +1,5 @@
 """Thompson sampling: draw each arm's mean from its posterior, and take the arm with the largest draw."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from math import nan, sqrt
 from typing import Any, ClassVar
@@ -13,8 +12,6 @@ from mdpkit.bandits.strategy import Arms, Strategy, shares_of_best
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import ANY, FRACTION, POSITIVE, settle
 from mdpkit.support.compiler import inlined
-
-_BATCH, _MOST_IN_STOCK = 32, 2**14
 
 
 @inlined
@@ -75,29 +72,3 @@ class ThompsonGaussian(_Thompson):
         for arm in range(len(arms.scores)):
             arms.scores[arm] = _sample_gaussian(self, arms.values[arm], arms.counts[arm], rng, None)
         return greedy(arms.scores, 0, len(arms.scores), draw)[0], nan
-
-
-class Stock:
-    """A live agent's samples from each arm's posterior, by name: NumPy makes 32 in the time of four single ones.
-
-    Each is used once, and none outlives its posterior, so the choices are distributed exactly as those of `choose`.
-    """
-
-    def __init__(self, strategy: _Thompson, rng: Generator) -> None:
-        self.samples: defaultdict[Any, list[float]] = defaultdict(list)
-        self._sample, self._rng = strategy._sample, rng
-
-    def choose(self, arms: Arms, names: list[Any], draw: float) -> Choice:
-        samples = self.samples
-        scores = [(samples[name] or self._refill(arms, arm, name)).pop() for arm, name in enumerate(names)]
-        top = max(scores)
-        return scores.index(top) if scores.count(top) == 1 else greedy(scores, 0, len(scores), draw)[0], nan
-
-    def renew(self, arms: Arms, arm: int, name: Any) -> None:
-        """After a reward. The arm is likely to get the next one too, so a batch would be wasted."""
-        self.samples[name] = [self._sample(arms.values[arm], arms.counts[arm], self._rng, None)]
-
-    def _refill(self, arms: Arms, arm: int, name: Any) -> list[float]:
-        size = min(_BATCH, 2 + _MOST_IN_STOCK // len(arms.values))
-        self.samples[name] = self._sample(arms.values[arm], arms.counts[arm], self._rng, size).tolist()
-        return self.samples[name]
