@@ -66,6 +66,44 @@ def test_rewards_may_come_late_and_out_of_order():
     assert (agent.counts, agent.pending) == (Counter(arms.tolist()), {})
 
 
+FORGETFUL = [bandits.EpsilonGreedy(step_size=0.1), UCB(step_size=0.01), bandits.Gradient(baseline=False)]
+
+
+@pytest.mark.parametrize("strategy", [make() for make in BUILT_IN.values()] + FORGETFUL, ids=repr)
+@pytest.mark.parametrize("offers", [[None], [None, ["bad", "good"], ["good", "rare"]]])
+def test_the_order_of_a_batchs_rewards_changes_nothing(strategy, offers):
+    rates, ends = {"bad": 0.2, "good": 0.3, "rare": 0.1}, []
+    for order in lambda d, click: d.id, lambda d, click: -click, lambda d, click: click, lambda d, click: d.arm:
+        agent, luck = Agent(strategy, rates, seed=0), np.random.default_rng(0).random(1500).tolist()
+        agent.warm_start([("bad", 0.5), ("good", 0.5), ("rare", 0.5)])
+        made = [agent.choose(offers[turn % len(offers)]) for turn in range(1500)]
+        played = [(decision, draw < rates[decision.arm]) for decision, draw in zip(made, luck, strict=True)]
+        for decision, click in sorted(played, key=lambda pair: order(*pair)):
+            agent.update(decision, click)
+        ends.append([*agent.estimates.values(), *agent.probabilities().values()])
+    assert ends[1:] == [pytest.approx(ends[0], abs=1e-9)] * 3
+    assert max(rates, key=agent.estimates.get) == "good"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gradient_prefers_the_better_arm_when_clicks_come_first(seed):
+    rates = {"bad": 0.02, "good": 0.03}
+    agent, luck = Agent(bandits.Gradient(), rates, seed=seed), np.random.default_rng(seed).random(20_000)
+    played = [(decision := agent.choose(), draw < rates[decision.arm]) for draw in luck]
+    for decision, click in sorted(played, key=lambda pair: not pair[1]):
+        agent.update(decision, click)
+    assert agent.probabilities()["good"] > 0.99
+
+
+@pytest.mark.parametrize("strategy", [bandits.Greedy(step_size=0.5), bandits.DiscountedUCB(discount=0.5)])
+def test_a_batch_outweighs_earlier_rewards_by_its_size(strategy):
+    agent = Agent(strategy, ["a"])
+    agent.warm_start([("a", 8)] * 60)  # They weigh as much as two rewards, and after two more pulls as half of one.
+    for decision, reward in zip([agent.choose(), agent.choose()], [0, 1], strict=True):
+        agent.update(decision, reward)
+    assert agent.estimates["a"] == pytest.approx((0.5 * 8 + 0 + 1) / 2.5)
+
+
 @pytest.mark.parametrize("strategy", [UCB(), bandits.DiscountedUCB()])
 @pytest.mark.parametrize("level", [-100, 0, 100])
 def test_ucb_spreads_pending_decisions(strategy, level):

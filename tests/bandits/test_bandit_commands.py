@@ -81,6 +81,10 @@ def test_the_life_of_an_agent(run):
         ("compare --bernoulli --noise 2", "--noise"),
         ("compare --plot a.json", ".png"),
         ("compare --runs 0", "0 is not a whole number from 1"),
+        ("choose a.json --count 1e15", "The limit is 1,000,000"),
+        ("compare --runs 1e15", "The limit is"),
+        ("compare --steps 1e15", "The limit is"),
+        ("study --runs 1e7 --steps 1e7", "pulls in all"),
         ("study ucb", "several values"),
     ],
 )

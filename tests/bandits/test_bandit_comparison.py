@@ -145,3 +145,12 @@ def test_plots_show_labels_as_text_and_keep_a_file_on_failure(tmp_path):
     with pytest.raises(ValueError, match="bad"):
         plots.save(figure, path)
     assert path.read_bytes() == picture
+
+
+@pytest.mark.parametrize("steps", [1000, 20_011])
+def test_the_picture_keeps_the_spike_of_ucb_at_step_11(steps):
+    curves = compare({"": UCB()}, Gaussian(), steps=steps, runs=500)
+    drawn = dict(plots.comparison(curves, "reward").axes[0].lines[0].get_xydata().tolist())
+    assert drawn[11] == curves.reward[""][10] > 1
+    assert (min(drawn), max(drawn)) == (1, steps)
+    assert len(drawn) <= 2002

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy import stats
 
+import mdpkit as mk
 from mdpkit import bandits
 
 LOG = {"arms": ["a", "b", "a", "b"], "rewards": [1, 0, 3, 2], "propensities": [0.5, 0.5, 0.25, 0.8]}
@@ -14,9 +16,51 @@ def test_a_log_small_enough_to_check_by_hand():
     assert bandits.estimate_value([0.5] * 4, **LOG) == value
 
 
-def test_an_interval_needs_more_than_one_row():
-    value = bandits.estimate_value({"a": 1}, arms=["a", "b"], rewards=[1, 0], propensities=[0.5, 0.5])
-    assert value.self_normalised == (1, -np.inf, np.inf)
+def test_a_few_rewards_of_unknown_range_give_no_interval():
+    log = {"arms": ["a", "b"], "rewards": [7, 3], "propensities": [0.5, 0.5]}
+    assert bandits.estimate_value({"a": 1}, **log).self_normalised == (7, -np.inf, np.inf)
+    known = bandits.estimate_value({"a": 1}, **log, reward_range=(0, 7))
+    assert known.self_normalised == pytest.approx((7, 7 * 0.025, 7))
+    with pytest.raises(mk.ModelError, match="reward in row 1"):
+        bandits.estimate_value({"a": 1}, **log, reward_range=(0, 5))
+
+
+@pytest.mark.parametrize(("clicks", "rows"), [(0, 50), (1, 1), (3, 1000), (400, 1000), (20, 20)])
+def test_unweighted_clicks_get_the_exact_binomial_interval(clicks, rows):
+    log = {"arms": ["a"] * rows, "rewards": np.arange(rows) < clicks, "propensities": np.ones(rows)}
+    exact = stats.binomtest(clicks, rows).proportion_ci(0.9)
+    for estimate in bandits.estimate_value({"a": 1}, **log, confidence=0.9)[:2]:
+        assert estimate == pytest.approx((clicks / rows, exact.low, exact.high))
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.005, 0.05, 0.3])
+@pytest.mark.parametrize("chances", [[0.4, 0.3, 0.3], [0.9, 0.09, 0.01], [0.977, 0.02, 0.003]])
+@pytest.mark.parametrize("tilt", [[1, 1, 1], [1, 1, 3], [3, 1, 0]])
+def test_intervals_cover_rare_rewards_under_heavy_weights(rate, chances, tilt):
+    rng, chances, rates, ends = np.random.default_rng(0), np.array(chances), rate * np.array(tilt), []
+    for _ in range(200):
+        arms = rng.choice(3, 3000, p=chances)
+        log = {"arms": arms, "rewards": rng.random(3000) < rates[arms], "propensities": chances[arms]}
+        ends.append([each[1:] for each in bandits.estimate_value(np.full(3000, 1 / 3), **log)[:2]])
+    lower, upper = np.transpose(ends)
+    assert (((lower <= rates.mean()) & (rates.mean() <= upper)).mean(axis=1) >= 0.93).all()
+    assert 0 <= lower.min() <= upper.max() <= 1
+
+
+@pytest.mark.parametrize("reward", [lambda rng: rng.random(5000) < 0.05, lambda rng: rng.normal(100, 1, 5000)])
+def test_a_well_behaved_log_has_about_the_normal_interval(reward):
+    rng, chances = np.random.default_rng(0), np.array([0.8, 0.2])
+    arms, rewards = rng.choice(2, 5000, p=chances), reward(rng)
+    found = bandits.estimate_value({1: 1}, arms=arms, rewards=rewards, propensities=chances[arms]).self_normalised
+    assert 1 < (found.upper - found.lower) / (2 * 1.96 * stats.sem(rewards[arms == 1], ddof=0)) < 1.25
+
+
+@pytest.mark.parametrize("heading", ["impressions", "Views", "n_trials", "Impression count", "Number of users", "n"])
+def test_a_log_of_totals_is_refused_by_name(save, heading):
+    with pytest.raises(mk.ModelError, match=f"{heading!r} suggests that its rows are totals"):
+        bandits.read_log(path := save(f"variant,{heading},click\nsmall,100,20\nlarge,10000,300\n"))
+    assert bandits.read_log(path, columns={"impressions": None}).rewards.tolist() == [20, 300]
+    assert bandits.read_log(save(f"variant,{heading},click\nsmall,1,0\n")).arms == ["small"]
 
 
 def test_intervals_cover_the_truth():
@@ -27,7 +71,7 @@ def test_intervals_cover_the_truth():
             {1: 0.5, 2: 0.5}, arms=arms, rewards=rng.normal(means[arms]), propensities=chances[arms]
         )
         covered.append([each.lower < 2.5 < each.upper for each in value[:2]])
-    assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.03)
+    assert ((np.mean(covered, axis=0) >= 0.93) & (np.mean(covered, axis=0) < 0.995)).all()
 
 
 @pytest.mark.parametrize("strategy", [bandits.Greedy(), bandits.Greedy(initial_value=5), bandits.UCB()])
@@ -73,3 +117,12 @@ def test_the_open_bandit_dataset(shared_data):
     assert value.self_normalised.value == pytest.approx(0.003189423162277403, rel=1e-12)
     assert (value.mean_weight, value.largest_weight) == pytest.approx((0.9433136257, 178.2531194), rel=1e-9)
     assert bandits.estimate_value(log.propensities, **columns).inverse_propensity.value == pytest.approx(0.0069)
+
+
+def test_intervals_cover_with_the_weights_of_the_open_bandit_dataset(shared_data):
+    log, rng, covered = bandits.read_log(shared_data / "open-bandit" / "bts-men.csv"), np.random.default_rng(0), 0
+    for _ in range(200):
+        clicks = rng.random(10_000) < 0.005
+        found = bandits.estimate_value([1 / 34] * 10_000, arms=log.arms, rewards=clicks, propensities=log.propensities)
+        covered += 0 <= found.self_normalised.lower <= 0.005 <= found.self_normalised.upper < 0.2
+    assert covered >= 0.93 * 200

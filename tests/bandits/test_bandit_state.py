@@ -73,8 +73,8 @@ def test_saving_changes_no_decision(name, tmp_path):
 
 
 def test_a_later_version_is_named(tmp_path):
-    (path := tmp_path / "agent.json").write_text('{"format": "mdpkit-agent", "version": 3, "arms": "other"}')
-    with pytest.raises(ValueError, match=r"agent\.json.*version 3"):
+    (path := tmp_path / "agent.json").write_text('{"format": "mdpkit-agent", "version": 4, "arms": "other"}')
+    with pytest.raises(ValueError, match=r"agent\.json.*version 4, which"):
         Agent.load(path)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
@@ -12,11 +12,11 @@ import numpy as np
 from numpy.random import PCG64, Generator
 
 from mdpkit.bandits import catalogue, state
-from mdpkit.bandits.decision import SAMPLES, Decision
+from mdpkit.bandits.decision import MOST_SAMPLES, SAMPLES, Decision
 from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
 from mdpkit.bandits.strategy import A_STRATEGY, Strategy
-from mdpkit.support.checks import ANY, number, require, whole
+from mdpkit.support.checks import ANY, interval, number, require, whole
 from mdpkit.support.files import PathLike, replacing
 from mdpkit.support.wording import counted, html_table
 
@@ -40,7 +40,7 @@ class Agent:
     ) -> None:
         require(isinstance(strategy, Strategy), strategy, A_STRATEGY)
         self.strategy = strategy
-        lows, highs = zip(reward_range, strategy.reward_range, ANY, strict=True)
+        lows, highs = zip(interval("reward_range", reward_range), strategy.reward_range, ANY, strict=True)
         self.reward_range = float(max(lows)), float(min(highs))
         if not max(lows) <= min(highs):
             raise ValueError(f"The reward range {tuple(reward_range)} holds no reward that the strategy can take.")
@@ -49,6 +49,7 @@ class Agent:
         self._roster = Roster()
         self._decisions = 0
         self._pending: dict[int, Pending] = {}
+        self._recent: dict[int, Pending] = {}  # Those of the pending decisions that no reward has overtaken.
         self._lock, self._saving = Lock(), Lock()
         for name in listed(arms):
             self._roster.add(name, strategy.initial_value)
@@ -70,7 +71,7 @@ class Agent:
                 basis = self.strategy, position, draw, arms[0][:], arms[1][:], arms[2][:], arms[3][:]
             roster.arms.pulls[roster.positions[name]] += 1.0
             self._decisions = key = self._decisions + 1
-            self._pending[key] = Pending(key, name, offered and names)
+            self._pending[key] = self._recent[key] = Pending(key, name, offered and names)
         finally:
             self._lock.release()
         return Decision(key, name, probability, basis)
@@ -82,22 +83,24 @@ class Agent:
             reward = number("The reward", reward, self.reward_range)
         self._lock.acquire()
         try:
-            roster, pending = self._roster, self._close(decision)
-            if (name := pending.arm) is None:
+            pending = self._close(decision)
+            if pending.arm is None:
                 return
-            arms, position = roster.arms, roster.positions[name]
-            arms.counts[position] += 1.0
-            if pending.available is None:
-                self.strategy.learn(arms, position, reward)
-            else:
-                positions = roster.remaining(pending.available)
-                self.strategy.learn(part := arms.take(positions), positions.index(position), reward)
-                arms.put(positions, part)
+            for other in self._recent.values():
+                self._teach(self.strategy.forget, other)
+                other.overtaken = True
+            self._recent.clear()
+            if not pending.overtaken:
+                self._teach(self.strategy.forget, pending)
+            self._roster.arms.counts[self._roster.positions[pending.arm]] += 1.0
+            self._teach(self.strategy.learn, pending, reward)
+            if pending.overtaken or self._pending:
+                self.strategy.reconcile(self._roster.arms)
         finally:
             self._lock.release()
 
     def cancel(self, decision: Decision | int) -> None:
-        """Stop waiting for a reward that will never come."""
+        """Withdraw a decision that was never carried out. One that earned nothing needs `update` with 0 instead."""
         with self._lock:
             if (name := self._close(decision).arm) is not None:
                 self._roster.arms.pulls[self._roster.positions[name]] -= 1.0
@@ -111,7 +114,13 @@ class Agent:
         rows = [(name, number(f"The reward of {name!r}", reward, self.reward_range)) for name, reward in pairs]
         with self._lock:
             located = [(self._roster.position(name), reward) for name, reward in rows]
-            self.strategy.replay(self._roster.arms, located, self._rng)
+            arms = self._roster.arms
+            for position, reward in located:
+                arms.counts[position] += 1.0
+                arms.pulls[position] += 1.0
+                self.strategy.forget(arms, position)
+                self.strategy.learn(arms, position, reward)
+            self.strategy.reconcile(arms)
 
     def add_arm(self, name: Name) -> None:
         with self._lock:
@@ -130,7 +139,9 @@ class Agent:
         offered = None if available is None else listed(available)
         with self._lock:
             arms, names = self._roster.among(offered)
-        chances = self.strategy.probabilities(arms, whole("samples", samples), np.random.default_rng(self._decisions))
+        chances = self.strategy.probabilities(
+            arms, whole("samples", samples, most=MOST_SAMPLES), np.random.default_rng(self._decisions)
+        )
         return dict(zip(names, map(float, chances), strict=True))
 
     @property
@@ -171,7 +182,20 @@ class Agent:
         if type(decision) is Decision and pending.arm != decision.arm and pending.arm is not None:
             raise ValueError(f"{decision!r} was made by another agent.")
         del self._pending[key]
+        self._recent.pop(key, None)
         return pending
+
+    def _teach(self, method: Callable[..., None], pending: Pending, *arguments: float) -> None:
+        """Call a method of the strategy for a decision's arm, among the arms that were available to it."""
+        if pending.arm is None:
+            return
+        arms, position = self._roster.arms, self._roster.positions[pending.arm]
+        if pending.available is None:
+            method(arms, position, *arguments)
+        else:
+            positions = self._roster.remaining(pending.available)
+            method(part := arms.take(positions), positions.index(position), *arguments)
+            arms.put(positions, part)
 
     def save(self, path: PathLike) -> None:
         """Write the whole state as JSON. If the process dies meanwhile, the file stays as it was."""
@@ -206,7 +230,7 @@ class Agent:
             names, (values, counts, _, memory, _, _) = self._roster.names, self._roster.arms
             saved = state.State(
                 state.FORMAT,
-                1,
+                3 if len(self._recent) < len(self._pending) else 1,
                 state.SavedStrategy(catalogue.name_of(kind), vars(self.strategy)),
                 self.reward_range,
                 list(map(state.SavedArm, names, map(float, values), map(int, counts), map(float, memory))),
@@ -227,6 +251,8 @@ class Agent:
         _check_all("memory", self._roster.names, self._roster.arms.memory, strategy.memory_range)
         for pending in saved.pending:
             self._pending[pending.id] = pending
+            if not pending.overtaken:
+                self._recent[pending.id] = pending
             if pending.arm is not None:
                 self._roster.arms.pulls[self._roster.positions[pending.arm]] += 1.0
         self._decisions, self._draws = saved.decisions, saved.generator.draws

@@ -14,6 +14,7 @@ from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import FRACTION, require, whole
+from mdpkit.support.memory import require_memory
 from mdpkit.support.threads import in_blocks, thread_count
 from mdpkit.support.wording import counted, html_table
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 Progress = Callable[[int], object]
+
+MOST_STEPS, MOST_PULLS = 10**8, 10**12
 
 
 class Score(NamedTuple):
@@ -95,7 +98,9 @@ def compare(
     strategies = strategies if isinstance(strategies, Iterable) else [strategies]
     named = dict(strategies) if isinstance(strategies, Mapping) else {repr(each): each for each in strategies}
     _check(named, testbed)
-    steps, runs = whole("steps", steps), whole("runs", runs)
+    steps, runs = whole("steps", steps, most=MOST_STEPS), whole("runs", runs, most=MOST_STEPS)
+    whole("The number of pulls in all", steps * runs * len(named), most=MOST_PULLS)
+    require_memory(200 * (steps + runs) * len(named), f"A comparison of {runs:,} runs of {steps:,} steps")
     last = steps if last is None else whole("last", last)
     if last > steps:
         raise ValueError(f"last is {last}, but there are only {steps} steps.")

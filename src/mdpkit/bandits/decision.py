@@ -10,6 +10,8 @@ from mdpkit.bandits.strategy import Arms
 SAMPLES = 10_000
 """How many choices are simulated to estimate a probability that has no formula."""
 
+MOST_SAMPLES = 10**7
+
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
     """A chosen `arm`, and the `id` under which the agent awaits its reward."""

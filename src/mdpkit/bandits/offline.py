@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.support.arrays import Floats
-from mdpkit.support.checks import ANY, FRACTION, POSITIVE_FRACTION, number, require
+from mdpkit.support.checks import ANY, FRACTION, POSITIVE_FRACTION, interval, number, require
 
 CANNOT = "The log cannot support this policy"
+
+FEWEST_ROWS = 10
+"""Fewer rewards than this say too little of their own range."""
 
 
 class Estimate(NamedTuple):
@@ -38,19 +41,25 @@ def estimate_value(
     rewards: ArrayLike,
     propensities: ArrayLike,
     confidence: float = 0.95,
+    reward_range: tuple[float, float] = (-inf, inf),
 ) -> PolicyValue:
     """The mean reward of `policy`, from a log of the arms chosen, their rewards and the probabilities that they had.
 
-    `policy` is `{arm: probability}`, or for each row the probability that it would have chosen that row's arm.
-    The intervals are approximate, and unbounded where the log shows no variation to build them on.
+    Args:
+        policy: `{arm: probability}`, or for each row the probability that it would have chosen that row's arm.
+        arms: The arm chosen in each row.
+        rewards: What each row earned.
+        propensities: The probability that each row's arm had.
+        confidence: The level of the intervals.
+        reward_range: The least and greatest rewards that are possible. By default they are 0 and 1 if the log has no
+            others, and are otherwise judged from the log's own extremes.
     """
-    from scipy.special import stdtrit
-
     confidence = number("confidence", confidence, FRACTION)
     names = _as_list(arms)
     if not (rows := len(names)):
         raise ValueError("The log is empty.")
-    earned = _column("reward", rewards, rows, ANY)
+    possible = interval("reward_range", reward_range)
+    earned = _column("reward", rewards, rows, (max(possible[0], ANY[0]), min(possible[1], ANY[1])))
     logged = _column("propensity", propensities, rows, POSITIVE_FRACTION)
     require(not isinstance(policy, str | int), policy, "a policy such as {arm: 1.0}")
     by_row = _by_row(policy, names) if isinstance(policy, Mapping) else policy
@@ -58,25 +67,60 @@ def estimate_value(
     weights = wanted / logged
     _check_support(logged, wanted, weights)
 
-    effective = float(weights.sum() ** 2 / np.square(weights).sum())
+    low, high = _limits(earned, possible)
     weighted = weights * earned
     plain, normalised = float(weighted.mean()), float(weighted.sum() / weights.sum())
-    informative = effective >= 2 and np.ptp(earned[weights > 0]) > 0
+    if low == high:
+        estimates = [Estimate(value, *possible) for value in (plain, normalised)]
+    else:
+        corners = np.outer([weights.min(), weights.max()], [low, high])
+        plain_bounds = _bounds(weighted, np.ones(rows), corners.min(), corners.max(), confidence)
+        estimates = [
+            Estimate(plain, *np.clip(plain_bounds, low, high).tolist()),
+            Estimate(normalised, *_bounds(earned, weights, low, high, confidence)),
+        ]
+    effective = float(weights.sum() ** 2 / np.square(weights).sum())
+    return PolicyValue(estimates[0], estimates[1], effective, float(weights.mean()), float(weights.max()), rows)
 
-    def estimate(value: float, influences: Floats) -> Estimate:
-        if not informative:
-            return Estimate(value, -inf, inf)
-        margin = float(stdtrit(effective - 1, (1 + confidence) / 2) * influences.std(ddof=1)) / sqrt(rows)
-        return Estimate(value, value - margin, value + margin)
 
-    return PolicyValue(
-        estimate(plain, weighted),
-        estimate(normalised, weights * (earned - normalised) / weights.mean()),
-        effective,
-        float(weights.mean()),
-        float(weights.max()),
-        rows,
-    )
+def _limits(rewards: Floats, given: tuple[float, float]) -> tuple[float, float]:
+    """The least and greatest rewards to allow for. They are equal where the log is too poor to tell them."""
+    if np.isfinite(given).all():
+        return given
+    seen, counts = np.unique(rewards, return_counts=True)
+    low, high = seen[0], seen[-1]
+    if np.isin(seen, FRACTION).all():
+        low, high = FRACTION
+    elif len(rewards) < FEWEST_ROWS or (len(seen) <= 3 and counts.min() == 1):
+        return 0.0, 0.0
+    else:
+        # An extreme that came only once is unlikely to be the last word, and the less so among few distinct rewards.
+        below, above = 6 * (high - low) / len(seen) * (counts[[0, -1]] == 1)
+        floor, ceiling = 0 if low >= 0 else -inf, 1 if low >= 0 and high <= 1 else inf
+        low, high = max(low - below, floor), min(high + above, ceiling)
+    return max(low, given[0]), min(high, given[1])
+
+
+def _bounds(values: Floats, weights: Floats, low: float, high: float, confidence: float) -> tuple[float, float]:
+    """An interval for the weighted mean of `values`, which lie from `low` to `high`.
+
+    Each end allows for one more row, with the largest weight and the most extreme value, that the log happened to
+    miss. It is a quantile of the beta distribution that has the mean and variance of the estimate with that row.
+    This follows Fay and Feuer's interval for weighted counts, and is Clopper and Pearson's for unweighted clicks.
+    """
+    from scipy.special import betaincinv
+
+    weights = np.append(weights / weights.max(), 1.0)
+    weights /= weights.sum()
+    ends = []
+    for extreme, level in (0.0, (1 - confidence) / 2), (1.0, (1 + confidence) / 2):
+        shares = np.append((values - low) / (high - low), extreme)
+        end = mean = float(weights @ shares)
+        if 0 < mean < 1 and (shares[weights > 0] != extreme).any():
+            size = mean * (1 - mean) / np.square(weights * (shares - mean)).sum()
+            end = betaincinv(mean * size, (1 - mean) * size, level)
+        ends.append(float(np.clip(low + end * (high - low), low, high)))
+    return ends[0], ends[1]
 
 
 def _as_list(names: Any) -> list[Any]:
@@ -87,7 +131,10 @@ def _as_list(names: Any) -> list[Any]:
 
 def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float]) -> Floats:
     require(numbers is not None, numbers, f"a {name} for each row")
-    column = np.asarray(numbers, np.float64)
+    try:
+        column = np.asarray(numbers, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"Each {name} must be a number.") from None
     if column.shape != (rows,):
         raise ValueError(f"The log has {rows:,} rows, and each needs one {name}; the shape given is {column.shape}.")
     if len(wrong := np.flatnonzero(~((limits[0] <= column) & (column <= limits[1])))):

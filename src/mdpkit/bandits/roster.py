@@ -57,6 +57,6 @@ class Roster:
 
 
 def listed(names: Iterable[Name]) -> list[Name]:
-    if isinstance(names, str | int):
+    if isinstance(names, str) or not isinstance(names, Iterable):
         raise ValueError(f"Give a list of the arms' names, not {names!r}.")
     return list(names)

@@ -1,4 +1,4 @@
-"""Play a strategy on stretches of a testbed, with its two methods compiled into the loop."""
+"""Play a strategy on stretches of a testbed, with its methods compiled into the loop."""
 
 import warnings
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Ledger(NamedTuple):
 Player = Callable[[Ledger, Stretch, Generator], None]
 
 
-def _loop(choose: Any, learn: Any) -> Callable[..., None]:
+def _loop(choose: Any, forget: Any, learn: Any) -> Callable[..., None]:
     def play(strategy: Any, ledger: Ledger, stretch: Stretch, rng: Generator) -> None:
         states, caches, totals, sums, scored_from, level = ledger
         first, means, best, luck, draws, binary = stretch
@@ -57,6 +57,7 @@ def _loop(choose: Any, learn: Any) -> Callable[..., None]:
                 reward = np.float64(luck[run, step] < mean) if binary else mean + luck[run, step]
                 arms.counts[arm] += 1
                 arms.pulls[arm] += 1
+                forget(strategy, arms, arm)
                 learn(strategy, arms, arm, reward)
 
                 gap = best[run, step * moving] - mean
@@ -92,12 +93,12 @@ def player(strategy: Strategy) -> Player:
     else:
         cause = "Its settings are not all numbers."
     warnings.warn(f"{kind.__name__} cannot be compiled, so it runs as slow, plain Python. {cause}", stacklevel=3)
-    return partial(_loop(kind.choose, kind.learn), strategy)
+    return partial(_loop(kind.choose, kind.forget, kind.learn), strategy)
 
 
 @cache
 def _built_in(kind: type[Strategy]) -> Kernel:
-    play = _loop(_callable_from_numba(kind.choose), _callable_from_numba(kind.learn))
+    play = _loop(*map(_callable_from_numba, (kind.choose, kind.forget, kind.learn)))
     play.__qualname__ = f"play_{kind.__name__}"  # Gives each its own symbol and its own files in the disk cache.
     return Kernel(play, allocates=False)  # Nothing is allocated, and counting references would double the time.
 
@@ -106,7 +107,7 @@ def _built_in(kind: type[Strategy]) -> Kernel:
 def _custom(kind: type[Strategy]) -> Any:
     """Checks its indices, and stays out of the disk cache, which would miss an edit of the strategy."""
     _ = _built_in(UCB).compiled  # Compiles nothing yet, but makes the rules of `exploration` known to Numba.
-    play = _loop(numba.njit(kind.choose, boundscheck=True), numba.njit(kind.learn, boundscheck=True))
+    play = _loop(*(numba.njit(method, boundscheck=True) for method in (kind.choose, kind.forget, kind.learn)))
     return numba.njit(play, nogil=True, boundscheck=True)
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 from mdpkit.support.files import PathLike
 
 FORMAT = "mdpkit-agent"
-VERSIONS = 1, 2
+VERSIONS = 1, 2, 3
 
+Part = TypeVar("Part")
 Name = str | int
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Moderate = Annotated[float, Meta(ge=-1e150, le=1e150)]
@@ -35,12 +36,14 @@ class SavedArm(Struct, forbid_unknown_fields=True, gc=False):
     memory: Moderate
 
 
-class Pending(Struct, forbid_unknown_fields=True, gc=False):
+class Pending(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     id: Count
     arm: Name | None
     """None once the arm has been retired."""
     available: list[Name] | None
     """None where every arm was available."""
+    overtaken: bool = False
+    """Since version 3: whether another decision's reward has come in since it was made."""
 
 
 class SavedGenerator(Struct, forbid_unknown_fields=True):
@@ -89,15 +92,19 @@ class State(Header, forbid_unknown_fields=True, omit_defaults=True):
 
 
 def decode(text: bytes) -> State:
+    header = _parse(text, Header, "It is not a saved agent")
+    if header.format != FORMAT:
+        raise ValueError(f"Its format is {header.format!r}, not {FORMAT!r}.")
+    if header.version not in VERSIONS:
+        raise ValueError(f"It has version {header.version}, which this mdpkit cannot read. Upgrade mdpkit.")
+    return _parse(text, State, f"It does not fit version {header.version} of the format")
+
+
+def _parse(text: bytes, kind: type[Part], fault: str) -> Part:
     try:
-        header = msgspec.json.decode(text, type=Header)
-        if header.format != FORMAT:
-            raise ValueError(f"Its format is {header.format!r}, not {FORMAT!r}.")
-        if header.version not in VERSIONS:
-            raise ValueError(f"It has version {header.version}, which this mdpkit cannot read. Upgrade mdpkit.")
-        return msgspec.json.decode(text, type=State)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"{error}.") from None
+        raise ValueError(f"{fault}: {error}.") from None
 
 
 def encode(state: State) -> bytes:

@@ -1,6 +1,5 @@
 """The built-in strategies."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import exp, inf
 from typing import final
@@ -11,10 +10,28 @@ from numpy.random import Generator
 from mdpkit.bandits.exploration import Choice, epsilon_greedy, rank, ucb
 from mdpkit.bandits.strategy import Arms, Strategy, shares_of_best
 from mdpkit.support.arrays import Floats
-from mdpkit.support.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, as_call, settle
+from mdpkit.support.checks import ANY, FRACTION, NOT_NEGATIVE, POSITIVE, POSITIVE_FRACTION, as_call, flag, settle
 from mdpkit.support.compiler import inlined
 
 FRESH, LEADER, RIVAL = range(3)  # The places in `Arms.cache`.
+
+
+@inlined
+def _fade_estimate(arms: Arms, arm: int, step_size: float | None) -> None:
+    """An estimate weighs as much as 1 / step_size + `memory` rewards. Each pull takes the share `step_size` of that."""
+    if step_size:
+        arms.memory[arm] = (1.0 - step_size) * arms.memory[arm] - 1.0
+
+
+@inlined
+def _update_estimate(arms: Arms, arm: int, reward: float, step_size: float | None) -> None:
+    """Add a reward to a weighted mean. Where each reward follows its pull, the step is exactly `step_size`."""
+    if step_size:
+        arms.memory[arm] += 1.0
+        step = step_size / max(1.0 + step_size * arms.memory[arm], step_size)
+    else:
+        step = 1.0 / arms.counts[arm]
+    arms.values[arm] += step * (reward - arms.values[arm])
 
 
 @final  # `choose` relies on `learn` to keep the cache true.
@@ -48,9 +65,12 @@ class EpsilonGreedy(Strategy):
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
         values, cache = arms.values, arms.cache
-        values[arm] += (reward - values[arm]) * (self.step_size or 1.0 / arms.counts[arm])
+        _update_estimate(arms, arm, reward, self.step_size)
         if arm != cache[LEADER] and values[arm] > cache[RIVAL]:
             cache[RIVAL] = values[arm]
+
+    def forget(self, arms: Arms, arm: int) -> None:
+        _fade_estimate(arms, arm, self.step_size)
 
     def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
         return self.epsilon / len(arms.values) + (1 - self.epsilon) * shares_of_best(arms.values)
@@ -93,12 +113,15 @@ class UCB(_Optimist):
         return ucb(arms.values, pulls, 0, len(pulls), self.c, sum(pulls, 1.0), arms.scores, draw)
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
-        arms.values[arm] += (reward - arms.values[arm]) * (self.step_size or 1.0 / arms.counts[arm])
+        _update_estimate(arms, arm, reward, self.step_size)
+
+    def forget(self, arms: Arms, arm: int) -> None:
+        _fade_estimate(arms, arm, self.step_size)
 
 
 @dataclass(frozen=True)
 class DiscountedUCB(_Optimist):
-    """UCB that forgets: each new reward multiplies the weight of all earlier ones by `discount`.
+    """UCB that forgets: each decision multiplies the weight of all earlier rewards by `discount`.
 
     It remembers about 1 / (1 - discount) rewards. `memory` holds each arm's total weight.
     """
@@ -122,11 +145,13 @@ class DiscountedUCB(_Optimist):
         return ucb(values, scores, 0, len(values), self.c, time, scores, draw)
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
+        arms.memory[arm] += 1
+        arms.values[arm] += (reward - arms.values[arm]) / arms.memory[arm]
+
+    def forget(self, arms: Arms, arm: int) -> None:
         weights = arms.memory
         for other in range(len(weights)):
             weights[other] *= self.discount
-        weights[arm] += 1
-        arms.values[arm] += (reward - arms.values[arm]) / weights[arm]
 
 
 @inlined
@@ -157,8 +182,7 @@ class Gradient(Strategy):
 
     def __post_init__(self) -> None:
         settle(self, step_size=POSITIVE)
-        if self.baseline not in (False, True):
-            raise ValueError(f"baseline is {self.baseline!r}. It must be true or false.")
+        object.__setattr__(self, "baseline", flag("baseline", self.baseline))
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
         _softmax(arms)
@@ -188,15 +212,18 @@ class Gradient(Strategy):
         _softmax(arms)
         return np.array(arms.scores)
 
-    def replay(self, arms: Arms, log: Sequence[tuple[int, float]], rng: Generator) -> None:
-        """The gradient is right only for the strategy's own choices, so it picks its rows until an arm has no more."""
-        unused: list[list[float]] = [[] for _ in arms.values]
-        for arm, reward in reversed(log):
-            unused[arm].append(reward)
-        while unused[arm := self.choose(arms, rng.random(), rng)[0]]:
-            super().replay(arms, [(arm, unused[arm].pop())], rng)
-        rest = [(arm, reward) for arm, rewards in enumerate(unused) for reward in rewards]
-        Greedy().replay(arms, rest, rng)  # These count towards the estimates alone.
+    def reconcile(self, arms: Arms) -> None:
+        """Set the preferences from the estimates, since a gradient step is right only for the choice just made.
+
+        Over many steps, an arm falls behind the best by the step size, times the gap between their means, times the
+        harmonic mean of their counts. That sum does not depend on the order of the rewards.
+        """
+        best, best_count = max(
+            ((value, count) for value, count in zip(*arms[:2], strict=True) if count), default=(0, 1)
+        )
+        for arm, (value, count) in enumerate(zip(arms.values, arms.counts, strict=True)):
+            arms.memory[arm] = self.step_size * (value - best) * 2 * count * best_count / (count + best_count)
+        arms.cache[FRESH] = 0.0
 
 
 @inlined

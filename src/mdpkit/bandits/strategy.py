@@ -46,7 +46,7 @@ class Arms(NamedTuple):
 class Strategy(ABC):
     """A rule for choosing arms. Its attributes are its settings, and all that it learns goes into `Arms`.
 
-    An agent calls `choose` and `learn` as they stand. A simulation compiles the same two methods.
+    An agent calls `choose` and `learn` as they stand. A simulation compiles the same methods, and `forget`.
     """
 
     reward_range: ClassVar[tuple[float, float]] = (-inf, inf)
@@ -69,12 +69,14 @@ class Strategy(ABC):
         choices = [self.choose(arms, rng.random(), rng)[0] for _ in range(samples)]
         return np.bincount(choices, minlength=len(arms.values)) / samples
 
-    def replay(self, arms: Arms, log: Sequence[tuple[int, float]], rng: Generator) -> None:
-        """Learn from the arms and rewards of somebody else's choices."""
-        for arm, reward in log:
-            arms.counts[arm] += 1
-            arms.pulls[arm] += 1
-            self.learn(arms, arm, reward)
+    def forget(self, arms: Arms, arm: int) -> None:  # noqa: B027
+        """Let earlier rewards fade for one pull of `arm`. It is called for each decision, before the next `learn`.
+
+        Fading here, and not in `learn`, gives the rewards of a batch equal weight, in whatever order they come.
+        """
+
+    def reconcile(self, arms: Arms) -> None:  # noqa: B027
+        """Follows `learn` for rewards that come from a log, or whose decisions were awaited together with others."""
 
 
 def shares_of_best(scores: Any) -> Floats:

@@ -12,6 +12,7 @@ from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import ANY, FRACTION, NOT_NEGATIVE, number, require, settle, whole
 
 LARGEST_TABLE = 2**17
+MOST_ARMS = 10**7
 
 
 class Stretch(NamedTuple):
@@ -55,7 +56,7 @@ class Testbed(ABC):
             arms = len(means)
             if self.arms not in (None, arms):
                 raise ValueError(f"There are {self.arms} arms but {arms} means. Give the means alone.")
-        object.__setattr__(self, "arms", whole("arms", arms if self.arms is None else self.arms))
+        object.__setattr__(self, "arms", whole("arms", arms if self.arms is None else self.arms, most=MOST_ARMS))
         settle(self, drift=NOT_NEGATIVE)
         if self.change_every is not None:
             object.__setattr__(self, "change_every", whole("change_every", self.change_every))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from mdpkit.plots import style
-from mdpkit.support.arrays import Floats
+from mdpkit.support.arrays import Floats, Integers
 from mdpkit.support.checks import require
 
 if TYPE_CHECKING:
@@ -20,25 +21,18 @@ if TYPE_CHECKING:
     from mdpkit.bandits.comparison import Curves
 
 _TITLES = {"reward": "Mean reward", "optimal": "Optimal pulls", "regret": "Total regret"}
-_MOST_POINTS = 250
+_MOST_BINS = 1000
 
 
 def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figure:
-    """A panel for each measure, against the step. In long runs, each point is the mean of neighbouring steps."""
+    """A panel for each measure, against the step. Nothing is smoothed."""
     require(hasattr(curves, "regret"), curves, "the result of bandits.compare")
     figure, row = _panels(measures, "Step")
-    starts = np.arange(0, curves.steps, -(-curves.steps // _MOST_POINTS))
-
-    def thinned(curve: Floats) -> Floats:
-        return np.add.reduceat(curve, starts) / np.diff(starts, append=curves.steps)
-
-    steps = thinned(np.arange(1.0, curves.steps + 1))
     for measure, axes in row.items():
-        means, errors = getattr(curves, measure), getattr(curves, f"{measure}_error")
-        lines = [
-            style.line(axes, steps, thinned(means[name]), 2 * thinned(errors[name]), series=series)
-            for series, name in enumerate(means)
-        ]
+        lines = []
+        for series, (name, means) in enumerate(getattr(curves, measure).items()):
+            shown, errors = _extremes(means), getattr(curves, f"{measure}_error")[name]
+            lines.append(style.line(axes, shown + 1.0, means[shown], 2 * errors[shown], series=series, linewidth=1))
     style.legend(figure, lines, list(curves.scores))
     return figure
 
@@ -59,6 +53,14 @@ def study(table: pl.DataFrame, measures: Sequence[str] = ("reward",)) -> Figure:
             lines.append(style.line(axes, x, y, 2 * error, series=series, marker="o", markersize=4))
     style.legend(figure, lines, [family["strategy"][0] for family in families])
     return figure
+
+
+def _extremes(curve: Floats) -> Integers:
+    """The steps to draw: both ends, and the lowest and highest in each bin. Those look the same as all the steps."""
+    width = math.ceil(len(curve) / _MOST_BINS)
+    bins = np.pad(curve, (0, -len(curve) % width), "edge").reshape(-1, width)
+    starts = width * np.arange(len(bins))
+    return np.unique([0, len(curve) - 1, *(starts + bins.argmin(axis=1)), *(starts + bins.argmax(axis=1))])
 
 
 def _panels(measures: Sequence[str], across: str) -> tuple[Figure, dict[str, Axes]]:

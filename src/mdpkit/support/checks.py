@@ -1,6 +1,7 @@
 """Checks on the settings that users give."""
 
 from dataclasses import fields
+from math import inf
 from numbers import Integral, Real
 from typing import Any
 
@@ -26,12 +27,29 @@ def number(name: str, value: Any, limits: tuple[float, float]) -> float:
     return float(plain)
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def whole(name: str, value: Any, least: int = 1, most: float = inf) -> int:
     """A count, which may be written as 1e6."""
     exact = isinstance(value, float) and value.is_integer() and value <= 2**53
     if not (exact or isinstance(value, Integral)) or value < least:
         raise ModelError(f"{name} is {value!r}. It must be a whole number, {least} or more.")
+    if value > most:
+        raise ModelError(f"{name} is {int(value):,}. The limit is {int(most):,}.")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """A setting that is on or off. A text such as "False" would count as on, so it is refused."""
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise ModelError(f"{name} is {value!r}. It must be True or False.")
+    return bool(value)
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    """A lower and an upper limit, either of which may be infinite."""
+    if np.ndim(value) != 1 or len(value) != 2:
+        raise ModelError(f"{name} is {value!r}. It must be a pair of numbers, such as (0, 1).")
+    low = number(f"The low end of {name}", value[0], (-inf, inf))
+    return low, number(f"The high end of {name}", value[1], (low, inf))
 
 
 def settle(settings: object, **limits: tuple[float, float]) -> None:

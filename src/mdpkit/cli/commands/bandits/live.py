@@ -14,9 +14,12 @@ from mdpkit.cli import terminal
 from mdpkit.cli.commands.bandits import words
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import parse_columns
+from mdpkit.support.checks import ANY, whole
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Agent
+
+MOST_DECISIONS = 1_000_000
 
 State = Annotated[Path, Argument(metavar="STATE.json", help="The agent's file.")]
 Arms = Annotated[list[str], Argument(help="The arms' names.")]
@@ -39,7 +42,6 @@ def new(
     Try: mdpkit bandits new agent.json red green blue --strategy ucb:c=1
     """
     from mdpkit.bandits.state import locked
-    from mdpkit.support.checks import ANY
 
     (_, _, rule), *others = words.strategies(strategy)
     if others:
@@ -58,13 +60,14 @@ def new(
 def choose(
     state: State,
     available: Annotated[list[str] | None, Argument(help="Choose among these arms only.")] = None,
-    count: Annotated[int, count_option("How many decisions to make.")] = 1,
+    count: Annotated[int, count_option(f"How many decisions to make, up to {MOST_DECISIONS:,}.")] = 1,
     format: words.FormatOption = words.Format.table,
 ) -> None:
     """Make a decision, and print its id, arm and probability.
 
     Try: mdpkit bandits choose agent.json --count 2
     """
+    whole("--count", count, most=MOST_DECISIONS)
     with bandits.Agent.editing(state) as agent:
         offered = _as_named(agent, available) if available else None
         decisions = [agent.choose(offered) for _ in range(count)]
@@ -82,7 +85,9 @@ def update(state: State, id: Id, reward: Annotated[float, Argument(help="What it
 
 
 def cancel(state: State, id: Id) -> None:
-    """Stop waiting for a decision's reward.
+    """Withdraw a decision that was never carried out.
+
+    One that earned nothing, as when nobody clicked, needs an update with 0.
 
     Try: mdpkit bandits cancel agent.json 2
     """

@@ -1,5 +1,6 @@
 """`mdpkit bandits estimate`."""
 
+from math import inf
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -13,12 +14,14 @@ _POLICY = (
     "An arm that is always chosen; ARM=PROBABILITY, once for each arm; or uniform, over the arms in the log. "
     "Without it, the log's target column gives the policy's probability of each row's arm."
 )
+_RANGE = "The least and greatest possible rewards. [default: 0 1 for clicks, and otherwise judged from the log]"
 
 
 def estimate(
     log: Annotated[str, Argument(help="A table with the columns arm, reward and propensity.")],
     policy: Annotated[list[str] | None, Option(help=_POLICY)] = None,
     confidence: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
+    reward_range: Annotated[tuple[float, float], Option(help=_RANGE, show_default=False)] = (-inf, inf),
     columns: words.ColumnsOption = None,
     sheet: words.SheetOption = None,
     encoding: words.EncodingOption = None,
@@ -36,11 +39,16 @@ def estimate(
     if target is None:
         raise ValueError("Say which policy to judge, as in --policy uniform, or add a target column to the log.")
     value = bandits.estimate_value(
-        target, arms=past.arms, rewards=past.rewards, propensities=past.propensities, confidence=confidence
+        target,
+        arms=past.arms,
+        rewards=past.rewards,
+        propensities=past.propensities,
+        confidence=confidence,
+        reward_range=reward_range,
     )
     terminal.note(
         f"{value.rows:,} rows, {len(arms):,} arms. The weights average {value.mean_weight:.4g}, "
-        f"and reach {value.largest_weight:.4g}. The intervals are approximate, at {100 * confidence:g}%."
+        f"and reach {value.largest_weight:.4g}. The intervals are at {100 * confidence:g}%."
     )
     estimates = {"inverse propensity": value.inverse_propensity, "self-normalised": value.self_normalised}
     rows = [(method, *each, value.effective_sample_size) for method, each in estimates.items()]
