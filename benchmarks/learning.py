@@ -16,7 +16,7 @@ import numpy as np
 import mdpkit as mk
 from mdpkit.learning import compare
 
-ENVIRONMENTS = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"]
+ENVIRONMENTS = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking", "Taxi"]
 AIM = mk.Discounted(0.99)
 
 
@@ -61,7 +61,7 @@ def textbook():
     print(f"{'CliffWalking, ε = 0.1':24}{'steps to the goal':>20}{'reward while learning':>24}")
     for kind in mk.QLearning, mk.Sarsa:
         learner = kind(epsilon=0.1, step_size=0.1)
-        runs = runs_of(model_of("CliffWalking-v1"), learner, mk.Total(), steps=100_000, checkpoints=[50_000])
+        runs = runs_of(model_of("CliffWalking"), learner, mk.Total(), steps=100_000, checkpoints=[50_000])
         rewards, lengths = [each.history()["episode_reward"][-1] for each in runs], [-r.exact_value for r in runs]
         print(f"{kind.__name__:24}{f'{min(lengths):.0f} to {max(lengths):.0f}':>20}{np.mean(rewards):24.1f}")
 

@@ -1,8 +1,11 @@
 import io
 import json
 
+import gymnasium as gym
 import polars as pl
 import pytest
+
+import mdpkit as mk
 
 
 def test_a_learned_policy_can_be_evaluated_and_simulated(mdpkit, save, tmp_path):
@@ -50,6 +53,27 @@ def test_an_environment_without_a_table(mdpkit, tmp_path):
     assert "greatest,1.0" in mdpkit("simulate", "gym:Blackjack-v1", policy, "--total", "--episodes", 50).out
 
 
+def test_episodes_keep_an_environments_time_limit(mdpkit, tmp_path):
+    lake, policy = mk.MDP.from_gymnasium(gym.make("FrozenLake8x8-v1")), tmp_path / "policy.csv"
+    assert "--horizon 200" in mdpkit("solve", "gym:FrozenLake8x8-v1", "--total", "-o", policy).err
+    exact = mk.evaluate(lake, mk.read_policy(policy, lake), mk.Horizon(200)).start_value
+    for live in [], ["--live", "--episodes", 200]:
+        ending = mdpkit("simulate", "gym:FrozenLake8x8-v1", "--total", "--returns", tmp_path / "returns.csv", *live)
+        figures = dict(pl.read_csv(io.StringIO(ending.out)).rows())
+        assert abs(figures["mean"] - exact) < 4 * figures["standard error"]
+        assert pl.read_csv(tmp_path / "returns.csv")["length"].max() == 200
+
+
+@pytest.mark.parametrize("live", [[], ["--live"]])
+def test_the_commands_obey_the_mask_of_taxi(mdpkit, tmp_path, live):
+    mask = gym.make("Taxi").unwrapped.action_mask
+    mdpkit("learn", "gym:Taxi", "--total", "--steps", 300, "-o", tmp_path / "a.csv", *live)
+    mdpkit("simulate", "gym:Taxi", "uniform", "--total", "--episodes", 3, "--log", tmp_path / "b.csv", *live)
+    for name in "a.csv", "b.csv":
+        rows = pl.read_csv(tmp_path / name, infer_schema=False).drop_nulls("action").select("state", "action").rows()
+        assert {mask(int(state))[int(action)] for state, action in rows} == {1}
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -65,6 +89,10 @@ def test_an_environment_without_a_table(mdpkit, tmp_path):
         ("simulate gym:Blackjack-v1 --total", "no model to solve"),
         ("simulate gallery:gambler --total --episodes 0", "0 is not a whole number from 1"),
         ("learn gallery:gambler --total --steps 1e30", "1e30 is not a whole number from 1"),
+        ("learn gallery:gambler --total --steps 1e15", "The limit is"),
+        ("learn gallery:gambler --total --seeds 1e15", "The limit is"),
+        ("simulate gallery:gambler --total --episodes 1e15", "The limit is"),
+        ("simulate gallery:gambler --average --max-steps 1e15", "The limit is"),
         ("simulate gallery:gambler --total --plot a.txt", "kind of picture"),
     ],
 )

@@ -109,7 +109,7 @@ def test_the_defaults_do_not_depend_on_units_or_sign(kind):
     assert tries(2.0**-30) == tries(1) == tries(-(2.0**40))
 
 
-@pytest.mark.parametrize("name", ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4", "maze"])
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking", "Taxi", "maze"])
 def test_default_q_learning_comes_within_two_percent(name):
     model = winding_maze().to_mdp() if name == "maze" else model_of(name)
     runs = runs_of(model, mk.QLearning(), steps=2_000_000, checkpoints=1)
@@ -137,9 +137,39 @@ def test_without_a_discount_luck_does_not_last(name, best):
     assert np.median([each.exact_value for each in runs]) == pytest.approx(best, rel=0.02)
 
 
+@pytest.mark.parametrize(("name", "best"), [("gambler", 0.4), ("FrozenLake-v1", 14 / 17)])
+def test_without_a_discount_rehearsals_do_not_keep_luck_alive(name, best):
+    model = mk.gallery.gambler() if name == "gambler" else model_of(name)
+    runs = runs_of(model, mk.DynaQ(), mk.Total(), steps=300_000, seeds=4, checkpoints=1)
+    assert [each.exact_value for each in runs] == pytest.approx([best] * 4, rel=0.05)
+
+
+@pytest.mark.parametrize("learner", [kind() for kind in CONTROL] + [mk.Sarsa(initial_value=9)], ids=repr)
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [("end", "stay", "end", 1, 0)],
+        [("end", "on", "end", 0.5, 0), ("end", "on", "end", 0.5, 0), ("end", "stop", "end", 1, 0)],
+        [("end", "stay", "after", 1, 0), ("after", "stay", "end", 1, 0)],
+    ],
+)
+def test_absorbing_states_end_an_episode_as_terminal_ones_do(learner, ending):
+    plain, absorbed = (
+        mk.learn(mk.MDP.from_table(rows), learner, mk.Total(), steps=400, start="a") for rows in (STEPS, STEPS + ending)
+    )
+    assert absorbed.episodes == plain.episodes >= 200
+    assert absorbed.q("a") == pytest.approx(plain.q("a"), rel=1e-5)
+    assert (absorbed.value("end"), set(absorbed.q("end").values()), absorbed.gap) == (0, {0}, plain.gap)
+
+
+def test_an_absorbing_state_that_earns_is_learned_like_any_other():
+    model = mk.MDP.from_table([("s", "go", "job", 1, 0), ("job", "stay", "job", 1, 1)])
+    assert mk.learn(model, mk.QLearning(), HALF, steps=10_000, start="s").value("s") == pytest.approx(1, abs=0.01)
+
+
 def test_q_learning_takes_the_edge_of_the_cliff_and_sarsa_falls_less():
     learners = [kind(epsilon=0.1, step_size=0.1) for kind in (mk.QLearning, mk.Sarsa)]
-    runs = compare(model_of("CliffWalking-v1"), learners, mk.Total(), steps=100_000, seeds=3, checkpoints=[50_000])
+    runs = compare(model_of("CliffWalking"), learners, mk.Total(), steps=100_000, seeds=3, checkpoints=[50_000])
     for bold, careful in zip(runs["QLearning"], runs["Sarsa"], strict=True):
         assert bold.exact_value == pytest.approx(-13)
         assert -18 < careful.exact_value < -14
@@ -190,6 +220,7 @@ def test_each_learner_has_a_curve_of_its_own():
         ({"start": "end"}, "terminal state"),
         ({"start": "c"}, "no state or set 'c'"),
         ({"steps": 0}, "steps is 0"),
+        ({"steps": 1e15}, "The limit is"),
         ({"seed": -1}, "seed is -1"),
         ({"objective": mk.Average()}, "take only Discounted"),
         ({"source": mk.MDP.from_table({"s": ["a"], "a": [0], "next": ["b"], "p": [1], "cost": [1]})}, "minimize"),

@@ -44,7 +44,7 @@ def test_observations_with_several_parts_are_tuples(space, observation):
 
 
 def test_a_live_run_is_judged_by_its_model_and_repeats():
-    env, aim = gym.make("CliffWalking-v1"), mk.Discounted(0.99)
+    env, aim = gym.make("CliffWalking"), mk.Discounted(0.99)
     learned = mk.learn(env, mk.DynaQ(), aim, steps=4000, model=mk.MDP.from_gymnasium(env)).learn(4000)
     assert learned.exact_value == pytest.approx(-(1 - 0.99**13) / 0.01)
     lake = gym.make("FrozenLake-v1")

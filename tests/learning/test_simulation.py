@@ -92,6 +92,16 @@ def test_a_state_that_only_stays_put_ends_the_episode():
     assert (played.mean, played.lengths.max(), played.truncated.any()) == (5, 1, False)
 
 
+def test_a_trap_misses_the_goal_whatever_it_earns():
+    model = mk.MDP.from_table([("s", "go", "goal", 0.5, 1), ("s", "go", "trap", 0.5, 1), ("trap", "go", "trap", 1, 1)])
+    assert set(mk.simulate(model, "uniform", mk.Total(until="goal"), start="s").returns) == {1, -np.inf}
+
+
+def test_a_chain_with_no_rewards_can_still_be_played():
+    model = mk.MDP.from_table([("dry", "go", "wet", 1, 0), ("wet", "go", "dry", 1, 0)])
+    assert mk.simulate(model, "uniform", mk.Total(), start="dry", max_steps=7).lengths.min() == 7
+
+
 def test_missing_the_goal_is_worth_the_worst_infinity():
     model = mk.MDP.from_table([("s", "go", "goal", 0.5, 1), ("s", "go", "lost", 0.5, 1)])
     played = mk.simulate(model, "random", mk.Total(until="goal"), start="s")

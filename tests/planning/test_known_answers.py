@@ -140,10 +140,10 @@ def test_verification_benchmarks(shared_data):
     ("name", "objective", "value"),
     [
         ("FrozenLake-v1", mk.Discounted(0.99), 0.542026),
-        ("CliffWalking-v1", mk.Discounted(0.99), -12.247898),
+        ("CliffWalking", mk.Discounted(0.99), -12.247898),
         ("Taxi", mk.Discounted(0.99), 6.327464),
         ("FrozenLake-v1", mk.Total(), 0.823529),
-        ("CliffWalking-v1", mk.Total(), -13),
+        ("CliffWalking", mk.Total(), -13),
         ("Taxi", mk.Total(), 7.93),
         ("FrozenLake-v1", mk.Horizon(100), 0.744190),
     ],

@@ -108,3 +108,33 @@ def test_ties_are_the_solutions_best_actions(objective):
     ax = plots.maze(solution)
     for cell in (0, 0), (0, 2), (1, 1):
         assert arrows(ax, 0, cell) | arrows(ax, 1, cell) == {MOVES[each] for each in solution.best_actions(cell)}
+
+
+@pytest.mark.parametrize("size", [3, 12])
+def test_no_arrow_touches_a_number(size):
+    model = gallery.gridworld_4x4(size, step_reward=-0.0123)
+    for result in mk.solve(model, mk.Total()), mk.evaluate(model, "uniform", mk.Discounted(0.9)):
+        ax = plots.maze(result)
+        ax.figure.draw_without_rendering()
+        tops = {}
+        for layer in ax.collections:
+            for x, y, down in zip(layer.X, layer.Y, layer.V, strict=True):
+                cell = round(x), round(y)
+                tops[cell] = min(tops.get(cell, np.inf), y + down, y - 2.25 * layer.width)
+        for text in ax.texts:
+            box = text.get_window_extent().transformed(ax.transData.inverted())
+            assert text.get_text().startswith("−")
+            assert box.ymax < tops[tuple(map(round, text.get_position()))]
+            assert box.xmax - box.xmin < 1
+
+
+def test_no_route_is_drawn_for_a_policy_that_has_none():
+    def keys(result):
+        return [text.get_text() for text in plots.maze(result).get_legend().get_texts()]
+
+    model = mk.Maze.random(11, 21, seed=0).to_mdp()
+    assert "Route" in keys(mk.solve(model, mk.Discounted(0.9)))
+    assert "Route" not in keys(next(textbook.value_iteration(model, 0.9)))
+    assert "Route" not in keys(next(textbook.policy_evaluation(model, "uniform", 0.9)))
+    falling = mk.Maze.parse("FF.\nS.G").to_mdp(slip=0.2)  # Only two slips in a row would get it to the gate.
+    assert "Route" not in keys(mk.evaluate(falling, lambda cell: "up", mk.Discounted(0.9)))

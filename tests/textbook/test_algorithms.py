@@ -141,6 +141,20 @@ def test_improvement_keeps_a_tied_action():
         assert textbook.policy_improvement(model, policy, best.values.round(), 1) == policy
 
 
+@pytest.mark.parametrize(("discount", "step_reward"), [(0.9, 0), (0.9, -1), (1, -1)])
+@pytest.mark.parametrize("algorithm", [textbook.value_iteration, textbook.q_value_iteration])
+def test_one_sweep_does_not_know_the_way(algorithm, discount, step_reward):
+    model = mk.Maze.parse("S.....G").to_mdp(step_reward=step_reward)
+    assert next(algorithm(model, discount)).policy[:4].tolist() == ["up"] * 4
+    assert textbook.greedy_from_v(model, 0, discount)[0, 0] == "up"
+    assert textbook.policy_improvement(model, lambda cell: "left", 0, discount)[0, 1] == "left"
+    assert last(algorithm(model, discount)).policy[:6].tolist() == ["right"] * 6
+
+
+def test_policy_iteration_finds_a_corridor_one_cell_at_a_time():
+    assert last(textbook.policy_iteration(mk.Maze.parse("S.....G").to_mdp(), 0.9)).improvements == 5
+
+
 @every_control
 def test_the_gambler_does_not_stake_nothing(algorithm):
     final = last(algorithm(gallery.gambler(), 1, theta=1e-10))
@@ -229,6 +243,8 @@ def test_there_is_no_silent_cap(algorithm):
     ("settings", "message"),
     [
         ({"theta": 0}, "theta is 0"),
+        ({"theta": "0.1"}, "theta is '0.1'"),
+        ({"in_place": "False"}, "in_place is 'False'"),
         ({"k": 0}, "k is 0"),
         ({"values": [1, 2]}, "each of the 3 states"),
         ({"values": np.nan}, "finite"),

@@ -111,7 +111,15 @@ def test_faults_are_placed(text, message):
 
 
 @pytest.mark.parametrize(
-    "rules", [{"slip": 1.5}, {"slip": math.nan}, {"gate_reward": math.inf}, {"gate": (1, 1)}, {"start": (-1, 0)}]
+    "rules",
+    [
+        {"slip": 1.5},
+        {"slip": math.nan},
+        {"gate_reward": math.inf},
+        {"gate": (1, 1)},
+        {"start": (-1, 0)},
+        {"diagonal": "no"},
+    ],
 )
 def test_bad_rules_are_named(rules):
     with pytest.raises(mk.ModelError, match=next(iter(rules))):

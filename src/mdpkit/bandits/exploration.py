@@ -57,11 +57,15 @@ def greedy(values: Numbers, start: int, stop: int, draw: float) -> Choice:
 def ucb(
     values: Numbers, counts: Numbers, start: int, stop: int, c: float, time: float, bounds: Numbers, draw: float
 ) -> Choice:
-    """An untried position, or else the largest value + c·sqrt(ln time / count). Overwrites the slice of `bounds`."""
+    """An untried position, or else the largest value + c·sqrt(ln time / count). Overwrites the slice of `bounds`.
+
+    A value of -inf rules a position out, even if it is untried.
+    """
     reach, leader, top, tied = c * sqrt(log(time)), start, -inf, False
     for position in range(start, stop):
         count = counts[position]
-        bounds[position] = bound = values[position] + reach / sqrt(count) if count else inf
+        value = values[position]
+        bounds[position] = bound = value + reach / sqrt(count) if count else inf if value > -inf else value
         if bound >= top:
             leader, top, tied = position, bound, bound == top
     return greedy(bounds, start, stop, draw) if tied else (leader, 1.0)

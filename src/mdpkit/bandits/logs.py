@@ -8,8 +8,8 @@ from mdpkit.support.arrays import Floats
 from mdpkit.support.errors import ModelError
 from mdpkit.support.options import option
 
-_TOTALS = ("impressions", "views", "pageviews", "trials", "pulls", "plays", "visits", "visitors", "users", "sessions")
-_TOTALS += ("exposures", "displays", "shown", "sent", "samples", "count", "frequency", "weight", "n")
+_TOTALS = ["impressions", "views", "pageviews", "trials", "pulls", "plays", "visits", "visitors", "users", "sessions"]
+_TOTALS += ["exposures", "displays", "shown", "sent", "samples", "count", "frequency", "weight", "n"]
 _TOTAL_HEADINGS = [prefix + word for word in _TOTALS for prefix in ("", "n", "num", "number of", "total")]
 _TOTAL_HEADINGS += [word.removesuffix("s") + "count" for word in _TOTALS]
 
@@ -40,7 +40,7 @@ def read_log(source: Any, *, columns: Columns = None, sheet: str | None = None, 
         heading = table.header.headings[table.header.position("impressions")]
         raise ModelError(
             f"{table.name}: the column {heading!r} suggests that its rows are totals, and a log needs a row for each "
-            f"decision. If the column means something else, pass over it with {option('columns', {'impressions': None})}."
+            f"decision. If it means something else, pass over it with {option('columns', {'impressions': None})}."
         )
     labels, (codes,), _ = table.labels("arm")
     propensities, targets = (table.numbers(name) if name in table else None for name in ("propensity", "target"))

@@ -124,7 +124,10 @@ class ModelOptions(MazeOptions):
                 from mdpkit.model.mdp import MDP
 
                 self._refuse_file_options()
-                return MDP.from_gymnasium(environment(name))
+                model = MDP.from_gymnasium(env := environment(name))
+                if limit := env.spec.max_episode_steps:
+                    terminal.note(f"Note: the model has no time limit. For the environment's, use --horizon {limit}.")
+                return model
             if colon and kind == "example":
                 from mdpkit.examples import example
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.support.arrays import Floats, Indices, signed
+from mdpkit.support.arrays import Flags, Floats, Indices, signed
 from mdpkit.support.compiler import inlined, kernel
 
 
@@ -21,6 +21,17 @@ class Dice(NamedTuple):
         dice = cls(first, weights.astype(float), np.arange(len(weights), dtype=np.uint32))
         _balance(dice.first, dice.chance, dice.alias)
         return dice
+
+    def restrict(self, die: int, allowed: Flags) -> bool:
+        """Share the weight of a die among its `allowed` faces. Returns False if they have none."""
+        own = slice(self.first[die], self.first[die + 1])
+        chance, alias = np.minimum(self.chance[own], 1), np.subtract(self.alias[own], own.start)
+        weights = allowed * (chance + np.bincount(alias, 1 - chance, len(chance)))
+        if not weights.any():
+            return False
+        _, chance, alias = Dice.weighted(np.array([0, len(weights)], np.uint32), weights / weights.sum())
+        self.chance[own], self.alias[own] = chance.tolist(), (own.start + alias).tolist()
+        return True
 
 
 @inlined

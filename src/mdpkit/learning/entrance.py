@@ -1,17 +1,16 @@
 """The entrance to learning."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from mdpkit.learning.judge import Judge
-from mdpkit.learning.learned import Checkpoints, Learned, Progress, advance
+from mdpkit.learning.learned import MOST_STEPS, Checkpoints, Learned, Progress, advance
 from mdpkit.learning.learners import Learner, Prediction
 from mdpkit.learning.live import Live
 from mdpkit.learning.run import Run
-from mdpkit.learning.world import Simulator, World, start_of
+from mdpkit.learning.world import Simulator, World, absorbing_states, start_of
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.planning.objectives.objective import Objective
@@ -19,6 +18,8 @@ from mdpkit.planning.objectives.total import Total
 from mdpkit.support.checks import require, whole
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
+
+MOST_SEEDS = 100_000
 
 
 def learn(
@@ -75,10 +76,13 @@ def compare(
     if not isinstance(learners, Mapping):
         listed = list(learners) if isinstance(learners, Iterable) else [learners]
         learners = dict(zip(names_of(listed), listed, strict=True))
-    seeds = list(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)))
+    seeds = list(islice(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)), MOST_SEEDS + 1))
+    if len(seeds) > MOST_SEEDS:
+        raise ModelError(f"There are too many seeds. The limit is {MOST_SEEDS:,}.")
     if not learners or not seeds:
         raise ValueError("There is nothing to compare. Give at least one learner and one seed.")
     checkpoints = list(checkpoints) if isinstance(checkpoints, Iterable) else checkpoints
+    whole("The number of steps in all", whole("steps", steps) * len(seeds) * len(learners), most=MOST_STEPS)
     task = _Task(source, objective, start, max_steps, model)
     require_memory(50 * task.world.layout.n_pairs * len(seeds) * len(learners), "A table for every learner and seed")
     runs = {name: [task.begin(learner, seed) for seed in seeds] for name, learner in learners.items()}
@@ -109,25 +113,28 @@ class _Task:
         self.objective, self.discount = objective, float(getattr(objective, "discount", 1))
         self.max_steps = 0 if max_steps is None else whole("max_steps", max_steps)
         self.judge: Judge | None = None
-        self.world: World
+        self.open_world: Callable[[], World]
         if isinstance(source, MDP):
             if model not in (None, source):
                 raise ModelError("model= is for an environment. This source is a model already.")
-            distribution, terminal = start_of(source, start), ~source.acting
-            if not distribution[~terminal].any():
+            distribution = start_of(source, start)
+            ends = absorbing_states(source, distribution > 0)
+            if not distribution[~ends].any():
                 raise ModelError("Episodes start in a terminal state, so there is nothing to learn. Change the start.")
-            self.world = Simulator(source, distribution * ~terminal, terminal)
+            self.world: World = Simulator(source, distribution * ~ends, ends)
+            self.open_world = lambda: self.world
             self.judge = Judge(source, objective, distribution)
-            self.max_steps = self.max_steps or _usual_length(len(terminal), self.discount)
+            self.max_steps = self.max_steps or _usual_length(len(ends), self.discount)
         else:
             self.world = Live(source, start)
+            self.open_world = lambda: Live(source, start, model)  # Each run finds the masks for itself.
             if model is not None:
                 _require_same_pairs(model, self.world.layout)
                 self.judge = Judge(model, objective, start_of(model, None))
 
     def begin(self, learner: Learner, seed: int | None) -> Learned:
         require(isinstance(learner, Learner), learner, "a learner, such as QLearning()")
-        objective, world = self.objective, self.world
+        objective, world = self.objective, self.open_world()
         if world.layout.costs and not objective.minimize:
             if not isinstance(learner, Prediction):
                 raise ModelError("The model holds costs, which must not be maximised. Add minimize=True (--minimize).")
@@ -143,8 +150,6 @@ def _usual_length(n_states: int, discount: float) -> int:
 
 def _require_same_pairs(model: MDP, layout: MDP) -> None:
     if not (
-        isinstance(model, MDP)
-        and (model.states, model.action_labels) == (layout.states, layout.action_labels)
-        and np.array_equal(model.choices.action, layout.choices.action)
+        isinstance(model, MDP) and model.states == layout.states and {*model.action_labels} <= {*layout.action_labels}
     ):
         raise ModelError("model= must have the environment's states and actions, as MDP.from_gymnasium(env) has.")

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.learning.dice import Dice, roll
+from mdpkit.learning.live import Live
 from mdpkit.learning.world import World
-from mdpkit.model.policy_forms import policy_to_follow
-from mdpkit.planning.objectives.objective import Objective
+from mdpkit.model.policy import Policy
 from mdpkit.support.arrays import Flags, Floats, Integers, offsets
+from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 
 Steps = tuple[Any, Any, Any]
@@ -20,7 +21,8 @@ class Playbook(NamedTuple):
     dice: Dice
     """A die for each state, and then again for each further step if the policy depends on the step."""
     pairs: Any
-    """By face."""
+    weights: Any
+    """Both by face."""
     stride: int
     """The number of dice to a step, or 0 if all steps share them."""
     stops: Any
@@ -28,9 +30,8 @@ class Playbook(NamedTuple):
     limit: int
 
 
-def playbook(world: World, policy: Any, objective: Objective, stops: Flags, limit: int) -> Playbook:
-    layout = world.layout
-    followed = policy_to_follow(layout.choices, policy, ~stops, getattr(objective, "steps", None))
+def playbook(world: World, followed: Policy, discount: float = 1.0, limit: int = 1) -> Playbook:
+    layout, stops = world.layout, world.ends
     varies = limit > 1 and followed.steps is not None
     require_memory(40 * len(stops) * limit * varies, "A policy for every step")
     counts, pairs, chances = [], [], []
@@ -40,8 +41,26 @@ def playbook(world: World, policy: Any, objective: Objective, stops: Flags, limi
         pairs.append(np.flatnonzero(chance))
         chances.append(chance[pairs[-1]])
     dice = Dice(*map(world.hold, Dice.weighted(offsets(np.concatenate(counts)), np.concatenate(chances))))
-    terms = float(getattr(objective, "discount", 1)), int(limit)
-    return Playbook(dice, world.hold(np.concatenate(pairs)), len(stops) * varies, world.hold(stops), *terms)
+    book = Playbook(
+        dice,
+        world.hold(np.concatenate(pairs)),
+        np.concatenate(chances),
+        len(stops) * varies,
+        world.hold(stops),
+        discount,
+        limit,
+    )
+
+    def obey(state: int, allowed: Flags) -> None:
+        for die in range(state, len(dice.first) - 1, len(stops)):
+            codes = layout.choices.action[book.pairs[dice.first[die] : dice.first[die + 1]]]
+            if not dice.restrict(die, allowed[codes]):
+                choice = f"{layout.action_labels[codes[0]]!r} in state {layout.states[state]!r}"
+                raise ModelError(f"The policy takes {choice}, which the environment's action mask forbids.")
+
+    if isinstance(world, Live):
+        world.on_mask = obey
+    return book
 
 
 def _loop(reset: Any, step: Any) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.solution import Solution
 from mdpkit.solving import evaluate, solve
@@ -36,8 +37,9 @@ class Judge:
 
     def value(self, policy: Policy) -> float:
         """NaN if the policy has no total, as when it loops for ever through rewards of +1 and -1."""
-        key = (policy.rule().mixture or [policy.rule().action])[-1].tobytes()
+        key = b"".join(array.tobytes() for array in policy.rule().mixture or [policy.rule().action])
         if key not in self._known:
+            policy = policy_to_follow(self.model.choices, policy)
             try:
                 self._known[key] = self.at_start(evaluate(self.model, policy, self.objective).values)
             except ModelError:

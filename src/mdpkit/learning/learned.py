@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 Progress = Callable[[int], object]
 Checkpoints = int | Iterable[int] | None
 
+MOST_STEPS, MOST_CHECKPOINTS = 10**12, 10**6
+
 
 class _Checkpoint(NamedTuple):
     step: int
@@ -71,7 +73,7 @@ class Learned:
         policy = self.to_policy()
         states = self.states.take(np.flatnonzero(policy.rule().action != NONE)).tolist()
         if policy.rule().mixture:
-            return {s: dict.fromkeys(self._layout.actions(s), 0.0) | policy.probabilities(s) for s in states}
+            return {state: policy[state] for state in states}
         return dict(zip(states, policy.to_array()[policy.rule().action != NONE].tolist(), strict=True))
 
     def to_policy(self) -> Policy:
@@ -155,7 +157,8 @@ class Learned:
         return np.where(np.abs(values) <= TRACE, 0.0, self._run.sign * values)
 
     def _by_action(self, state: Hashable, numbers: list[Any]) -> dict[Any, Any]:
-        return dict(zip(self._layout.actions(state), numbers, strict=True))
+        rows = zip(self._layout.actions(state), self._layout.choices.pairs(state), numbers, strict=True)
+        return {action: number for action, pair, number in rows if self._run.table.q[pair] > -np.inf}
 
     def _mark(self) -> None:
         before, now = self._counted, self._run.episode
@@ -167,7 +170,7 @@ class Learned:
 
 def advance(group: Sequence[Learned], steps: int, checkpoints: Checkpoints, progress: Progress | None) -> None:
     """Take runs of one learner, which are equally far on, `steps` further."""
-    run, steps = group[0]._run, whole("steps", steps)
+    run, steps = group[0]._run, whole("steps", steps, most=MOST_STEPS)
     begun, loop = run.steps, run.loop(steps * len(group))
     marks = _marks(begun, steps, checkpoints, run.world.layout.n_pairs)
     for each in group:
@@ -196,7 +199,9 @@ def _marks(begun: int, steps: int, checkpoints: Checkpoints, n_pairs: int) -> li
         wanted = [whole("A checkpoint", step) for step in checkpoints]
     else:
         count = (
-            min(50, 1 + 4 * steps // max(n_pairs, 400)) if checkpoints is None else whole("checkpoints", checkpoints)
+            min(50, 1 + 4 * steps // max(n_pairs, 400))
+            if checkpoints is None
+            else whole("checkpoints", checkpoints, most=MOST_CHECKPOINTS)
         )
         wanted = [round(step) for step in np.geomspace(end, max(begun + 1, min(100, end / 10)), min(count, steps))]
     return sorted({end, *(int(step) for step in wanted if begun < step < end)})

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from mdpkit.learning import rules
-from mdpkit.learning.dice import Dice
+from mdpkit.learning.episodes import playbook
 from mdpkit.learning.schedules import Decay, Schedule, curve
 from mdpkit.learning.table import TRACE, Settings, Table, explore
 from mdpkit.learning.tally import Tally
@@ -34,6 +34,8 @@ class Learner:
 
     _rules: ClassVar[tuple[Callable[..., int], Callable[..., int]]]
     """How to choose, and how to update."""
+    rehearsals = 0
+    """The updates from remembered steps that follow each real one."""
 
     def _settings(self, discount: float, horizon: float, caution: float) -> Settings:
         """`horizon` is how many steps ahead have so far mattered, given the discount and how often episodes end.
@@ -56,6 +58,9 @@ class Learner:
     def _ready(self, world: World, table: Table, own: Any, settings: Settings, steps: int) -> tuple[Any, int]:
         """The memory with which to go on, and how many of the `steps` to take before asking again."""
         return own, steps
+
+    def _forbid(self, own: Any, pair: int) -> None:
+        """Note in the memory that a pair is masked."""
 
     def _interrupt(self, own: Any) -> None:
         """Forget whatever awaits the end of an episode that will now never end."""
@@ -126,6 +131,9 @@ class DoubleQLearning(OffPolicy):
     def _memory(self, world: World, table: Table) -> rules.Twins:
         return rules.Twins(world.hold(np.tile(table.q, 2)), world.hold(np.zeros(2 * len(table.q))))
 
+    def _forbid(self, own: Any, pair: int) -> None:
+        own.q[pair] = own.q[pair + len(own.q) // 2] = -np.inf
+
 
 class OnPolicy(Control):
     """Learns the values of its own behaviour, so exploring must fade for those to become the best values."""
@@ -178,7 +186,7 @@ class DynaQ(OffPolicy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole("rehearsals", self.rehearsals, 0)
+        whole("rehearsals", self.rehearsals, 0, 10**6)
 
     def _memory(self, world: World, table: Table) -> rules.Replay:
         return rules.Replay(Tally.open(world), int(self.rehearsals))
@@ -204,16 +212,14 @@ class Prediction(Learner):
         return Settings(discount, curve("epsilon", 0), curve("step_size", step_size), 0.0)
 
     def _memory(self, world: World, table: Table) -> rules.Following:
-        layout, acting = world.layout, world.layout.acting
-        chances = policy_to_follow(layout.choices, self.policy).weights(layout.choices)
-        dice = Dice(*map(world.hold, Dice.weighted(layout.dynamics.first_pair, chances)))
-        return rules.Following(dice, chances, world.hold(np.zeros(len(acting))), _trail(world))
+        book = playbook(world, policy_to_follow(world.layout.choices, self.policy))
+        return rules.Following(book, world.hold(np.zeros(len(world.ends))), _trail(world))
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
-        layout = world.layout
-        unknown = (np.asarray(own.updates) == 0) & layout.acting
-        values = np.where(unknown, np.nan, table.value)
-        return Estimate(Policy.from_weights(layout.choices, own.weights), values, np.full(layout.n_pairs, np.nan))
+        values = np.where((np.asarray(own.updates) == 0) & ~world.ends, np.nan, table.value)
+        weights = np.zeros(len(table.q))
+        weights[own.book.pairs] = own.book.weights
+        return Estimate(Policy.from_weights(world.layout.choices, weights), values, np.full(len(weights), np.nan))
 
 
 class TDPrediction(Prediction):

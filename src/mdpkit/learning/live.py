@@ -10,21 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.learning.masks import Masks
 from mdpkit.learning.world import Loop, World
 from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.builders.transitions import TERMINATED
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
 from mdpkit.support.arrays import offsets
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
-
-
-class _Chance(Random):
-    """Quicker from Python than NumPy's generators."""
-
-    seeded = False
-    """Whether it has seeded the environment, which a run does once."""
 
 
 class Live(World):
@@ -32,11 +27,13 @@ class Live(World):
 
     stride = 2000
 
-    def __init__(self, env: Any, start: Any = None) -> None:
+    def __init__(self, env: Any, start: Any = None, model: MDP | None = None) -> None:
         if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
             remedy = "Call its to_mdp()" if hasattr(env, "to_mdp") else "Get one from mdpkit.read or gymnasium.make"
             kind = type(env).__name__
             raise TypeError(f"The source must be an MDP or a Gymnasium environment, not a {kind}. {remedy}.")
+        if hasattr(env, "num_envs"):
+            raise ModelError("A vector of environments takes several steps at once. Give a single environment.")
         if start is not None:
             raise ModelError("An environment chooses its own start. Leave start= (--start) out.")
         observations, actions = _members(env.observation_space, "observations"), _members(env.action_space, "actions")
@@ -44,12 +41,17 @@ class Live(World):
         self.env, self.parts, self.layout = env, self, _layout(observations, actions)
         self._position = {observation: at for at, observation in enumerate(observations)}
         self._action = actions * len(observations)
+        self.ends, self._seeded = ~self.layout.acting, False
+        self._masks = Masks(env, observations, actions, model)
 
     def generator(self, seed: int | None) -> Random:
-        return _Chance(seed)
+        return Random(seed)
 
     def bind(self, loop: Loop, *rules: Any, steps: float) -> Callable[..., Any]:
         return loop(Live.reset, Live.step, *rules)
+
+    def obeying(self, policy: Policy, *, learned: bool) -> Policy:
+        return self._masks.applied(policy, self.layout.choices, learned=learned)
 
     def hold(self, array: np.ndarray) -> Any:
         return array.tolist()
@@ -57,21 +59,28 @@ class Live(World):
     def record(self, fields: Any) -> Any:
         return _with_slots(fields._fields)(*fields)
 
-    def reset(self, rng: _Chance) -> int:
-        seed, rng.seeded = None if rng.seeded else rng.getrandbits(32), True
-        return self._find(self.env.reset(seed=seed)[0])
+    def reset(self, rng: Random) -> int:
+        seed, self._seeded = None if self._seeded else rng.getrandbits(32), True
+        observation, info = self.env.reset(seed=seed)
+        return self._arrive(observation, info, False)
 
     def step(self, pair: int, rng: Random) -> tuple[int, float, bool]:
         """A truncated episode is over, but ends in a state that keeps its value."""
-        observation, reward, terminated, truncated, _ = self.env.step(self._action[pair])
+        observation, reward, terminated, truncated, info = self.env.step(self._action[pair])
         if not isfinite(reward):
             raise ModelError(f"The environment gave the reward {reward}. Rewards must be finite.")
         if terminated:
             return len(self._position), float(reward), True
+        return self._arrive(observation, info, truncated), float(reward), truncated
+
+    def _arrive(self, observation: Any, info: dict[str, Any], truncated: bool) -> int:
         try:
-            return self._position[observation], float(reward), truncated
+            state = self._position[observation]
         except (KeyError, TypeError):
-            return self._find(observation), float(reward), truncated
+            state = self._find(observation)
+        if (allowed := self._masks.read(state, info, truncated)) is not None:
+            self.on_mask(state, allowed)
+        return state
 
     def _find(self, observation: Any) -> int:
         plain = np.asarray(observation).tolist()

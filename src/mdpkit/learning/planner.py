@@ -18,7 +18,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.solving import solve
-from mdpkit.support.arrays import NONE, Floats, Indices, looked_up, offsets, owners
+from mdpkit.support.arrays import NONE, Floats, Indices, looked_up, offsets
 from mdpkit.support.checks import POSITIVE, as_call, settle
 from mdpkit.support.compiler import inlined
 
@@ -90,32 +90,16 @@ class Planner(Learner):
             imagined = self.optimism * (20 + now / int(own.tally.sizes[1]))
             # With too much patience, any safe loop would win the prize in the end, and nothing would be worth a trip.
             discount = min(settings.discount, 1 - 1 / (100 + sqrt(now)))
-            _adopt(world, table, counts.solved(discount, imagined, prize)[2])
+            table.adopt(world, counts.solved(discount, imagined, prize)[2])
             own = Plan(own.tally, discount, float(prize), imagined, now + max(min(now, 8), int(GROWTH * now)))
         steps = min(steps, own.expires - now)
         return own._replace(tally=own.tally.with_room(world, steps)), steps
 
     def _estimate(self, world: World, table: Table, own: Any, settings: Settings) -> Estimate:
         pairs, values, q = _Counts(world, table, own.tally).steadied().solved(settings.discount)
-        dynamics = world.layout.dynamics
-        unknown = (pairs == NONE) & (dynamics.action_counts() > 0)
-        return Estimate(
-            Policy.from_pairs(world.layout.choices, np.where(unknown, dynamics.first_pair[:-1], pairs)),
-            np.where(unknown, np.nan, values),
-            q,
-        )
-
-
-def _adopt(world: World, table: Table, q: Floats) -> None:
-    first = world.layout.dynamics.first_pair
-    acting, owner = first[1:] > first[:-1], owners(first)
-    value, leader = np.zeros(len(acting)), np.zeros(len(acting), np.int64)
-    value[acting] = np.maximum.reduceat(q, first[:-1][acting])
-    best = np.flatnonzero(q == value[owner])[::-1]
-    leader[owner[best]] = best
-    table.q[:], table.leader[:] = world.hold(q), world.hold(leader)
-    table.value[:] = table.rival[:] = world.hold(value)
-    table.ties[:] = world.hold(np.bincount(owner[best], minlength=len(value)))
+        untried = (pairs == NONE) & world.layout.acting
+        policy = Policy.from_pairs(world.layout.choices, np.where(untried, table.leader, pairs).astype(np.uint32))
+        return Estimate(policy, np.where(untried & ~world.ends, np.nan, values), q)
 
 
 class _Counts:
@@ -125,7 +109,8 @@ class _Counts:
         used = slice(1, tally.sizes[0] + 1)
         self.pair, self.successor = (np.asarray(column[used], np.uint32) for column in (tally.pair, tally.successor))
         self.seen, self.reward, self.tries = map(np.asarray, (tally.seen[used], tally.reward[used], table.tries))
-        self.first = world.layout.dynamics.first_pair
+        self.first, self.q = world.layout.dynamics.first_pair, np.asarray(table.q)
+        self.playable = (self.q > -np.inf) & ~world.ends[world.layout.choices.owner]
 
     def steadied(self) -> "_Counts":
         """Shrink each pair's counts towards their mean, as far as chance could explain their differences.
@@ -149,8 +134,8 @@ class _Counts:
 
         A pair with no outcomes is left out, and its q is NaN.
         """
-        n_states, totals = len(self.first) - 1, self.tries + imagined
-        hoped = np.arange(len(totals) if imagined else 0)
+        n_states, totals = len(self.first) - 1, self.tries + imagined * self.playable
+        hoped = np.flatnonzero(self.playable & (imagined > 0))
         pair = np.append(self.pair, hoped)
         successor = np.append(self.successor, np.full(len(hoped), n_states, np.uint32))
         chance = np.append(self.seen, np.full(len(hoped), imagined)) / totals[pair]
@@ -164,7 +149,7 @@ class _Counts:
             MDP(assemble(Draft(states, actions, first_pair, source, *outcomes, rewards[kept]))), Discounted(discount)
         )
         ahead = np.bincount(pair, chance * solution.values[successor], len(totals))
-        q = np.where(kept, rewards + discount * ahead, np.nan)
+        q = np.where(kept, rewards + discount * ahead, np.where(self.playable, np.nan, self.q))
         return (
             looked_up(source.astype(np.uint32), solution.to_policy().pairs(solution.model.choices)[:-1]),
             solution.values[:-1],

@@ -5,10 +5,12 @@ learner's own memory and one move, and returns the next pair if it has already c
 0 and any other keeps its value, so an episode that is merely cut short is not mistaken for one that has ended.
 """
 
+from math import inf
 from typing import Any, NamedTuple
 
 from mdpkit.bandits.exploration import greedy
-from mdpkit.learning.dice import Dice, roll
+from mdpkit.learning.dice import roll
+from mdpkit.learning.episodes import Playbook
 from mdpkit.learning.schedules import scheduled
 from mdpkit.learning.table import Settings, Table, explore, moved, store
 from mdpkit.learning.tally import Tally, recall, record
@@ -51,8 +53,7 @@ class Replay(NamedTuple):
 
 
 class Following(NamedTuple):
-    policy: Dice
-    weights: Any
+    book: Playbook
     updates: Any
     """By state."""
     trail: Trail
@@ -84,7 +85,7 @@ def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move
     picker = len(table.q) if rng.random() < 0.5 else 0
     valuer = len(table.q) - picker
     start, stop, ahead = table.first[after], table.first[after + 1], 0.0
-    if start < stop:
+    if not table.ends[after]:
         best = greedy(twins.q, picker + start, picker + stop, rng.random())[0]
         ahead = twins.q[best - picker + valuer]
     twins.q[picker + pair] = _stepped(twins.q, twins.updates, picker + pair, ahead, move, settings, table.clock)
@@ -96,7 +97,7 @@ def double_q_learning(table: Table, twins: Twins, settings: Settings, move: Move
 def sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: Any) -> int:
     state, pair, _, after, _ = move
     upcoming, ahead = UNDECIDED, 0.0
-    if table.first[after] < table.first[after + 1]:
+    if not table.ends[after]:
         upcoming = explore(table, own, settings, after, rng)
         ahead = table.q[upcoming]
     store(table, state, pair, _stepped(table.q, table.updates, pair, ahead, move, settings, table.clock))
@@ -115,11 +116,13 @@ def expected_sarsa(table: Table, own: Any, settings: Settings, move: Move, rng: 
 def _expected(table: Table, settings: Settings, state: int) -> float:
     """The mean q of an ε-greedy choice."""
     start, stop, best = table.first[state], table.first[state + 1], table.value[state]
-    shortfall = 0.0
+    shortfall, allowed = 0.0, 0
     for pair in range(start, stop):
-        shortfall += best - table.q[pair]
+        if table.q[pair] > -inf:
+            shortfall += best - table.q[pair]
+            allowed += 1
     epsilon = scheduled(settings.epsilon, table.visits[state], table.clock)
-    return float(best - epsilon * shortfall / max(stop - start, 1))
+    return float(best - epsilon * shortfall / max(allowed, 1))
 
 
 @inlined
@@ -167,7 +170,8 @@ def dyna_q(table: Table, replay: Replay, settings: Settings, move: Move, rng: An
 
 @inlined
 def follow(table: Table, following: Following, settings: Settings, state: int, rng: Any) -> int:
-    return roll(following.policy, state, rng)
+    pair: int = following.book.pairs[roll(following.book.dice, state, rng)]
+    return pair
 
 
 @inlined

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.learning.learners import Estimate, Learner
+from mdpkit.learning.learners import Estimate, Learner, Prediction
+from mdpkit.learning.live import Live
 from mdpkit.learning.rules import LARGEST_DISCOUNT, UNDECIDED
-from mdpkit.learning.table import Settings, Table
+from mdpkit.learning.table import Settings, Table, rank_actions
 from mdpkit.learning.world import World
+from mdpkit.support.arrays import Flags
 
 _PERIOD, _LONGEST_STREAK = 2500, 1000.0
 
@@ -49,6 +51,7 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
                 state, pair, earned = reset(world, rng), UNDECIDED, 0.0
             if clock[0] >= due:
                 pair = table.first[state] + int(held * (table.first[state + 1] - table.first[state]))
+                pair = pair if table.q[pair] > -np.inf else UNDECIDED
                 if (clock[0] + 1) % _PERIOD == 0:
                     due, held = clock[0] + 1 + _PERIOD - _LONGEST_STREAK ** rng.random(), rng.random()
             if pair < 0:
@@ -65,7 +68,7 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
                 over, length = True, 0
                 finished += 1
                 finished_reward += earned
-                terminated += table.first[after] == table.first[after + 1]
+                terminated += table.ends[after]
             pair = update(table, own, settings, (state, pair, sign * reward, after, over), rng)
             state = after
             clock[0] += 1.0
@@ -84,6 +87,8 @@ class Run:
         self.settings = learner._settings(min(discount, LARGEST_DISCOUNT), 1.0, 1.0)
         self._review = 0
         self.table = Table.open(world, learner._initial_value(sign))
+        if isinstance(world, Live):
+            world.on_mask = self._obey
         self.own = learner._memory(world, self.table)
         self.episode, self.rng = Episode(), world.generator(seed)
 
@@ -110,12 +115,26 @@ class Run:
         discount, endings = self.settings.discount, (self.episode.terminated + 1) / (self.steps + 100)
         layout = self.world.layout
         caution = max(4, layout.n_pairs / int(layout.acting.sum())) if self.episode.chancy else 1.0
+        if self.episode.chancy and self.learner.rehearsals:
+            # Rehearsals repeat the luck of the first samples. So they share one careful step, and begin afresh.
+            caution *= 1 + self.learner.rehearsals
+            if self.settings.watching:
+                fresh = Table.open(self.world, self.learner._initial_value(self.sign))
+                self.table.adopt(self.world, np.where(np.isneginf(self.table.q), -np.inf, fresh.q))
+                self.table.updates[:] = fresh.updates
         self.settings = self.learner._settings(discount, 1 / (1 - discount + endings), caution)
         self._review = max(125, 2 * self.steps)
+
+    def _obey(self, state: int, allowed: Flags) -> None:
+        for pair in (self.table.first[state] + np.flatnonzero(~allowed)).tolist():
+            self.table.q[pair] = -np.inf
+            self.learner._forbid(self.own, pair)
+        rank_actions(self.table, state)
 
     def abandon_episode(self) -> None:
         self.learner._interrupt(self.own)
         self.episode = self.episode._replace(length=0)
 
     def estimate(self) -> Estimate:
-        return self.learner._estimate(self.world, self.table, self.own, self.settings)
+        found = self.learner._estimate(self.world, self.table, self.own, self.settings)
+        return found._replace(policy=self.world.obeying(found.policy, learned=not isinstance(self.learner, Prediction)))

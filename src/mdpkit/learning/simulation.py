@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from math import ceil, inf, log
+from math import ceil, log
 from secrets import randbits
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,10 @@ from numpy.typing import ArrayLike
 from mdpkit.learning.episodes import Steps, play, playbook
 from mdpkit.learning.learned import Progress
 from mdpkit.learning.live import Live
-from mdpkit.learning.world import Simulator, World, start_of
-from mdpkit.model.mdp import MDP, require_model
-from mdpkit.planning.objectives.average import Average
-from mdpkit.planning.objectives.horizon import Horizon
+from mdpkit.learning.world import Simulator, World, absorbing_states, start_of
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.planning.objectives.objective import Objective, require_objective
-from mdpkit.planning.objectives.reach import Reach
 from mdpkit.support.arrays import Flags, Floats, Integers, owners, read_only
 from mdpkit.support.checks import FRACTION, number, whole
 from mdpkit.support.errors import ModelError
@@ -29,6 +27,8 @@ from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
+
+MOST_EPISODES = LONGEST_EPISODE = 10**9
 
 NEGLIGIBLE = 1e-9
 """By default, a discounted episode is cut short once the future weighs this little."""
@@ -129,22 +129,27 @@ def simulate(
     >>> mk.simulate(model, {"table": "bet"}, mk.Total(), start="table").quantile([0.1, 0.9])
     [-2.0, 10.0]
     """
-    episodes, seed = whole("episodes", episodes), randbits(64) if seed is None else whole("seed", seed, 0)
+    episodes, seed = (
+        whole("episodes", episodes, most=MOST_EPISODES),
+        randbits(64) if seed is None else whole("seed", seed, 0),
+    )
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
-    world: World
-    layout = source if isinstance(source, MDP) else (world := Live(source, start)).layout
-    require_model(layout)
     require_objective(objective)
-    goal, stops = objective.goal_states(layout) if objective.has_goal else None, objective.stopping_states(layout)
-    if goal is not None and layout is not source:
-        raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
-    stops = stops | ~layout.acting
-    if layout is source:
-        if not isinstance(objective, Horizon):
-            stops |= _spent(source, isinstance(objective, Reach))
-        world = Simulator(source, start_of(source, start), stops, rewarded=not isinstance(objective, Reach))
-    limit = _limit(objective, max_steps)
-    book = playbook(world, policy, objective, stops, limit)
+    world: World
+    if isinstance(source, MDP):
+        distribution, stops = start_of(source, start), objective.stopping_states(source) | ~source.acting
+        if objective.has_goal:
+            stops |= absorbing_states(source, stops, rewarded=False)
+        elif objective.horizon is None:
+            stops |= absorbing_states(source, distribution > 0)
+        world = Simulator(source, distribution, stops, rewarded=objective.counts_rewards)
+    else:
+        world = Live(source, start)
+        if objective.has_goal:
+            raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
+    layout, limit, ending_values = world.layout, _limit(objective, max_steps), objective.ending_values(world.layout)
+    followed = policy_to_follow(layout.choices, policy, ~world.ends, objective.horizon)
+    book = playbook(world, followed, float(objective.discount), limit)
 
     kept: list[Steps] = []  # A model's steps can be played again from the seed, and an environment's cannot.
     returns, lengths, ends = play(world, book, episodes, seed, None if layout is source else kept, progress)
@@ -155,36 +160,22 @@ def simulate(
             play(world, book, count, seed, again, None)
         return kept or again
 
-    truncated = ~stops[ends]
-    if isinstance(objective, Horizon):
-        final = np.where(lengths == objective.steps, objective.ending_values(layout)[ends], 0.0)
-        returns += book.discount**lengths * final
-    elif isinstance(objective, Average):
+    truncated = ~world.ends[ends]
+    returns += book.discount**lengths * np.where(~truncated | (lengths == objective.horizon), ending_values[ends], 0.0)
+    if objective.is_per_step:
         returns = np.where(truncated, returns / np.maximum(lengths, 1), 0.0)
-    elif goal is not None:
-        missed = np.where(truncated, returns, inf if objective.minimize or layout.costs else -inf)
-        returns = goal[ends].astype(float) if isinstance(objective, Reach) else np.where(goal[ends], returns, missed)
-    intended = max_steps or isinstance(objective, Horizon | Average) or book.discount**limit <= 2 * NEGLIGIBLE
+    is_negligible = book.discount**limit <= 2 * NEGLIGIBLE
+    intended = max_steps or objective.horizon is not None or objective.is_per_step or is_negligible
     if not intended and (unfinished := np.count_nonzero(truncated & (lengths == limit))):
         cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
         warnings.warn(f"{cause}, so their returns are incomplete. Set max_steps (--max-steps).", stacklevel=2)
     return Simulation(layout, objective, returns, lengths, truncated, replay)
 
 
-def _spent(model: MDP, ignoring_rewards: bool) -> Flags:
-    """The states whose every action stays put and earns nothing, which is how many files write an ending."""
-    dynamics, owner = model.dynamics, model.choices.owner
-    idle = (dynamics.outcome_counts() == 1) & (dynamics.successor[dynamics.first_outcome[dynamics.row]] == owner)
-    if not ignoring_rewards:
-        idle &= model.rewards == 0
-    return np.equal(np.bincount(owner, ~idle, dynamics.n_states), 0)
-
-
 def _limit(objective: Objective, max_steps: int | None) -> int:
-    given = None if max_steps is None else whole("max_steps", max_steps)
-    if isinstance(objective, Horizon):
-        return min(objective.steps, given or objective.steps)
-    discount = getattr(objective, "discount", 1)
-    if discount < 1:
-        return given or min(ceil(log(NEGLIGIBLE) / log(max(discount, NEGLIGIBLE))), 100 * PATIENCE)
-    return given or (AVERAGED if isinstance(objective, Average) else PATIENCE)
+    given = None if max_steps is None else whole("max_steps", max_steps, most=LONGEST_EPISODE)
+    if objective.horizon is not None:
+        return min(objective.horizon, given or objective.horizon)
+    if objective.discount < 1:
+        return given or min(ceil(log(NEGLIGIBLE) / log(max(objective.discount, NEGLIGIBLE))), 100 * PATIENCE)
+    return given or (AVERAGED if objective.is_per_step else PATIENCE)

@@ -1,5 +1,6 @@
 """What every learner keeps, and how it chooses. Values are always maximised: costs come in negated."""
 
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from mdpkit.bandits.exploration import epsilon_greedy, rank, ucb
 from mdpkit.learning.schedules import Curve, scheduled
 from mdpkit.learning.world import World
+from mdpkit.support.arrays import Floats
 from mdpkit.support.compiler import inlined
 
 TRACE = 1e-100
@@ -35,12 +37,15 @@ class Table(NamedTuple):
 
     # By pair.
     q: Any
+    """-inf where the action is masked."""
     tries: Any
     updates: Any
     scratch: Any
     """UCB's bounds or, while `watching`, the last next state."""
 
     # By state.
+    ends: Any
+    """Whether it ends an episode, and so is worth 0."""
     value: Any
     """The largest q, and 0 in a terminal state. In prediction, the estimate itself."""
     visits: Any
@@ -54,10 +59,28 @@ class Table(NamedTuple):
     def open(cls, world: World, initial_value: float) -> "Table":
         dynamics = world.layout.dynamics
         first, counts = dynamics.first_pair.astype(np.int64), dynamics.action_counts().astype(np.int64)
-        by_pair = np.full(dynamics.n_pairs, initial_value), *np.zeros((3, dynamics.n_pairs))
-        value = np.where(counts > 0, initial_value, 0.0)
-        by_state = value, np.zeros(len(value)), first[:-1].copy(), counts, value.copy()
+        value = np.where(world.ends, 0.0, initial_value)
+        by_pair = np.repeat(value, counts), *np.zeros((3, dynamics.n_pairs))
+        by_state = world.ends, value, np.zeros(len(value)), first[:-1].copy(), counts, value.copy()
         return cls(*map(world.hold, (first, np.zeros(1), *by_pair, *by_state)))
+
+    def adopt(self, world: World, q: Floats) -> None:
+        """Replace every q, and rank each state's actions afresh."""
+        choices = world.layout.choices
+        value, leader = np.zeros(len(self.value)), np.zeros(len(self.value), np.int64)
+        value[choices.acting] = np.maximum.reduceat(q, choices.first_pair[:-1][choices.acting])
+        best = np.flatnonzero(q == value[choices.owner])[::-1]
+        leader[choices.owner[best]] = best
+        self.q[:], self.leader[:] = world.hold(q), world.hold(leader)
+        self.value[:] = self.rival[:] = world.hold(value)
+        self.ties[:] = world.hold(np.bincount(choices.owner[best], minlength=len(value)))
+
+
+@inlined
+def rank_actions(table: Table, state: int) -> None:
+    """Find a state's leader, ties, rival and value from its q."""
+    leader, table.ties[state], table.rival[state] = rank(table.q, table.first[state], table.first[state + 1])
+    table.leader[state], table.value[state] = leader, table.q[leader]
 
 
 @inlined
@@ -72,8 +95,7 @@ def store(table: Table, state: int, pair: int, q: float) -> None:
         if q > table.rival[state]:
             table.rival[state] = q
         return
-    leader, table.ties[state], table.rival[state] = rank(table.q, table.first[state], table.first[state + 1])
-    table.leader[state], table.value[state] = leader, table.q[leader]
+    rank_actions(table, state)
 
 
 @inlined
@@ -97,6 +119,8 @@ def explore(table: Table, own: Any, settings: Settings, state: int, rng: Any) ->
     leader: int = table.leader[state]
     if draw >= epsilon and table.ties[state] == 1:
         return leader
-    return epsilon_greedy(
-        table.q, table.first[state], table.first[state + 1], leader, table.ties[state], epsilon, draw
-    )[0]
+    start, stop = table.first[state], table.first[state + 1]
+    pair = epsilon_greedy(table.q, start, stop, leader, table.ties[state], epsilon, draw)[0]
+    while table.q[pair] == -inf:
+        pair = start + int(rng.random() * (stop - start))
+    return pair

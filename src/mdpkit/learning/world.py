@@ -10,7 +10,10 @@ from numpy.random import SFC64, Generator
 
 from mdpkit.learning.dice import Dice, roll
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
 from mdpkit.model.start import start_distribution
+from mdpkit.planning.graph.reachability import staying_within
+from mdpkit.planning.graph.strong_components import strong_components
 from mdpkit.support.arrays import Flags, Floats, Indices
 from mdpkit.support.compiler import Kernel, inlined
 from mdpkit.support.errors import ModelError
@@ -25,6 +28,10 @@ WORTH_COMPILING = 20_000
 class World(ABC):
     layout: MDP
     """Names the states and their actions, and numbers the pairs."""
+    ends: Flags
+    """The states that end an episode."""
+    on_mask: Callable[[int, Flags], None]
+    """Whoever chooses the actions sets this. It is told a state's allowed actions, when a mask first forbids some."""
     parts: Any
     """The first argument of `reset` and `step`."""
     stride: int
@@ -37,6 +44,10 @@ class World(ABC):
     @abstractmethod
     def bind(self, loop: Loop, *rules: Any, steps: float) -> Callable[..., Any]:
         """`loop` over this world, in the quickest form for taking about so many `steps`."""
+
+    def obeying(self, policy: Policy, *, learned: bool) -> Policy:
+        """`policy` without the actions that are masked."""
+        return policy
 
     def hold(self, array: np.ndarray) -> Any:
         """An array, in the form that the loop reads fastest."""
@@ -70,7 +81,7 @@ class Simulator(World):
         first_reward, rewards = np.empty(0, np.uint32), model.rewards if rewarded else np.zeros(model.n_pairs)
         if rewarded and model.table.metric.by_outcome is not None:
             first_reward, rewards = model.table.first_reward, model.table.metric.by_outcome
-        self.layout = model
+        self.layout, self.ends = model, stops
         self.parts = Machinery(
             starts,
             Dice.weighted(np.array([0, len(starts)], np.uint32), start[starts] / start.sum()),
@@ -109,6 +120,24 @@ def _step(model: Machinery, pair: int, rng: Generator) -> tuple[Any, float, bool
     first, outcome = model.outcome_dice.first[row], roll(model.outcome_dice, row, rng)
     place = model.first_reward[pair] + (outcome - first) if len(model.first_reward) else pair
     return model.successor[outcome], model.rewards[place], model.stops[outcome]
+
+
+def absorbing_states(model: MDP, wanted: Flags, *, rewarded: bool = True) -> Flags:
+    """The states of the closed sets that earn nothing, which is how many files write an ending.
+
+    A set of several states does not count if one of them is `wanted`. Unless `rewarded`, its rewards do not matter.
+    """
+    component = strong_components(model.dynamics).component
+    active = ~staying_within(model.dynamics, component)
+    if rewarded:
+        active |= model.rewards != 0
+        if (by_outcome := model.table.metric.by_outcome) is not None:
+            active |= np.logical_or.reduceat(by_outcome != 0, model.table.first_reward[:-1])
+    sizes = np.bincount(component)
+    absorbing = np.ones(len(sizes), bool)
+    absorbing[component[model.choices.owner[active]]] = False
+    absorbing[component[wanted & (sizes[component] > 1)]] = False
+    return absorbing[component]
 
 
 def start_of(model: MDP, start: Any) -> Floats:

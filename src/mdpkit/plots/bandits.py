@@ -32,7 +32,9 @@ def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figu
         lines = []
         for series, (name, means) in enumerate(getattr(curves, measure).items()):
             shown, errors = _extremes(means), getattr(curves, f"{measure}_error")[name]
-            lines.append(style.line(axes, shown + 1.0, means[shown], 2 * errors[shown], series=series, linewidth=1))
+            lines.append(
+                style.line(axes, shown.astype(float) + 1, means[shown], 2 * errors[shown], series=series, linewidth=1)
+            )
     style.legend(figure, lines, list(curves.scores))
     return figure
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
+from matplotlib.transforms import Affine2D
 
 from mdpkit.model.mdp import MDP
 from mdpkit.plots import grids, style
@@ -18,6 +19,9 @@ from mdpkit.worlds.routes import route, start_of
 
 MOST_NUMBERED, MOST_WITH_ARROWS = 12, 64
 """The longest sides, in cells, at which values are written out and at which arrows are drawn."""
+
+_ABOVE, _BELOW, _SHRUNK = 0.3, 0.15, 0.68
+"""In a numbered cell: how far above the centre the number stands, and how far below it and how small the arrows are."""
 
 _WALL, _BLANK = "0.12", "0.88"
 
@@ -37,7 +41,7 @@ def maze(
     view = View(result, ax, window)
     model, side = result.model, max(view.shape)
     if side <= MOST_WITH_ARROWS:
-        view.draw_arrows(numbered=side <= MOST_NUMBERED)
+        view.draw_arrows()
     if side <= MOST_NUMBERED:
         view.draw_numbers()
     if (start := start or start_of(model)) is not None:
@@ -65,6 +69,8 @@ class View:
             raise ModelError(f"The window {window} has no open cell. Give its top left and bottom right cells.")
         self.result, self.cells, self.shape = result, cells, (bottom - top + 1, right - left + 1)
         self._acting: Flags = model.acting
+        self._below: float = _BELOW if max(self.shape) <= MOST_NUMBERED else 0.0
+        self._size: float = _SHRUNK if self._below else 1.0
         self._shown, self._key = within & self._acting, list[Any]()
 
         inches = min(0.8, 7.5 / max(self.shape))
@@ -88,14 +94,14 @@ class View:
             return
         least = 11 if len(positions) <= 5 else 4 if len(positions) <= 1000 else 1.5
         size, shift = (max(0.2 * self._points, 6.5), 0.3) if corner else (min(28, max(0.65 * self._points, least)), 0)
-        x, y = self.cells.columns[positions] - shift, self.cells.rows[positions] - shift
+        x, y = self.cells.columns[positions] - shift, self.cells.rows[positions] + shift
         look: dict[str, Any] = {"marker": marker, "color": colour, "markeredgecolor": "black", "linestyle": ""}
         (marks,) = self.ax.plot(x, y, markersize=size, markeredgewidth=0.7 * (size > 6 or corner), zorder=5, **look)
         (left, right), (bottom, top) = self.ax.get_xlim(), self.ax.get_ylim()
         marks.set_clip_on(not ((left < x) & (x < right) & (top < y) & (y < bottom)).all())
         self._key += self.ax.plot([], [], markersize=8, markeredgewidth=0.7, label=name, **look)
 
-    def draw_arrows(self, *, numbered: bool) -> None:
+    def draw_arrows(self) -> None:
         model, (own, tied) = self.result.model, grids.shown_pairs(self.result, self._shown)
         owner, moves = model.choices.owner, np.array([MOVES[name] for name in model.action_labels])
         several, rivalled = np.bincount(owner[own])[owner[own]] > 1, np.isin(owner[own], owner[tied])
@@ -111,10 +117,10 @@ class View:
                 self.cells.columns[owner[pairs]],
                 moves[model.choices.action[pairs]].T,
             )
-            (down, right), tail = move / np.hypot(*move) ** 0.5, 0.25 if numbered else start
-            x, y, reach = column + tail * right, row + tail * down, 0.46 - tail
+            (down, right), tail = self._size * move / np.hypot(*move) ** 0.5, start
+            x, y, reach = column + tail * right, row + self._below + tail * down, 0.46 - tail
             shape: dict[str, Any] = {
-                "width": 0.035 if numbered else 0.08 if pairs is own else 0.065,
+                "width": self._size**2 * (0.08 if pairs is own else 0.065),
                 "headwidth": 4.5,
                 "minshaft": 0.5,
             }
@@ -127,15 +133,25 @@ class View:
         for position in np.flatnonzero(self._shown):
             (row, column), value = self.cells[position], self.result.values[position]
             text = f"{value:.3g}" if 0.1 <= abs(value) < 1000 else f"{value + 0:.2g}".replace("e-0", "e-")
-            self.ax.text(column, row, text, ha="center", va="center", fontsize=min(10, 0.21 * self._points), zorder=6)
+            self.ax.text(
+                column,
+                row - _ABOVE,
+                text.replace("-", "−"),
+                ha="center",
+                va="center",
+                fontsize=min(10, 0.21 * self._points),
+                zorder=6,
+            )
 
     def draw_route(self, cells: list[Cell]) -> None:
         if len(cells) > 1:
             rows, columns = np.array(cells).T
-            width = max(1.3, 0.45 * self._points)
+            width = max(1.3, 0.45 * self._size**2 * self._points)
             edge = [withStroke(linewidth=width + 1.2, foreground="white")]
             colour = "#F6B5D4" if width > 3 else "#D0006F"  # Pale beneath arrows, and strong where it is thin.
-            self.ax.plot(columns, rows, color=colour, linewidth=width, solid_capstyle="round", path_effects=edge)
+            beneath_arrows = Affine2D().translate(0, self._below) + self.ax.transData
+            look: dict[str, Any] = {"solid_capstyle": "round", "path_effects": edge, "transform": beneath_arrows}
+            self.ax.plot(columns, rows, color=colour, linewidth=width, **look)
             self._key += self.ax.plot([], [], color=colour, linewidth=4, label="Route")
 
     def draw_key(self) -> None:

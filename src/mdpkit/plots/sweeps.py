@@ -59,7 +59,7 @@ def convergence(runs: Mapping[Any, Iterable[Measured]] | Iterable[Measured], ax:
 
 def spreading(sweeps: Iterable[Sweep], *, frames: int = 60) -> style.Film:
     """The values of a maze sweep by sweep, in at most `frames` evenly spaced pictures. Cells still at 0 are grey."""
-    kept = _thinned(_checked(sweeps), whole("frames", frames, 2))
+    kept = _thinned(_checked(sweeps), whole("frames", frames, 2, 10_000))
     view = View(kept[-1])
     view.draw_key()
     figure, pictures = view.ax.figure.figure, []

@@ -127,7 +127,7 @@ def generalised_policy_iteration(
                 break
 
         # Policy improvement.
-        better = improved(task, q_values(task.problem, v), policy, settled=change < theta)
+        better = improved(task, q_values(task.problem, v), policy)
         if better is policy and change < theta:
             return loops.check_settled(v)
         policy, improvements = better, improvements + (better is not policy)

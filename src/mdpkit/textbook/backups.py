@@ -9,13 +9,14 @@ from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.operators.rows import row_expectation
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import ONE, Floats, Indices, unsigned
+from mdpkit.support.checks import flag
 from mdpkit.support.compiler import kernel
 from mdpkit.support.threads import in_blocks
 
 
 def sweeper(problem: Problem, in_place: bool) -> Callable[[Floats], tuple[Floats, float]]:
     """Does v(s) ← max over a of r + discount·Σ p·v. It returns the new v, in a new array, and the largest change."""
-    dynamics, work = problem.dynamics, 0 if in_place else problem.dynamics.work
+    dynamics, work = problem.dynamics, 0 if flag("in_place", in_place) else problem.dynamics.work
     longest = dynamics.longest_row()
     width = longest if longest <= min(8, 1.5 * dynamics.mean_row_length) and not dynamics.shares_rows else 0
     rows, loop = padded(dynamics, width) if width else dynamics, _loop_for(width)
@@ -91,7 +92,7 @@ def sweep_q(
 ) -> tuple[Floats, Floats, float]:
     """q(s, a) ← r + discount·Σ p·v, where `values` are the `state_values` of q. Returns q, v and the largest change."""
     q, new = q.copy(), values.copy()
-    old, work = (new, 0) if in_place else (values, problem.dynamics.work)
+    old, work = (new, 0) if flag("in_place", in_place) else (values, problem.dynamics.work)
     given = problem.dynamics, problem.reward, problem.discount, np.empty(0) if weight is None else weight, q, old, new
     return q, new, float(max(in_blocks(_sweep_q, len(new), work, *given)))
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from mdpkit.model.policy import Policy
 from mdpkit.planning.graph.reachability import reaching
+from mdpkit.planning.operators.table import q_values
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.task import Task
@@ -15,26 +16,36 @@ _WIDER_TIES = (ROUNDING, 1e-9, 2e-6)
 """Without a discount, an error in the last digits of v can make a loop look better than the way out of it."""
 
 
-def greedy(task: Task, q: Floats) -> Policy:
-    """An action with the greatest q in each state. Among tied ones, the likeliest to bring the end nearer."""
-    tied = _tied(task, q, ROUNDING)
-    pairs = first_of(task, tied)
-    if task.problem.terminal.any():
-        task.graph.routes(task.problem.terminal, tied, pairs)
-    return Policy.from_pairs(task.model.choices, ending(task, q, pairs))
+def greedy(task: Task, q: Floats, weights: Floats | None = None) -> Policy:
+    """The first action with the greatest q in each state, as in the book.
+
+    Without a discount, once q has settled (under the policy with these `weights`, if any), a tie goes to an action
+    that ends. Until then ties only show what is not yet known, and the model must not be used to break them.
+    """
+    pairs = first_of(task, _tied(task, q, ROUNDING))
+    if task.discount == 1 and has_settled(task, q, weights):
+        pairs = ending(task, q, pairs)
+    return Policy.from_pairs(task.model.choices, pairs)
 
 
-def improved(task: Task, q: Floats, policy: Policy, *, settled: bool = True) -> Policy:
+def has_settled(task: Task, q: Floats, weights: Floats | None) -> bool:
+    """Whether one more backup would leave the values within theta, or the tolerance of a solution."""
+    values = state_values(task.problem, q, weights)
+    change = np.abs(state_values(task.problem, q_values(task.problem, values), weights) - values).max()
+    return bool(change <= task.theta + _WIDER_TIES[-1] * np.abs(values).max())
+
+
+def improved(task: Task, q: Floats, policy: Policy) -> Policy:
     """`policy`, changed only where that gains more than theta. If that is nowhere, the result is `policy` itself.
 
     Once its values have `settled`, it also gives up a loop for an ending that is as good.
     """
     if policy.rule().mixture:
-        return greedy(task, q)
+        return greedy(task, q, policy.weights(task.model.choices))
     held = policy.pairs(task.model.choices)
     kept = _tied(task, q, ROUNDING, task.theta).take(held, mode="clip")
     pairs = np.where(kept, held, first_of(task, _tied(task, q, 0)))
-    if settled:
+    if task.discount == 1 and has_settled(task, q, policy.weights(task.model.choices)):
         pairs = ending(task, q, pairs)
     return policy if np.array_equal(pairs, held) else Policy.from_pairs(task.model.choices, pairs)
 
@@ -44,8 +55,6 @@ def ending(task: Task, q: Floats, pairs: Indices) -> Indices:
 
     Where no tied action leads to an end, the next best thing is a loop with no rewards that is rightly valued at 0.
     """
-    if task.discount < 1:
-        return pairs
     problem = task.problem
     if (stuck := _redirect(task, q, pairs, problem.terminal)).any():
         worthless = stuck & (np.abs(state_values(problem, q)) <= task.theta)

@@ -11,6 +11,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.operators.table import q_values
+from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 from mdpkit.textbook.backups import state_values
 from mdpkit.textbook.choices import greedy, improved
@@ -35,7 +36,7 @@ def q_from_v(model: MDP, values: Any, objective: Objective | float) -> ActionVal
 
 
 def greedy_from_v(model: MDP, values: Any, objective: Objective | float) -> dict[Any, Any]:
-    """The best action by one step of looking ahead. Among tied ones, the likeliest to bring the end nearer."""
+    """The best action by one step of looking ahead. Ties go to the first, unless it would never end."""
     return greedy_from_q(q_from_v(model, values, objective))
 
 
@@ -47,6 +48,7 @@ def greedy_from_q(q: Mapping[Any, Mapping[Any, float]], *, minimize: bool = Fals
     >>> greedy_from_q({"low": {"wait": 1, "recharge": 3}, "flat": {}})
     {'low': 'recharge', 'flat': None}
     """
+    minimize = flag("minimize", minimize)
     if isinstance(q, ActionValues):
         return _by_state(q._task, greedy(q._task, 0.0 - q.array if minimize else q._q))
     if not (isinstance(q, Mapping) and all(isinstance(row, Mapping) for row in q.values())):

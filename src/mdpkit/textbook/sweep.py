@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -129,8 +128,8 @@ def last(sweeps: Iterable[Sweep]) -> Sweep:
 def numbered(task: Task, max_sweeps: int) -> Iterator[int]:
     """1, 2, 3 and so on, where asking for more than `max_sweeps` is an error."""
     theta = task.theta
-    if not (isinstance(theta, Real) and theta > 0):
-        raise ModelError(f"theta is {theta!r}. It must be a number above 0.")
+    if not theta:
+        raise ModelError("theta is 0. It must be a number above 0.")
     max_sweeps = whole("max_sweeps", max_sweeps)
     yield from range(1, max_sweeps + 1)
     remedy = "Allow more with max_sweeps (--max-sweeps), use a larger theta, or use mdpkit solve."

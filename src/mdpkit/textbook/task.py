@@ -18,19 +18,21 @@ from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.solving import evaluate, solve
 from mdpkit.support.arrays import Floats, read_only
+from mdpkit.support.checks import number
 from mdpkit.support.errors import ModelError, NotCertified
 
 
 class Task:
     """Inside, rewards are always maximised; `sign` turns numbers into the user's, and back."""
 
-    def __init__(self, model: MDP, objective: Objective | float, theta: float = 0) -> None:
+    def __init__(self, model: MDP, objective: Objective | float, theta: float | None = None) -> None:
         require_model(model)
         if not isinstance(objective, Objective):
             objective = Discounted(objective)
         if not (isinstance(objective, Discounted) or (isinstance(objective, Total) and objective.until is None)):
             raise ModelError(f"The textbook algorithms need a discount or the plain total, not the {objective}.")
-        self.model, self.objective, self.theta = model, objective, theta
+        self.model, self.objective = model, objective
+        self.theta = 0.0 if theta is None else number("theta", theta, (0, np.inf))
         self.sign = -1.0 if objective.minimize or model.costs else 1.0
         self.discount = float(getattr(objective, "discount", 1))
         self.problem = Problem(model.dynamics, self.signed(model.rewards), self.discount)
@@ -86,6 +88,6 @@ def _numbers(given: Any, places: list[int] | slice, count: int, noun: str) -> Fl
         raise ModelError(
             f"The values must be numbers: one for each of the {count:,} {noun}s, or one for all."
         ) from None
-    for number in numbers[~(np.abs(numbers) <= LARGEST_REWARD)][:1]:
-        raise ModelError(f"One of the values is {number}. They must be finite, and at most {LARGEST_REWARD:g} in size.")
+    for wrong in numbers[~(np.abs(numbers) <= LARGEST_REWARD)][:1]:
+        raise ModelError(f"One of the values is {wrong}. They must be finite, and at most {LARGEST_REWARD:g} in size.")
     return numbers

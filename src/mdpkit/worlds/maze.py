@@ -14,7 +14,7 @@ from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.support.arrays import Flags, Floats, offsets, read_only
-from mdpkit.support.checks import require
+from mdpkit.support.checks import flag, require
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
 from mdpkit.support.memory import require_memory
@@ -106,7 +106,7 @@ class Maze:
         for name, reward in ("step_reward", step_reward), ("gate_reward", gate_reward), ("pit_reward", pit_reward):
             if not (isinstance(reward, Real) and math.isfinite(reward)):
                 raise ModelError(f"{name} is {reward!r}. It must be a finite number.")
-        moves = MOVES if diagonal else STRAIGHT
+        moves = MOVES if flag("diagonal", diagonal) else STRAIGHT
         require_memory(np.count_nonzero(self._grid != WALL) * len(moves) * (100 if slip else 40), self._name)
 
         cells = Cells(self._grid != WALL)

@@ -112,7 +112,7 @@ def learn(
     objective = Total(minimize=minimize) if discount is None else Discounted(discount, minimize=minimize)
     check_outputs(results, [history], plot, choice.policy, *source.files())
     numbers = range(episodes.seed, episodes.seed + (seeds or (10 if plot else 1)))
-    sampled, model, exact = episodes.open(source)
+    sampled, model, exact, settings = episodes.open(source)
     learners = choice.build(choice.policy and reading.read(choice.policy, model, source))
     started, in_all = perf_counter(), steps * len(numbers) * len(learners)
     with terminal.Status("Starting") as status:
@@ -125,7 +125,7 @@ def learn(
             model=model if exact else None,
             checkpoints=None if plot or history or not exact else 1,
             progress=lambda done: setattr(status, "text", f"Learning: {done:,} of {in_all:,} steps"),
-            **episodes.settings(model),
+            **settings,
         )
         seconds, status.text = perf_counter() - started, "Finding the exact values"
         histories = {name: [each.history() for each in group] for name, group in runs.items()}

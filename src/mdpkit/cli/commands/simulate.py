@@ -46,10 +46,10 @@ def simulate(
     path = policy or policy_file
     aim.check()
     check_outputs(results, [log, returns], plot, path, *source.files())
-    sampled, model, exact = options.open(source, need_rewards=not aim.reach)
+    sampled, model, exact, settings = options.open(source, need_rewards=not aim.reach)
     if not path and not exact:
         raise ModelError(f"{source.source} has no model to solve. Give a policy, such as learn's output, or uniform.")
-    objective, settings = aim.build(model), options.settings(model)
+    objective = aim.build(model)
     given = reading.read(path, model, source) if path else None
     with terminal.Status("Starting" if path else "Solving") as status:
         played = simulate(
