@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +15,7 @@ from mdpkit.cli import terminal
 from mdpkit.cli.commands.bandits import words
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import parse_columns
-from mdpkit.support.checks import ANY, whole
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Agent
@@ -46,7 +47,7 @@ def new(
     (_, _, rule), *others = words.strategies(strategy)
     if others:
         raise ValueError(f"{strategy!r} gives a setting several values. An agent needs one.")
-    agent = bandits.Agent(rule, arms, seed=seed, reward_range=reward_range or ANY)
+    agent = bandits.Agent(rule, arms, seed=seed, reward_range=reward_range or (-inf, inf))
     if log:
         past = bandits.read_log(log, columns=parse_columns(columns), sheet=sheet, encoding=encoding)
         agent.warm_start(zip(map(str, past.arms), past.rewards.tolist(), strict=True))
@@ -67,7 +68,8 @@ def choose(
 
     Try: mdpkit bandits choose agent.json --count 2
     """
-    whole("--count", count, most=MOST_DECISIONS)
+    if count > MOST_DECISIONS:
+        raise ModelError(f"--count is {count:,}. The limit is {MOST_DECISIONS:,}.")
     with bandits.Agent.editing(state) as agent:
         offered = _as_named(agent, available) if available else None
         decisions = [agent.choose(offered) for _ in range(count)]
