@@ -17,6 +17,7 @@ from mdpkit.bandits.roster import Roster, listed
 from mdpkit.bandits.state import Name, Pending
 from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.support.checks import ANY, interval, number, require, whole
+from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike, replacing
 from mdpkit.support.wording import counted, html_table
 
@@ -43,7 +44,7 @@ class Agent:
         lows, highs = zip(interval("reward_range", reward_range), strategy.reward_range, ANY, strict=True)
         self.reward_range = float(max(lows)), float(min(highs))
         if not max(lows) <= min(highs):
-            raise ValueError(f"The reward range {tuple(reward_range)} holds no reward that the strategy can take.")
+            raise ModelError(f"The reward range {tuple(reward_range)} holds no reward that the strategy can take.")
         self._rng = Generator(PCG64(None if seed is None else whole("seed", seed, 0)))
         self._draws: list[float] = []  # NumPy makes 32 nearly as fast as one.
         self._roster = Roster()
@@ -178,9 +179,9 @@ class Agent:
         key = decision.id if type(decision) is Decision else whole("The decision (or its id)", decision)
         if (pending := self._pending.get(key)) is None:
             cause = "has not been made" if key > self._decisions else "already has its reward, or was cancelled"
-            raise ValueError(f"Decision {key} {cause}.")
+            raise ModelError(f"Decision {key} {cause}.")
         if type(decision) is Decision and pending.arm != decision.arm and pending.arm is not None:
-            raise ValueError(f"{decision!r} was made by another agent.")
+            raise ModelError(f"{decision!r} was made by another agent.")
         del self._pending[key]
         self._recent.pop(key, None)
         return pending
@@ -211,7 +212,7 @@ class Agent:
         try:
             agent.__setstate__((Path(path).read_bytes(), custom))
         except (ValueError, TypeError) as error:  # A TypeError comes from a custom class with other settings.
-            raise ValueError(f"{path} cannot be loaded as an agent. {error}") from None
+            raise ModelError(f"{path} cannot be loaded as an agent. {error}") from None
         return agent
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 from mdpkit.bandits.strategies import UCB, DiscountedUCB, EpsilonGreedy, Gradient, Greedy
 from mdpkit.bandits.strategy import Strategy
 from mdpkit.bandits.thompson import ThompsonBeta, ThompsonGaussian
+from mdpkit.support.errors import ModelError
 
 Catalogue = Mapping[str, Callable[..., Strategy]]
 
@@ -28,12 +29,12 @@ def name_of(kind: type[Strategy]) -> str:
 def settings_of(name: str, catalogue: Catalogue = BUILT_IN) -> list[str]:
     if name not in catalogue:
         remedy = "Load it with Agent.load(path, custom=ITS_CLASS)" if name.startswith("custom:") else ""
-        raise ValueError(f"There is no strategy {name!r}. {remedy or 'Choose from ' + ', '.join(catalogue)}.")
+        raise ModelError(f"There is no strategy {name!r}. {remedy or 'Choose from ' + ', '.join(catalogue)}.")
     return list(inspect.signature(catalogue[name]).parameters)
 
 
 def build(name: str, settings: Mapping[str, Any], catalogue: Catalogue = BUILT_IN) -> Strategy:
     known = settings_of(name, catalogue)
     if unknown := [setting for setting in settings if setting not in known]:
-        raise ValueError(f"{name} has no setting {unknown[0]!r}. It has {', '.join(known) or 'none'}.")
+        raise ModelError(f"{name} has no setting {unknown[0]!r}. It has {', '.join(known) or 'none'}.")
     return catalogue[name](**settings)

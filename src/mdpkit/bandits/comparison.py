@@ -14,6 +14,7 @@ from mdpkit.bandits.strategy import A_STRATEGY, Strategy
 from mdpkit.bandits.testbeds import LARGEST_TABLE, Testbed
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import FRACTION, require, whole
+from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 from mdpkit.support.threads import in_blocks, thread_count
 from mdpkit.support.wording import counted, html_table
@@ -103,7 +104,7 @@ def compare(
     require_memory(200 * (steps + runs) * len(named), f"A comparison of {runs:,} runs of {steps:,} steps")
     last = steps if last is None else whole("last", last)
     if last > steps:
-        raise ValueError(f"last is {last}, but there are only {steps} steps.")
+        raise ModelError(f"last is {last}, but there are only {steps} steps.")
     entropy = SeedSequence(None if seed is None else whole("seed", seed, 0)).entropy
     players = list(map(player, named.values()))
     level: float = testbed.means[0] if testbed.means else getattr(testbed, "mean", 0.0)
@@ -167,13 +168,13 @@ def study(
 def _check(strategies: Mapping[str, Strategy], testbed: Testbed) -> None:
     require(isinstance(testbed, Testbed), testbed, "a testbed, such as Gaussian(arms=10)")
     if not strategies:
-        raise ValueError("There are no strategies to compare.")
+        raise ModelError("There are no strategies to compare.")
     lowest, highest = FRACTION if testbed.binary else (-np.inf, np.inf)
     for name, strategy in strategies.items():
         require(isinstance(strategy, Strategy), strategy, A_STRATEGY)
         low, high = strategy.reward_range
         if lowest < low or highest > high:
-            raise ValueError(f"{name!r} needs rewards from {low:g} to {high:g}. Use a Bernoulli testbed (--bernoulli).")
+            raise ModelError(f"{name!r} needs rewards from {low:g} to {high:g}. Use a Bernoulli testbed (--bernoulli).")
 
 
 def _curves(names: list[str], sums: Floats, totals: Floats, level: float, last: int) -> Curves:

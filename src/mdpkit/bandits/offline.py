@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import ANY, FRACTION, POSITIVE_FRACTION, interval, number, require
+from mdpkit.support.errors import ModelError
 
 CANNOT = "The log cannot support this policy"
 
@@ -57,7 +58,7 @@ def estimate_value(
     confidence = number("confidence", confidence, FRACTION)
     names = _as_list(arms)
     if not (rows := len(names)):
-        raise ValueError("The log is empty.")
+        raise ModelError("The log is empty.")
     possible = interval("reward_range", reward_range)
     earned = _column("reward", rewards, rows, (max(possible[0], ANY[0]), min(possible[1], ANY[1])))
     logged = _column("propensity", propensities, rows, POSITIVE_FRACTION)
@@ -134,9 +135,9 @@ def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float
     try:
         column = np.asarray(numbers, np.float64)
     except (TypeError, ValueError):
-        raise ValueError(f"Each {name} must be a number.") from None
+        raise ModelError(f"Each {name} must be a number.") from None
     if column.shape != (rows,):
-        raise ValueError(f"The log has {rows:,} rows, and each needs one {name}; the shape given is {column.shape}.")
+        raise ModelError(f"The log has {rows:,} rows, and each needs one {name}; the shape given is {column.shape}.")
     if len(wrong := np.flatnonzero(~((limits[0] <= column) & (column <= limits[1])))):
         number(f"The {name} in row {wrong[0] + 1}", column[wrong[0]], limits)
     return column
@@ -145,25 +146,25 @@ def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float
 def _by_row(policy: Mapping[Any, float], names: list[Any]) -> Floats:
     chances = {arm: number(f"The probability of {arm!r}", chance, FRACTION) for arm, chance in policy.items()}
     if abs((total := sum(chances.values())) - 1) > 1e-6:
-        raise ValueError(f"The policy's probabilities add up to {total:.8g}, not 1.")
+        raise ModelError(f"The policy's probabilities add up to {total:.8g}, not 1.")
     places = {arm: place for place, arm in enumerate(chances, 1)}
     codes = np.fromiter(map(places.get, names, repeat(0)), np.intp, len(names))
     rows = np.bincount(codes, minlength=len(places) + 1)
     if missing := [arm for arm, chance in chances.items() if chance and not rows[places[arm]]]:
-        raise ValueError(f"{CANNOT}: it never chose {missing[0]!r}.")
+        raise ModelError(f"{CANNOT}: it never chose {missing[0]!r}.")
     return np.array([0.0, *chances.values()]).take(codes)
 
 
 def _check_support(logged: Floats, wanted: Floats, weights: Floats) -> None:
     if len(certain := np.flatnonzero((logged == 1) & (wanted < 1 - 1e-6))):
-        raise ValueError(
+        raise ModelError(
             f"{CANNOT}: in {len(certain):,} of its rows, such as row {certain[0] + 1}, the propensity is 1, so the "
             "policy's other choices had no chance. Log a strategy that chooses at random, such as ε-greedy."
         )
     # With support the weights average 1. They are skewed, so only a gap far beyond their error is evidence.
     error = max(weights.std() / sqrt(len(weights)), weights.max() / len(weights))
     if weights.max() < 1 / ANY[1] or abs(weights.mean() - 1) > 0.05 + 5 * error:
-        raise ValueError(
+        raise ModelError(
             f"{CANNOT}: the importance weights average {weights.mean():.3g}, not 1. Either the policy's choices had "
             "almost no chance in much of the log, or the propensities are wrong."
         )

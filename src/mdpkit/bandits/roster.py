@@ -6,6 +6,7 @@ from numbers import Integral
 
 from mdpkit.bandits.state import Name, SavedArm
 from mdpkit.bandits.strategy import Arms
+from mdpkit.support.errors import ModelError
 
 
 class Roster:
@@ -16,10 +17,10 @@ class Roster:
 
     def add(self, name: Name, value: float) -> None:
         if isinstance(name, bool) or not isinstance(name, str | Integral):
-            raise ValueError(f"An arm's name must be a string or an integer, not {name!r}.")
+            raise ModelError(f"An arm's name must be a string or an integer, not {name!r}.")
         name = name.encode().decode() if isinstance(name, str) else int(name)  # Plain, and fit for JSON.
         if name in self.positions:
-            raise ValueError(f"There is already an arm {name!r}.")
+            raise ModelError(f"There is already an arm {name!r}.")
         self.positions[name] = len(self.names)
         self.names.append(name)
         for field, start in zip(self.arms[:5], (value, 0, 0, 0, 0), strict=True):
@@ -30,7 +31,7 @@ class Roster:
         self.names, counts = [arm.name for arm in saved], [float(arm.count) for arm in saved]
         self.positions = dict(zip(self.names, range(len(saved)), strict=True))
         if len(self.positions) < len(saved):
-            raise ValueError("Two of its arms have the same name.")
+            raise ModelError("Two of its arms have the same name.")
         values, memory = [arm.estimate for arm in saved], [arm.memory for arm in saved]
         self.arms = Arms(values, counts, counts[:], memory, [0.0] * len(saved), [0.0] * 3)
 
@@ -42,7 +43,7 @@ class Roster:
 
     def position(self, name: Name) -> int:
         if name not in self.positions:
-            raise ValueError(f"There is no arm {name!r}. The arms are {reprlib.repr(self.names)}.")
+            raise ModelError(f"There is no arm {name!r}. The arms are {reprlib.repr(self.names)}.")
         return self.positions[name]
 
     def remaining(self, names: list[Name]) -> list[int]:
@@ -52,11 +53,11 @@ class Roster:
     def among(self, offered: list[Name] | None) -> tuple[Arms, list[Name]]:
         """A copy of the offered arms, or of all, and their names. Neither order nor repeats in `offered` matter."""
         if not (positions := sorted(set(map(self.position, self.names if offered is None else offered)))):
-            raise ValueError("There are no arms to choose from.")
+            raise ModelError("There are no arms to choose from.")
         return self.arms.take(positions), [self.names[position] for position in positions]
 
 
 def listed(names: Iterable[Name]) -> list[Name]:
     if isinstance(names, str) or not isinstance(names, Iterable):
-        raise ValueError(f"Give a list of the arms' names, not {names!r}.")
+        raise ModelError(f"Give a list of the arms' names, not {names!r}.")
     return list(names)

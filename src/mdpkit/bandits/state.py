@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
 
 FORMAT = "mdpkit-agent"
@@ -82,21 +83,21 @@ class State(Header, forbid_unknown_fields=True, omit_defaults=True):
         names, last = {arm.name for arm in self.arms}, 0
         for decision in self.pending:
             if not last < decision.id <= self.decisions:
-                raise ValueError(f"The pending decision {decision.id} is repeated, out of order or not yet made")
+                raise ModelError(f"The pending decision {decision.id} is repeated, out of order or not yet made")
             offered = names if decision.available is None else decision.available
             if decision.arm is not None and (decision.arm not in names or decision.arm not in offered):
-                raise ValueError(f"The pending decision {decision.id} has the unknown arm {decision.arm!r}")
+                raise ModelError(f"The pending decision {decision.id} has the unknown arm {decision.arm!r}")
             if decision.available and len(set(decision.available)) < len(decision.available):
-                raise ValueError(f"The pending decision {decision.id} lists an available arm twice")
+                raise ModelError(f"The pending decision {decision.id} lists an available arm twice")
             last = decision.id
 
 
 def decode(text: bytes) -> State:
     header = _parse(text, Header, "It is not a saved agent")
     if header.format != FORMAT:
-        raise ValueError(f"Its format is {header.format!r}, not {FORMAT!r}.")
+        raise ModelError(f"Its format is {header.format!r}, not {FORMAT!r}.")
     if header.version not in VERSIONS:
-        raise ValueError(f"It has version {header.version}, which this mdpkit cannot read. Upgrade mdpkit.")
+        raise ModelError(f"It has version {header.version}, which this mdpkit cannot read. Upgrade mdpkit.")
     return _parse(text, State, f"It does not fit version {header.version} of the format")
 
 
@@ -104,7 +105,7 @@ def _parse(text: bytes, kind: type[Part], fault: str) -> Part:
     try:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"{fault}: {error}.") from None
+        raise ModelError(f"{fault}: {error}.") from None
 
 
 def encode(state: State) -> bytes:
@@ -114,7 +115,7 @@ def encode(state: State) -> bytes:
         if state.strategy.name.startswith("custom:"):
             decode(text)
     except ValueError as error:
-        raise ValueError(f"The agent was not saved, since it could not be loaded again. {error}") from None
+        raise ModelError(f"The agent was not saved, since it could not be loaded again. {error}") from None
     return text
 
 

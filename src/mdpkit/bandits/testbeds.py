@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import ANY, FRACTION, NOT_NEGATIVE, number, require, settle, whole
+from mdpkit.support.errors import ModelError
 
 LARGEST_TABLE = 2**17
 MOST_ARMS = 10**7
@@ -55,7 +56,7 @@ class Testbed(ABC):
             object.__setattr__(self, "means", means)
             arms = len(means)
             if self.arms not in (None, arms):
-                raise ValueError(f"There are {self.arms} arms but {arms} means. Give the means alone.")
+                raise ModelError(f"There are {self.arms} arms but {arms} means. Give the means alone.")
         object.__setattr__(self, "arms", whole("arms", arms if self.arms is None else self.arms, most=MOST_ARMS))
         settle(self, drift=NOT_NEGATIVE)
         if self.change_every is not None:

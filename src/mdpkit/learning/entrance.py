@@ -80,7 +80,7 @@ def compare(
     if len(seeds) > MOST_SEEDS:
         raise ModelError(f"There are too many seeds. The limit is {MOST_SEEDS:,}.")
     if not learners or not seeds:
-        raise ValueError("There is nothing to compare. Give at least one learner and one seed.")
+        raise ModelError("There is nothing to compare. Give at least one learner and one seed.")
     checkpoints = list(checkpoints) if isinstance(checkpoints, Iterable) else checkpoints
     whole("The number of steps in all", whole("steps", steps) * len(seeds) * len(learners), most=MOST_STEPS)
     task = _Task(source, objective, start, max_steps, model)

@@ -16,6 +16,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.support.arrays import NONE, Floats
 from mdpkit.support.checks import ANY, POSITIVE, as_call, number, whole
+from mdpkit.support.errors import ModelError
 
 LONGEST_TRAIL = 10_000
 """Monte Carlo treats a longer episode as several, each cut short."""
@@ -91,7 +92,7 @@ class Control(Learner):
 
     def __post_init__(self) -> None:
         if self.ucb is not None and self.epsilon is not None:
-            raise ValueError("Choose one way to explore: epsilon or ucb.")
+            raise ModelError("Choose one way to explore: epsilon or ucb.")
         self._settings(0.0, 1.0, 1.0)
         self._initial_value(1.0)
 

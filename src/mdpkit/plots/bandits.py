@@ -14,6 +14,7 @@ from matplotlib.ticker import PercentFormatter
 from mdpkit.plots import style
 from mdpkit.support.arrays import Floats, Integers
 from mdpkit.support.checks import require
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,7 +69,7 @@ def _extremes(curve: Floats) -> Integers:
 def _panels(measures: Sequence[str], across: str) -> tuple[Figure, dict[str, Axes]]:
     measures = [measures] if isinstance(measures, str) else measures
     if not measures or not set(measures) <= set(_TITLES):
-        raise ValueError(f"The measures are {list(measures)}. Choose from {list(_TITLES)}.")
+        raise ModelError(f"The measures are {list(measures)}. Choose from {list(_TITLES)}.")
     figure, row = style.panels(len(measures), size=(max(6.4, 3.8 * len(measures)), 3.5))
     for measure, axes in zip(measures, row, strict=True):
         axes.set(xlabel=across, title=_TITLES[measure])

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mdpkit.plots import style
 from mdpkit.support.checks import require
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.learning import Learned, Simulation
@@ -38,7 +39,7 @@ def learning_curves(
     known = [name for name in _TITLES if all(name in group[0] for group in histories.values())]
     measures = known[:1] if measures is None else [measures] if isinstance(measures, str) else measures
     if not measures or not set(measures) <= set(known):
-        raise ValueError(f"The measures are {list(measures)}. Choose from {known}.")
+        raise ModelError(f"The measures are {list(measures)}. Choose from {known}.")
     first = next(iter(groups.values()))[0]
     figure, row = style.panels(len(measures), size=(max(6.4, 4.4 * len(measures)), 3.8))
     for measure, axes in zip(measures, row, strict=True):
@@ -47,7 +48,7 @@ def learning_curves(
         for series, (name, frames) in enumerate(histories.items()):
             steps = frames[0]["step"].to_numpy()
             if not all(np.array_equal(each["step"], steps) for each in frames):
-                raise ValueError(f"The runs of {name!r} have different checkpoints, so they have no median.")
+                raise ModelError(f"The runs of {name!r} have different checkpoints, so they have no median.")
             table = np.array([each[measure].to_numpy() for each in frames])
             shown = ~np.isnan(table).all(axis=0)
             with np.errstate(invalid="ignore"):  # What is infinite is not drawn.

@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import require
+from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike, replacing
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -40,7 +41,7 @@ class Film(NamedTuple):
 
     def save(self, path: PathLike) -> None:
         if Path(path).suffix.lower() != ".gif":
-            raise ValueError(f"A film is a GIF, so the name {str(path)!r} must end in .gif.")
+            raise ModelError(f"A film is a GIF, so the name {str(path)!r} must end in .gif.")
         with replacing(path) as file:
             file.write(self.gif)
 
@@ -91,7 +92,7 @@ def picture_format(path: PathLike) -> str:
     """The format that the name of `path` asks for. Call it before long work, so that a wrong name fails early."""
     kind = Path(path).suffix[1:].lower()
     if kind not in FigureCanvasBase.get_supported_filetypes() or kind == "pgf":  # pgf would hand labels to TeX.
-        raise ValueError(f"The name {str(path)!r} does not say what kind of picture it is. Use .png, .svg or .pdf.")
+        raise ModelError(f"The name {str(path)!r} does not say what kind of picture it is. Use .png, .svg or .pdf.")
     return kind
 
 

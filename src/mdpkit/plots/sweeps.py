@@ -15,6 +15,7 @@ from mdpkit.plots import style
 from mdpkit.plots.grids import axes_or_new
 from mdpkit.plots.mazes import View
 from mdpkit.support.checks import require, whole
+from mdpkit.support.errors import ModelError
 from mdpkit.textbook.sweep import USED_UP, Sweep
 
 _MARKERS = "os^Dv"
@@ -34,7 +35,7 @@ def convergence(runs: Mapping[Any, Iterable[Measured]] | Iterable[Measured], ax:
     """For each named run of a textbook algorithm, the true error after each sweep and, dotted, the largest change."""
     runs = runs if isinstance(runs, Mapping) else {"error": runs}
     if not runs:
-        raise ValueError("There are no runs to draw. Give {name: sweeps}.")
+        raise ModelError("There are no runs to draw. Give {name: sweeps}.")
     ax, lines = axes_or_new(ax, (7.5, 4.2)), []
     for series, sweeps in enumerate(runs.values()):
         errors, changes = np.array([(sweep.error, sweep.change) for sweep in _checked(sweeps)]).T
@@ -83,7 +84,7 @@ def _checked(sweeps: Iterable[Any]) -> Iterator[Any]:
         require(hasattr(sweep, "change"), sweep, _SWEEPS)
         yield sweep
     if sweep is None:
-        raise ValueError(USED_UP)
+        raise ModelError(USED_UP)
 
 
 def _thinned(sweeps: Iterable[Sweep], most: int) -> list[Sweep]:

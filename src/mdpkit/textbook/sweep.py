@@ -121,7 +121,7 @@ class Sweep:
 def last(sweeps: Iterable[Sweep]) -> Sweep:
     """Run an algorithm to its end, keeping only the final sweep."""
     if not (final := deque(sweeps, maxlen=1)):
-        raise ValueError(USED_UP)
+        raise ModelError(USED_UP)
     return final.pop()
 
 

@@ -46,14 +46,14 @@ def new(
 
     (_, _, rule), *others = words.strategies(strategy)
     if others:
-        raise ValueError(f"{strategy!r} gives a setting several values. An agent needs one.")
+        raise ModelError(f"{strategy!r} gives a setting several values. An agent needs one.")
     agent = bandits.Agent(rule, arms, seed=seed, reward_range=reward_range or (-inf, inf))
     if log:
         past = bandits.read_log(log, columns=parse_columns(columns), sheet=sheet, encoding=encoding)
         agent.warm_start(zip(map(str, past.arms), past.rewards.tolist(), strict=True))
     with locked(state):
         if state.exists():
-            raise ValueError(f"{state} already exists. Choose another name, or delete it first.")
+            raise ModelError(f"{state} already exists. Choose another name, or delete it first.")
         agent.save(state)
     terminal.note(f"Started {rule!r} in {state}.")
 

@@ -9,6 +9,7 @@ from mdpkit import bandits
 from mdpkit.cli import terminal
 from mdpkit.cli.commands.bandits import words
 from mdpkit.cli.options import parse_columns
+from mdpkit.support.errors import ModelError
 
 _POLICY = (
     "An arm that is always chosen; ARM=PROBABILITY, once for each arm; or uniform, over the arms in the log. "
@@ -33,11 +34,11 @@ def estimate(
     """
     past = bandits.read_log(log, columns=parse_columns(columns), sheet=sheet, encoding=encoding)
     if past.propensities is None:
-        raise ValueError(f"{log} has no propensity column. Name it with --columns propensity=HEADING.")
+        raise ModelError(f"{log} has no propensity column. Name it with --columns propensity=HEADING.")
     arms = {str(arm): arm for arm in set(past.arms)}
     target = _policy(policy, arms) if policy else past.targets
     if target is None:
-        raise ValueError("Say which policy to judge, as in --policy uniform, or add a target column to the log.")
+        raise ModelError("Say which policy to judge, as in --policy uniform, or add a target column to the log.")
     value = bandits.estimate_value(
         target,
         arms=past.arms,
@@ -62,6 +63,6 @@ def _policy(texts: list[str], arms: dict[str, Any]) -> dict[Any, float]:
     for text in texts:
         name, chance = (text, "1") if text in arms or "=" not in text else text.rsplit("=", 1)
         if (arm := arms.get(name, name)) in policy:
-            raise ValueError(f"The policy names {name!r} twice.")
+            raise ModelError(f"The policy names {name!r} twice.")
         policy[arm] = words.number(chance, text)
     return policy

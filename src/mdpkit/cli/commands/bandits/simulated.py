@@ -13,6 +13,7 @@ from mdpkit.cli.commands.bandits import words
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.pictures import check_picture, save_picture
 from mdpkit.cli.results import OutputOptions
+from mdpkit.support.errors import ModelError
 from mdpkit.support.files import require_distinct
 from mdpkit.support.wording import counted
 
@@ -55,11 +56,11 @@ def run(
     }
     for key in normal:
         if bernoulli or (means and key != "noise"):
-            raise ValueError(f"--{key} has no meaning with {'--bernoulli' if bernoulli else '--means'}.")
+            raise ModelError(f"--{key} has no meaning with {'--bernoulli' if bernoulli else '--means'}.")
     if is_study and curves:
-        raise ValueError("A study has no curves. Give the same strategies to `mdpkit bandits compare`.")
+        raise ModelError("A study has no curves. Give the same strategies to `mdpkit bandits compare`.")
     if curves == "-":
-        raise ValueError("Standard output is taken by the scores. Give --curves the name of a file.")
+        raise ModelError("Standard output is taken by the scores. Give --curves the name of a file.")
     OutputOptions(output=curves).check()
     check_picture(plot)
     require_distinct(plot, curves)
@@ -94,7 +95,7 @@ def _family(text: str) -> tuple[str, dict[float, Strategy]]:
     found = words.strategies(text)
     label, varied, _ = found[0]
     if len(varied) != 1:
-        raise ValueError(f"{text!r} must give several values of exactly one setting, as in ucb:c=0.5,1,2.")
+        raise ModelError(f"{text!r} must give several values of exactly one setting, as in ucb:c=0.5,1,2.")
     ((setting, first),) = varied.items()
     return label.replace(f"{setting}={first:.15g}", setting), {values[setting]: each for _, values, each in found}
 

@@ -12,6 +12,7 @@ import typer
 
 from mdpkit.cli import terminal
 from mdpkit.cli.results import Format as Format
+from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mdpkit.bandits import Strategy
@@ -32,7 +33,7 @@ def number(text: str, where: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise ValueError(f"{text!r} in {where!r} is not a number.") from None
+        raise ModelError(f"{text!r} in {where!r} is not a number.") from None
 
 
 def strategies(text: str) -> list[tuple[str, dict[str, float], Strategy]]:
