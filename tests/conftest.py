@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from mdpkit.support.compiler import running
+
 TESTS = Path(__file__).parent
 
 
@@ -36,3 +38,22 @@ def save(tmp_path):
 def contents():
     """All of a model's outcomes, as `{(state, action): [(probability, next_state, reward), ...]}`."""
     return lambda model: {(s, a): model.outcomes(s, a) for s in model.states for a in model.actions(s)}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Kernels are compiled, whatever ran before, unless a test asks for `interpreted` or `either_way`."""
+    with running(compiled=True):
+        yield
+
+
+@pytest.fixture
+def interpreted():
+    with running(compiled=False):
+        yield
+
+
+@pytest.fixture(params=["compiled", "interpreted"])
+def either_way(request):
+    with running(compiled=request.param == "compiled"):
+        yield

@@ -191,3 +191,9 @@ def test_two_outputs_need_two_names(tmp_path, mdpkit):
     path = tmp_path / "out.png"
     status, _, err = mdpkit("solve", "example:machine", "--total", "--format", "csv", "-o", path, "--plot", path)
     assert (status, "overwrite the other" in err, path.exists()) == (2, True, False)
+
+
+def test_verbose_lists_the_methods(mdpkit):
+    assert "dense policy iteration" not in mdpkit("solve", *MACHINE).err
+    lines = mdpkit("solve", *MACHINE, "--verbose").err.splitlines()
+    assert [line.split("  ")[0] for line in lines[-3:]] == ["method", "dense policy iteration", "certificate"]

@@ -134,7 +134,10 @@ def optimal_values(model, objective):
 
 def horizon_values(model, objective, policy_at=None):
     """The values at each step: the best ones, or those of `policy_at(state, step)`."""
-    pick, stages = min if objective.minimize else max, [{s: Fraction(v) for s, v in objective.terminal_values.items()}]
+    pick, stages = (
+        min if objective.minimize else max,
+        [{s: Fraction(v) for s, v in (objective.terminal_values or {}).items()}],
+    )
     for step in reversed(range(objective.steps)):
         stage = {}
         for s in model:

@@ -8,37 +8,19 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
 from benchmarks.families import FAMILIES, Pairs, every_pair, pairs, shuffled
 from mdpkit.planning.graph.strong_components import strong_components
 from mdpkit.support import threads
 from tests.planning import exact
+from tests.planning.reference import best_q, build, policy_values, rows_of
 
 
 @cache
 def family(name, shuffle=False):
     model = FAMILIES[name]({"forest": 0.003, "garnet": 0.01, "inventory": 0.2, "fishery": 0.1}.get(name, 0.03), seed=1)
     return shuffled(model) if shuffle else model
-
-
-def build(model):
-    return mk.MDP.from_pairs(*model[:4])
-
-
-def rows_of(model, policy):
-    return np.flatnonzero(model.actions == policy[model.states])
-
-
-def policy_values(model, policy, discount):
-    rows = rows_of(model, policy)
-    return spsolve((sparse.identity(len(rows)) - discount * model.transitions[rows]).tocsc(), model.rewards[rows])
-
-
-def best_q(model, values, discount):
-    q = model.rewards + discount * (model.transitions @ values)
-    return np.maximum.reduceat(q, np.searchsorted(model.states, np.arange(len(values))))
 
 
 @pytest.mark.parametrize("shuffle", [False, True])

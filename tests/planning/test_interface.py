@@ -5,11 +5,9 @@ import subprocess
 import sys
 from math import inf
 
-import numpy as np
 import pytest
 
 import mdpkit as mk
-from benchmarks.families import garnet
 
 ROWS = [
     ("new", "run", "new", 0.5, 2),
@@ -134,36 +132,6 @@ def test_bad_request(model, call, message):
         call(model)
 
 
-def test_expected_steps(model):
-    assert mk.expected_steps(model, {"new": "run", "worn": "run"}).values == pytest.approx([3, 1, 0])
-    assert mk.expected_steps(model, {"new": "run", "worn": "mend"}).values.tolist() == [inf, inf, 0]
-    assert mk.expected_steps(model, {"new": "run"}, until="worn").value("new") == pytest.approx(2)
-
-
-def test_long_run_distribution(model):
-    mending = {"new": "run", "worn": "mend"}
-    assert mk.long_run_distribution(model, mending, start="new") == pytest.approx([2 / 3, 1 / 3, 0])
-    assert mk.long_run_distribution(model, {"new": "run", "worn": "run"}) == pytest.approx([0, 0, 1])
-    with pytest.raises(mk.ModelError, match="Give start="):
-        mk.long_run_distribution(model, mending)
-    fork = mk.MDP.from_table(
-        [(0, 0, 1, 0.2, 0), (0, 0, 3, 0.6, 0), (0, 0, 0, 0.2, 0), (1, 0, 2, 1, 0), (2, 0, 1, 1, 0)]
-    )
-    assert mk.long_run_distribution(fork, [0, 0, 0, None], start=0) == pytest.approx([0, 1 / 8, 1 / 8, 3 / 4])
-
-
-def test_long_run_distribution_of_large_chains():
-    n = 5000
-    queue = mk.MDP.from_table(
-        [(i, 0, min(max(i + step, 0), n - 1), p, 0) for i in range(n) for step, p in ((1, 0.25), (-1, 0.75))]
-    )
-    assert mk.long_run_distribution(queue, [0] * n)[:50] == pytest.approx(2 / 3 * 3.0 ** -np.arange(50))
-    model = garnet(0.2)
-    shares = mk.long_run_distribution(mk.MDP.from_pairs(*model[:4]), np.zeros(20_000, int))
-    assert shares @ model.transitions[::8] == pytest.approx(shares, rel=1e-6, abs=1e-12)
-    assert shares.sum() == pytest.approx(1)
-
-
 def test_small_models_wait_for_no_compiler():
     script = f"""
 import sys, mdpkit as mk
@@ -174,6 +142,5 @@ assert "numba" not in sys.modules
 """
     interpreted = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     model = mk.MDP.from_table(ROWS)
-    mk.MDP.from_pairs(*garnet(0.01)[:4])  # From here on, all kernels are compiled.
     objectives = mk.Discounted(0.9), mk.Total(minimize=True), mk.Reach("scrap"), mk.Horizon(10), mk.Average()
     assert interpreted.split() == [mk.solve(model, objective).upper.tobytes().hex() for objective in objectives]

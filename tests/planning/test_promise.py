@@ -15,12 +15,14 @@ CASES = int(os.environ.get("MDPKIT_TEST_CASES", "150"))
 DISCOUNTS = [0, 0.1, 0.5, 0.9, 0.99, 0.9999, 0.999999, 0.999999]
 
 
-@pytest.fixture(params=["elimination", "iteration"], autouse=True)
+@pytest.fixture(params=["elimination", "iteration", "interpreted"], autouse=True)
 def method(request, monkeypatch):
     """Models this small are solved by elimination, so also run them through the methods for large ones."""
     if request.param == "iteration":
         monkeypatch.setattr(tuning, "MOST_DENSE_STATES", 0)
         monkeypatch.setattr(tuning, "CHEAP_ELIMINATION", -1e5)
+    if request.param == "interpreted":
+        request.getfixturevalue("interpreted")
 
 
 def small_rewards(rng):

@@ -1,8 +1,13 @@
+import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import mdpkit as mk
+from tests.planning import exact
+from tests.planning.reference import build
+from tests.planning.samples import SAMPLES
 
 
 class Killed(Exception):
@@ -72,3 +77,42 @@ def test_other_files_are_refused_and_kept(tmp_path):
         with pytest.raises(mk.ModelError, match="damaged, or is not a checkpoint"):
             mk.solve(model(), mk.Average(), checkpoint=path)
         assert path.read_bytes() == content
+
+
+def hopping(state, action):
+    yield 0.25, (state + action) % 6, 1.0 * state
+    yield 0.75, 0, 4.0 - action
+
+
+@pytest.mark.parametrize(
+    ("name", "objective"),
+    [
+        ("discounted-table", mk.Discounted(0.9)),
+        ("average-table", mk.Average()),
+        ("horizon-table", mk.Horizon(10)),
+        ("horizon-rule", mk.Horizon(10)),
+    ],
+)
+def test_checkpoints_of_version_1_still_open(name, objective, tmp_path):
+    path = shutil.copy(Path(__file__).parent / "checkpoints" / f"{name}-1.npz", tmp_path)
+    rule = mk.MDP.from_rule(lambda state: range(3, 5), hopping, ranges=range(6), store=name.endswith("table"))
+    solution = mk.solve(rule, objective, atol=1e-9, checkpoint=path)
+    plain = {s: {a: list(hopping(s, a)) for a in (3, 4)} for s in range(6)}
+    if objective.horizon:
+        assert solution.statistics["backward induction"].runs == 5
+        best, own = exact.horizon_values(plain, objective), exact.horizon_values(plain, objective, solution.action)
+        for step, state, _, _, lower, upper in solution.to_frame().rows():
+            assert lower <= own[step][state] <= best[step][state] <= upper
+    else:
+        assert not {"Jacobi sweeps", "elimination"} & set(solution.statistics)
+        exact.assert_promise(plain, objective, solution)
+
+
+@pytest.mark.parametrize("objective", [mk.Discounted(0.999), mk.Average(), mk.Horizon(30)], ids=str)
+@pytest.mark.parametrize("name", ["small", "maze"])
+def test_a_checkpoint_only_observes(name, objective, tmp_path):
+    """The maze has several gains, which sweeps alone cannot prove."""
+    built = build(SAMPLES[name](0))
+    plain, saved = (mk.solve(built, objective, checkpoint=c) for c in (None, mk.Checkpoint(tmp_path / "run", every=0)))
+    assert plain.to_frame().equals(saved.to_frame())
+    assert [*plain.statistics] == [*saved.statistics]

@@ -7,12 +7,15 @@ import sys
 import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import mdpkit as mk
+from mdpkit.scale.mpi.launch import launched_ranks
+from mdpkit.support.communicator import Communicator
 
 LAUNCHER = Path(sysconfig.get_path("scripts"), "mpiexec.gforker")
 PATH = os.pathsep.join([str(Path(__file__).parents[2]), str(Path(mk.__file__).parents[1])])
@@ -113,3 +116,23 @@ def test_resuming_after_one_rank_is_killed(save, tmp_path, unstored, reference):
     reference.check(solution.policy, solution.lower, solution.upper)
     assert resumed[0] < afresh[0] / 10
     assert len(resumed) < len(afresh)
+
+
+@pytest.mark.parametrize("launcher", [{"SLURM_STEP_NUM_TASKS": "4", "PMIX_RANK": "0"}, {"PMIX_RANK": "3"}])
+def test_tasks_that_mpi_has_not_joined_do_not_solve_alone(launcher, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mdpkit.scale.mpi.ranks", SimpleNamespace(Ranks=Communicator))
+    for name, setting in launcher.items():
+        monkeypatch.setenv(name, setting)
+    with pytest.raises(mk.ModelError, match="At least 4 tasks were started, but MPI has joined only 1"):
+        launched_ranks()
+    monkeypatch.setenv("MDPKIT_MPI", "0")
+    assert launched_ranks() is None
+
+
+def test_ranks_are_joined_where_only_slurm_tells_of_them(table, tmp_path, reference):
+    """MPI may find its ranks by other variables than those that mdpkit reads."""
+    mk.write(table, path := tmp_path / "model.parquet")
+    script = "import os, sys, mpi4py.MPI, mdpkit.cli; os.environ['SLURM_STEP_NUM_TASKS'] = os.environ.pop('PMI_SIZE'); "
+    command = LAUNCHER, "-n", "2", sys.executable, "-c", script + "sys.exit(mdpkit.cli.main())", "solve", path
+    ended = subprocess.run([*command, "--discount", "0.95"], env=os.environ | LOCAL, capture_output=True, text=True)
+    check(reference, results(ended))

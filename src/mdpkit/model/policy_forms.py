@@ -89,8 +89,10 @@ def _is_by_step(choices: Choices, given: Any, steps: int | None) -> bool:
     """Whether `given` lists a policy for each step, and not a distribution for each state."""
     if not (_is_list(given) and len(given) and _could_be_policy(choices, given[0])):
         return False
-    if len(given) != len(choices.states) or not all(_could_be_distribution(choices, row) for row in given):
+    if len(given) != len(choices.states):
         return True
+    if not all(_could_be_distribution(choices, row) for row in given):
+        return not _is_list(given[0]) or len(given[0]) == len(given)
     if len(given) != steps:
         return False
     rows = [np.array(list(row.values()) if isinstance(row, Mapping) else row) for row in given]
@@ -136,6 +138,8 @@ def _rule(choices: Choices, given: Any, acting: Flags) -> DecisionRule:
     if len(given) != n_states:
         raise ModelError(f"The policy has {len(given):,} entries. Give one for each of the {n_states:,} states.")
     if _could_be_policy(choices, given[0]) and not isinstance(given[0], Mapping):
+        if not all(_could_be_distribution(choices, row) for row in given):
+            raise ModelError(f"Each row of a policy matrix needs a probability for each of {choices.action_labels!r}.")
         return _from_matrix(choices, np.asarray(given, float))
     return _from_labels(choices, np.arange(n_states), given.tolist() if isinstance(given, np.ndarray) else given)
 

@@ -67,6 +67,8 @@ class Kernel:
     @property
     def compiled(self) -> Any:
         """Numba's dispatcher, which compiles or loads the function for each kind of arguments."""
+        if is_jit_disabled():
+            return self
         with _preparing:
             if self._dispatcher is None:
                 self._dispatcher = self._new_dispatcher()

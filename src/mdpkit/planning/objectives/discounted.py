@@ -29,12 +29,16 @@ class Discounted(Objective):
     def solve(self, task: Task) -> Solution:
         if self.discount == 1:
             return Total(minimize=self.minimize).solve(task)
-        if answer := _solve_small(task):
+        answer = _solve_small(task)
+        if answer and not task.checkpoint:
             return Solution(task, answer)
         operator = task.operator()
-        answer, _ = certified(operator, task.tolerance, task.start(operator), task.observer(operator))
+        start = task.start(operator)
+        if not answer:
+            answer, _ = certified(operator, task.tolerance, start, task.observer(operator))
+            answer = steered(operator, task.tolerance, answer)
         task.finish_observing(operator, answer.values)
-        return Solution(task, task.gathered(operator, steered(operator, task.tolerance, answer)))
+        return Solution(task, task.gathered(operator, answer))
 
     def __str__(self) -> str:
         return f"discounted reward (discount {self.discount})"
@@ -43,7 +47,7 @@ class Discounted(Objective):
 def _solve_small(task: Task) -> Answer | None:
     """Where calls cost more than the work, make one for the method and one for the certificate; or give None."""
     n = len(task.model.states)
-    if n > tuning.MOST_DENSE_STATES or not task.model.stored or task.checkpoint:
+    if n > tuning.MOST_DENSE_STATES or not task.model.stored:
         return None
     problem = task.problem()
     if problem.reward_error is not None:

@@ -6,6 +6,7 @@ from itertools import islice
 from math import prod
 from typing import Any, NoReturn
 
+import numba
 import numpy as np
 
 from mdpkit.model.assemble import LARGEST_REWARD
@@ -43,10 +44,17 @@ class Rule:
         self._is_single = isinstance(ranges, range)
         box = Box(list(self._ranges.values()))
         self.states = Labels(ranges) if isinstance(ranges, range) else box
-        self._actions, self._outcomes = (getattr(function, "py_func", function) for function in (actions, outcomes))
+        self._actions, self._outcomes = _plain(actions), _plain(outcomes)
         translation = translated(self._actions, self._outcomes, None if self._is_single else len(box.ranges))
         self.coded, self.arrays = coded(translation, box, self._is_single), translation.arrays
         self._generate, self.sweep_loop = generate_loop(self.coded), sweep_loop(self.coded)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Numba pickles the functions that it wraps by value, so lambdas and local functions can go too."""
+        return vars(self) | {"_actions": numba.njit(self._actions), "_outcomes": numba.njit(self._outcomes)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _actions=_plain(state["_actions"]), _outcomes=_plain(state["_outcomes"]))
 
     def drafts(self, states: range) -> Iterator[Block]:
         """Like `blocks`, but as the rule gives them: unchecked, and with a reward for each outcome."""
@@ -139,6 +147,10 @@ class Rule:
         if not sum_is_near_one(total := sum(float(outcome[0]) for outcome in outcomes), len(outcomes)):
             return f"the probabilities sum to {total:.12g}, not 1. Correct them, or add the missing outcome."
         return None
+
+
+def _plain(function: Any) -> Any:
+    return getattr(function, "py_func", function)
 
 
 def _checked(ranges: Any) -> dict[str, range]:
