@@ -11,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 import mdpkit as mk
 from benchmarks.harness import best_time
 
 LABELS = {"integers": "{}", "short text": "s{}", "long text": "warehouse-{}"}
+POOLS = []  # Each counts Arrow's memory from its creation on, and must outlive what it has handed out.
 
 
 def write_model(path, rows, label):
@@ -29,11 +31,13 @@ def write_model(path, rows, label):
 
 
 def measure(path):
-    """Seconds, and the peak of the memory that is asked for, in MB."""
+    """Seconds, and the peak of the memory that Python and Arrow ask for, in MB."""
     seconds = best_time(partial(mk.read, path), 5, within=3)[0]
+    POOLS.append(pa.proxy_memory_pool(pa.default_memory_pool()))
+    pa.set_memory_pool(POOLS[-1])
     tracemalloc.start()
     mk.read(path)
-    peak = tracemalloc.get_traced_memory()[1]
+    peak = tracemalloc.get_traced_memory()[1] + POOLS[-1].max_memory()
     tracemalloc.stop()
     return seconds, peak / 1e6
 

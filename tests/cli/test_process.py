@@ -47,7 +47,8 @@ sys.exit(run(command))
 
 
 @posix
-def test_ctrl_c_ends_a_long_library_call_and_leaves_the_output_as_it_was(save):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_ends_a_long_library_call_and_leaves_the_output_as_it_was(number, status, save):
     output = save("old")
     hear = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{STUCK}"
     with subprocess.Popen(
@@ -56,8 +57,8 @@ def test_ctrl_c_ends_a_long_library_call_and_leaves_the_output_as_it_was(save):
         try:
             child.stdout.readline()
             time.sleep(0.1)
-            child.send_signal(signal.SIGINT)
-            assert child.wait(100) == 130
+            child.send_signal(number)
+            assert child.wait(100) == status
             assert child.stderr.read().strip() == b"Interrupted."
         finally:
             child.kill()
@@ -176,3 +177,9 @@ def test_a_missing_extra_is_named(mdpkit, monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     status, _, err = mdpkit("solve", "gym:FrozenLake-v1", "--total")
     assert (status, err.endswith("pip install gymnasium\n")) == (2, True)
+
+
+def test_a_bug_is_not_blamed_on_the_input(mdpkit, monkeypatch):
+    monkeypatch.setattr("mdpkit.formats.read.read_model", lambda *_: int("bug"))
+    with pytest.raises(ValueError, match="'bug'"):
+        mdpkit(*MACHINE)

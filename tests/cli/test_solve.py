@@ -119,7 +119,7 @@ def test_gymnasium_by_name(mdpkit):
 
 
 def test_standard_input_and_columns(mdpkit, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a;go;a;0,9;2\n")))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a;go;a;0,99;2\n")))
     options = "--columns", "state,action,to,p,cost", "--rescale", "--discount", 0.5, "--minimize"
     assert_encloses(records(mdpkit("solve", "-", *options).out)[0], 4)
 

@@ -68,12 +68,86 @@ def test_a_reward_model_is_never_guessed(save):
         mk.read(path, reward_model="steps")
 
 
-def test_numbered_prism_rewards_are_not_taken_for_none(save):
-    rewards, path = save(PRISM["srew"], "model1.srew"), save(PRISM["tra"], "model.tra")
-    with pytest.raises(mk.ModelError, match=r"model1\.srew. Choose"):
-        mk.solve(mk.read(path), mk.Discounted(0.5))
-    assert mk.read(path, rewards=rewards).outcomes(2, 0) == [(1, 0, 2)]
-    assert mk.read(path, rewards=save("3 0\n", "none.srew")).outcomes(2, 0) == [(1, 0, 0)]
+TRIP = {
+    "trip.tra": "2 3 3\n0 0 1 1 taxi\n0 1 1 1 walk\n1 0 1 1\n",
+    "trip1.srew": '# Reward structure "money"\n2 1\n0 1\n',
+    "trip1.trew": '# Reward structure "money"\n2 3 2\n0 0 1 9\n0 1 1 2\n',
+    "trip2.srew": '# Reward structure "time"\n2 1\n0 5\n',
+    "trip2.trew": '# Reward structure "time"\n2 3 1\n0 1 1 30\n',
+}
+
+
+@pytest.fixture
+def trip(save, tmp_path, monkeypatch):
+    """Save the files, with some changes, and give the rewards of the first state's two actions."""
+    monkeypatch.chdir(tmp_path)
+
+    def rewards(files=TRIP, **options):
+        for name, text in files.items():
+            save(text, name)
+        model = mk.read("trip.tra", **options)
+        return [model.outcomes(0, action)[0][2] for action in (0, 1)]
+
+    return rewards
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"reward_model": "money"}, [10, 3]),
+        ({"reward_model": "time"}, [5, 35]),
+        ({"rewards": ["trip1.srew", "trip1.trew"]}, [10, 3]),
+        ({"rewards": "trip1.srew"}, [10, 3]),
+        ({"rewards": "trip2.trew"}, [5, 35]),
+    ],
+)
+def test_a_prism_reward_structure_is_read_whole(options, expected, trip):
+    assert trip(**options) == expected
+
+
+def test_prism_reward_structures_without_names_go_by_number(trip):
+    files = {name: text.partition('"\n')[2] or text for name, text in TRIP.items()}
+    assert trip(files, reward_model="2") == trip(files, rewards="trip2.srew") == [5, 35]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, r"\['money', 'time'\]. Choose"),
+        ({"rewards": ["trip1.srew", "trip2.trew"]}, r"\['money', 'time'\]. Choose"),
+        ({"rewards": ["trip1.srew", "trip1.srew"]}, "not one reward structure"),
+        ({"reward_model": "fuel"}, "no reward model 'fuel'"),
+        ({"rewards": "trip1.srew", "reward_model": "time"}, "no reward model 'time'"),
+    ],
+)
+def test_prism_reward_structures_are_never_guessed_or_mixed(options, message, trip):
+    with pytest.raises(mk.ModelError, match=message):
+        trip(**options)
+
+
+def test_two_structures_under_one_name_of_file_are_not_added(trip):
+    files = {"trip.tra": TRIP["trip.tra"], "trip.srew": TRIP["trip1.srew"], "trip.trew": TRIP["trip2.trew"]}
+    with pytest.raises(mk.ModelError, match="Choose"):
+        trip(files)
+    assert (trip(files, reward_model="time"), trip(files, rewards="trip.srew")) == ([0, 30], [1, 1])
+
+
+def test_the_rewards_of_a_model_with_a_longer_name_are_not_taken(trip):
+    assert trip(TRIP | {"trip1.tra": TRIP["trip.tra"], "trip2.tra": TRIP["trip.tra"]}) == [0, 0]
+
+
+def test_a_reward_on_parallel_transitions_is_refused(save):
+    path = save("2 3\n0 1 0.5 a\n0 1 0.5 b\n1 1 1\n", "dup.tra")
+    save("2 1\n0 4\n", "dup.srew")
+    assert mk.read(path).outcomes(0, 0) == [(0.5, 1, 4), (0.5, 1, 4)]
+    save("2 1\n0 1 4\n", "dup.trew")
+    with pytest.raises(mk.ModelError, match=r"dup\.trew, line 2: several transitions"):
+        mk.read(path)
+
+
+def test_the_reward_of_a_state_with_no_action_is_not_dropped(save):
+    with pytest.raises(mk.ModelError, match="line 23: a state with a reward needs an action"):
+        mk.read(save(DRN.removesuffix("\taction 0 [0, 0]\n\t\t0 : 1\n"), "model.drn"), reward_model="time")
 
 
 def test_markov_chains(save, contents):

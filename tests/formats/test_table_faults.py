@@ -41,7 +41,7 @@ TOP = "state,action,next_state,probability,reward\n"
         (TOP + "a,go,a,nan,0\n", "line 2: the probability is 'nan'"),
         (TOP + "a,go,a,1,inf\n", "line 2: the reward is 'inf'"),
         (TOP + "a,go,a,1,1e300\n", r"line 2: .*the reward is 1e\+300"),
-        (TOP + "a,go,a,1,#DIV/0!\n", "line 2: the reward is '#DIV/0!'"),
+        (TOP + "a,go,a,1,#DIV/0!\n", "line 2: the reward is the spreadsheet's error #DIV/0!"),
         (TOP + "a,go,a,1/0,1\n", "line 2: the probability is '1/0'"),
         (TOP + "a,go,a,1,1 1/2\n", "line 2: the reward is '1 1/2'"),
         (TOP + "a,go,a,1,1½\n", "line 2: the reward is '1½'"),

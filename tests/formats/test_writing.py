@@ -49,7 +49,7 @@ ANYTHING = st.recursive(
 
 
 def model_of(rows, states=(), costs=False, **extras):
-    return mk.MDP(assemble(from_rows(rows, states=states).draft(rescale=True), costs=costs), **extras)
+    return mk.MDP(assemble(from_rows(rows, states=states).draft(counts=True), costs=costs), **extras)
 
 
 @st.composite
@@ -129,9 +129,10 @@ def test_storm_reads_our_drn(cases, tmp_path):
 VERSION_1 = Path(__file__).with_name("version-1.parquet")
 
 
-def test_parquet_version_1_still_opens(contents):
-    """The file must never be written again: it stands for those that users have kept."""
-    model = mk.read(VERSION_1)
+@pytest.mark.parametrize("name", ["version-1.parquet", "version-1-as-released.parquet"])
+def test_parquet_version_1_still_opens(name, contents):
+    """The files must never be written again: they stand for those that users have kept."""
+    model = mk.read(VERSION_1.with_name(name))
     assert model.states == [(0, "a"), 1, "1", frozenset({2.5}), b"\xff", None, float("inf")]
     assert contents(model) == {
         ((0, "a"), 0): [(0.25, 1, 2), (0.75, 1, -1)],
@@ -143,11 +144,20 @@ def test_parquet_version_1_still_opens(contents):
     assert model.costs
 
 
+def test_drn_with_a_label_line_of_version_1_still_opens(contents):
+    """As those, this file must never be written again."""
+    model = mk.read(VERSION_1.with_suffix(".drn"))
+    new, worn, sold = ("new", 0), ("worn", 2), ("sold", 1)
+    assert (model.states, model.terminal_states, model.start.tolist()) == ([new, worn, sold], [sold], [1, 0, 0])
+    outcomes = {"keep": [(0.25, new, 0.1), (0.75, worn, 0.1)], "sell": [(1, sold, 5)]}
+    assert contents(model) == {(state, action): outcomes[action] for state in (new, worn) for action in outcomes}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"version": 2}, "format version 2.*Upgrade"),
-        ({"states": {"count": 10**12}}, "too large"),
+        ({"states": {"count": 10**12}}, "claims 1,000,000,000,000 states"),
         ({"states": ["x"]}, "m.parquet"),
         ({"sets": {"goal": [99]}}, "does not fit the description"),
     ],

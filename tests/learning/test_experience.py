@@ -1,5 +1,8 @@
 """Models estimated from logs."""
 
+from itertools import pairwise
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -34,7 +37,7 @@ def test_files_frames_and_rows_agree(save, contents):
 
 
 def test_where_the_log_merely_stops_is_not_terminal(contents):
-    rows = [("a", "go", 1, "a"), ("a", "go", 1, "b"), ("b", "go", 5, "c")]
+    rows = [("a", "go", 1, "a"), ("a", "go", 1, "b"), ("b", "go", 1, "c")]
     with pytest.raises(mk.ModelError, match="row 2: the log enters 'c' and never acts there"):
         mk.MDP.from_experience(rows)
     assert mk.MDP.from_experience(rows, terminal="c", few=0).terminal_states == ["c"]
@@ -74,3 +77,57 @@ def test_a_simulated_log_gives_back_its_model(cases):
 def test_bad_logs_are_named(log, options, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.MDP.from_experience(log, **options)
+
+
+WANDERING = [("a", "left", -1, "a"), ("a", "right", -1, "b"), ("b", "left", -1, "a")] * 3
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("b", "right", 100, "flag")],
+        [("b", "right", -100, "flag")],
+        [("b", "left", 100, "flag")],
+        [("b", "right", 100, "flag"), ("flag", "on", -1, "exit")],
+        [("b", "right", 100, "flag"), ("a", "jump", 100, "home", True)],
+    ],
+)
+def test_dropping_loose_ends_never_loses_a_prize(rows):
+    with pytest.raises(mk.ModelError, match=r"row 9: .* earns -?100 on entering 'flag'"):
+        mk.MDP.from_experience(WANDERING + rows, loose_ends="drop", few=0)
+    assert "flag" not in mk.MDP.from_experience(WANDERING + rows, loose_ends="drop_all", few=0).states
+
+
+def test_a_prize_at_a_terminal_state_is_earned():
+    model = mk.MDP.from_experience([*WANDERING, ("b", "right", 100, "flag")], terminal=["flag"], few=0)
+    assert mk.solve(model, mk.Discounted(0.9)).value("a") == pytest.approx(89)
+
+
+def test_a_noisy_reward_is_no_prize():
+    rows = [("a", "go", reward, "a") for reward in np.random.default_rng(0).normal(size=200)]
+    with pytest.warns(UserWarning, match=r"loses a row that earns 3\.5"):
+        assert mk.MDP.from_experience([*rows, ("a", "go", 3.5, "b")], loose_ends="drop").samples("a", "go") == 200
+
+
+@pytest.mark.parametrize(
+    ("states", "actions"),
+    [
+        ([(0, 0), (0, 1), (-1, 2)], [(1,), (2, "b")]),
+        ([("a, 'b'", (1.5, None)), ("c",), "terminated"], ["x", "(y)"]),
+        ([0, 1, "terminated"], [0, 1]),
+        (["0", "1", "2"], ["(0,1)", "(a, b)"]),
+    ],
+)
+def test_labels_survive_a_simulation(states, actions, tmp_path, contents):
+    rows = [(state, action, after, 1, 1) for state, after in pairwise(states) for action in actions]
+    model = mk.MDP.from_table(rows)
+    log = mk.simulate(model, "uniform", mk.Total(), start=[states[0]]).to_frame()
+    log.write_parquet(tmp_path / "log.parquet")
+    for source in log, tmp_path / "log.parquet":
+        assert contents(mk.MDP.from_experience(source)) == contents(model)
+
+
+def test_the_cells_of_a_maze_survive_a_log_on_disk(tmp_path):
+    maze = mk.Maze.parse("S.\n.G").to_mdp()
+    mk.simulate(maze, "uniform", mk.Discounted(0.9)).to_frame().write_csv(tmp_path / "log.csv")
+    assert set(mk.MDP.from_experience(tmp_path / "log.csv").states) == set(maze.states)

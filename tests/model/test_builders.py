@@ -29,8 +29,8 @@ def test_sparse_matrices_by_action(contents):
 
 def test_rewards_by_state_and_missing_actions():
     assert mk.MDP.from_arrays(CHANCES, [7, 8, 9], layout="state,action,next").outcomes(1, 0) == [(1, 1, 8)]
-    model = mk.MDP.from_arrays(CHANCES, [[1, -np.inf], [3, 4], [-np.inf] * 2], layout="state,action,next")
-    assert [model.actions(state) for state in model.states] == [[0], [0, 1], []]
+    model = mk.MDP.from_arrays(CHANCES, [[1, -np.inf], [3, 4], [-np.inf, 0]], layout="state,action,next")
+    assert [model.actions(state) for state in model.states] == [[0], [0, 1], [1]]
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array, sparse.csc_matrix])
@@ -151,3 +151,44 @@ def test_functions_are_explored_from_the_start():
 def test_faulty_functions(outcomes, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.MDP.from_function(lambda _: ["go"], outcomes, start=0, max_states=100)
+
+
+RESIDUE = 1 - 0.9 - 0.1
+
+
+def leaking(state, action):
+    yield RESIDUE, 0, 1e200
+    yield 1.0, 1, 1.0
+    yield 1e-300, 2, 1.0
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: mk.MDP.from_table([(0, 0, after, chance, reward) for chance, after, reward in leaking(0, 0)]),
+        lambda: mk.MDP.from_pairs([[RESIDUE, 1, 1e-300]], [1], [0], [0]),
+        lambda: mk.MDP.from_arrays([[[RESIDUE, 1, 1e-300]] * 3], [1] * 3, layout="action,state,next"),
+        lambda: mk.MDP.from_function(lambda state: [0], leaking, start={0: 1 - RESIDUE, 1: RESIDUE}),
+        lambda: mk.MDP.from_rule(lambda state: range(1), leaking, ranges=range(3), store=True),
+        lambda: mk.MDP.from_rule(lambda state: range(1), leaking, ranges=range(3), store=False),
+    ],
+    ids=["rows", "pairs", "arrays", "function", "stored rule", "rule"],
+)
+def test_what_rounding_leaves_below_0_is_0_and_a_tiny_probability_stays(build):
+    assert RESIDUE < 0
+    assert build().outcomes(0, 0) == [(1, 1, 1), (1e-300, 2, 1)]
+    assert mk.solve(build(), mk.Horizon(1)).value(0) == pytest.approx(1)
+
+
+def test_a_state_with_no_feasible_action_is_no_way_out():
+    rewards = [[0, -np.inf], [-np.inf, -np.inf]]
+    with pytest.raises(mk.ModelError, match="State 1 has no feasible action"):
+        mk.MDP.from_arrays(np.full((2, 2, 2), 0.5), rewards, layout="state,action,next")
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_a_list_of_reward_vectors_is_not_guessed_to_be_by_state(kind):
+    vectors, chances = kind(np.array([[1.0, 2.0], [3.0, 4.0]])), np.full((2, 2, 2), 0.5)
+    with pytest.raises(mk.ModelError, match="by action or by state"):
+        mk.MDP.from_arrays(chances, vectors, layout="action,state,next")
+    assert mk.MDP.from_arrays(chances, np.column_stack(vectors), layout="action,state,next").outcomes(0, 1)[0][2] == 3

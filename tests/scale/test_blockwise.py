@@ -30,7 +30,8 @@ def test_random_models_keep_the_promise(blockwise, seed):
     moves = rng.dirichlet(np.full(n, 0.3), (n, actions))
     rewards = rng.normal(size=(n, actions)) * 10.0 ** rng.integers(-6, 7)
     acting, minimize = np.arange(n) >= seed % 3, bool(seed % 2)
-    model = mk.MDP.from_arrays(moves, np.where(acting[:, None], rewards, -np.inf), layout="state,action,next")
+    present = np.tile(acting[:, None], actions)
+    model = mk.MDP.from_pairs(moves[present], rewards[present], *present.nonzero())
     solution = mk.solve(blockwise(model), mk.Discounted(0.9, minimize=minimize))
 
     best, own = np.zeros((2, n))

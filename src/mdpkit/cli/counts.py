@@ -6,6 +6,7 @@ from typer import BadParameter, Option
 
 
 def count_option(help: str) -> Any:
+    """An option that counts, with this `help`."""
     return Option(metavar="N", help=help, parser=_count)
 
 

@@ -1,5 +1,6 @@
 """The library's options, as the command line spells them."""
 
+import shlex
 from collections.abc import Mapping
 
 
@@ -9,7 +10,7 @@ def as_flag(name: str, value: object) -> str:
     if value is ... or value is True:
         return flag
     if isinstance(value, Mapping):
-        return f"{flag} " + ",".join(f"{key}={entry or ''}" for key, entry in value.items())
+        return f"{flag} " + shlex.quote(",".join(f"{key}={entry or ''}" for key, entry in value.items()))
     if isinstance(value, list):
         return " ".join(f"{flag} {entry}" for entry in value or ["''"])
     return f"{flag} {value}"

@@ -14,6 +14,7 @@ from typer import Argument, Option
 from mdpkit.cli import terminal
 from mdpkit.cli.large import model_from_script
 from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted, shortened
 
 if TYPE_CHECKING:
     from mdpkit.formats.tables.header import Columns
@@ -43,6 +44,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def text_option(metavar: str, help: str, *names: str) -> Any:
+    """An option with this `metavar`, `help` and any other `names`, whose default is not shown."""
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
 
@@ -55,11 +57,16 @@ def parse_columns(text: str | None) -> "Columns":
         return [name.strip() for name, _, _ in parts]
     if not all(equals for _, equals, _ in parts):
         raise ModelError(f"The columns {text!r} mix two forms. Write state=From,action=Move or state,action,...")
-    return {name.strip(): heading.strip() or None for name, _, heading in parts}
+    columns = {name.strip(): heading.strip() or None for name, _, heading in parts}
+    if len(columns) < len(parts):
+        raise ModelError(f"The columns {text!r} name one column twice. Name it once.")
+    return columns
 
 
 @dataclass(frozen=True, kw_only=True)
 class MazeOptions:
+    """How a maze becomes a model."""
+
     slip: Annotated[float | None, text_option("P", "In a maze: the chance of moving sideways. [default: 0]")] = None
     step_reward: Annotated[float | None, text_option("R", "In a maze: earned by every move. [default: 0]")] = None
     gate_reward: Annotated[float | None, text_option("R", "In a maze: earned at a gate. [default: 1]")] = None
@@ -68,6 +75,7 @@ class MazeOptions:
     gate: Annotated[str | None, text_option("ROW,COLUMN", "In a maze: the gate, in place of those drawn.")] = None
 
     def model_of(self, maze: "Maze", start: str | None = None) -> "MDP":
+        """The model of `maze`, perhaps with another `start` than is drawn."""
         from mdpkit.worlds.cells import parse_cell
 
         settings: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(MazeOptions)}
@@ -84,20 +92,22 @@ _SOURCES = (
     "A CSV, Excel, Parquet, DRN, .tra, maze or Python file; - for standard input; example:machine; gallery:gambler; "
     "or gym:FrozenLake-v1."
 )
-_COLUMNS = "Headings, as in state=From,next_state=To; or, with no header, all the columns: state,action,next_state,..."
+_COLUMNS = "Headings, as in state=From,next_state=To, or note= to ignore one. With no header, all: state,action,..."
 
 
 @dataclass(frozen=True)
 class ModelOptions(MazeOptions):
+    """Where the model comes from, and how to read it."""
+
     source: Annotated[str, Argument(metavar="MODEL", help=_SOURCES, show_default=False)]
-    rewards: Annotated[str | None, text_option("FILE", "Rewards by state, by pair or by transition.")] = None
-    reward_model: Annotated[str | None, text_option("NAME", "The rewards to use in a DRN file or workbook.")] = None
+    rewards: Annotated[list[str] | None, text_option("FILE", "Rewards by state, by pair or by transition.")] = None
+    reward_model: Annotated[str | None, text_option("NAME", "Which reward model or sheet of rewards.")] = None
     columns: Annotated[str | None, text_option("NAMES", _COLUMNS)] = None
     reward_columns: Annotated[str | None, text_option("NAMES", "The same, for the table of rewards.")] = None
     sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the transitions.")] = None
     encoding: Annotated[str | None, text_option("NAME", "The encoding of text that is not UTF-8.")] = None
     terminal: Annotated[list[str] | None, text_option("STATE", "A terminal state. Name all of them, or none.")] = None
-    rescale: Annotated[bool, Option("--rescale", help="Make each action's probabilities sum to 1.")] = False
+    rescale: Annotated[bool, Option("--rescale", help="Accept rounded probabilities, or percentages.")] = False
 
     def load(self, *, need_rewards: bool = True) -> "MDP":
         """The one place where a command's argument becomes a model."""
@@ -151,16 +161,16 @@ class ModelOptions(MazeOptions):
 
     def files(self) -> list[str | None]:
         """All the files that loading may read."""
-        from mdpkit.formats.checkers.companions import companions
+        from mdpkit.formats.checkers.prism_files import companions
 
-        return [self.source.removeprefix("maze:"), self.rewards, *companions(self.source).values()]
+        return [self.source.removeprefix("maze:"), *(self.rewards or ()), *companions(self.source)]
 
     def _read(self, path: str, need_rewards: bool) -> "MDP":
         from mdpkit.formats.read import read
 
-        if path == self.rewards == "-":
+        if path == "-" and "-" in (self.rewards or ()):
             raise ModelError("Standard input can hold the model or its rewards, but not both.")
-        return read(
+        model = read(
             path,
             rewards=self.rewards,
             reward_model=self.reward_model,
@@ -172,6 +182,9 @@ class ModelOptions(MazeOptions):
             rescale=self.rescale,
             need_rewards=need_rewards,
         )
+        if ignored := model.ignored_columns:
+            terminal.note(f"{'Ignored':<12} {counted(len(ignored), 'column')}: {shortened(', '.join(ignored))}")
+        return model
 
     def refuse_options(self) -> None:
         """For a source that is neither a file nor a maze."""
@@ -188,6 +201,7 @@ class ModelOptions(MazeOptions):
 
 
 def environment(name: str) -> Any:
+    """The Gymnasium environment of this `name`."""
     try:
         import gymnasium
     except ImportError:
@@ -200,6 +214,8 @@ def environment(name: str) -> Any:
 
 @dataclass(frozen=True)
 class ObjectiveOptions:
+    """What to seek."""
+
     discount: Annotated[float | None, text_option("D", "Discounted reward, with D from 0 to 1.")] = None
     total: Annotated[bool, Option("--total", help="Total reward, with no discount.")] = False
     until: Annotated[list[str] | None, text_option("GOAL", "With --total: stop at this set or state.")] = None
@@ -228,6 +244,7 @@ class ObjectiveOptions:
             raise ModelError(f"Choose one objective, not {' and '.join(name for name in chosen if chosen[name])}.")
 
     def build(self, model: "MDP") -> "Objective":
+        """The objective, with the states and sets of `model` that its options name."""
         from mdpkit.planning.objectives.average import Average
         from mdpkit.planning.objectives.discounted import Discounted
         from mdpkit.planning.objectives.horizon import Horizon

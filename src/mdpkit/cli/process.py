@@ -1,23 +1,24 @@
-"""How a command ends: its exit status, its errors, Ctrl-C and closed pipes."""
+"""How a command ends: its exit status, its errors, signals and closed pipes."""
 
 import io
 import os
+import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
-from mdpkit.cli import INTERRUPTED, terminal
+from mdpkit.cli import terminal
 from mdpkit.cli.flags import as_flag
 from mdpkit.support import files
-from mdpkit.support.errors import NotCertified
+from mdpkit.support.errors import ModelError, NotCertified
 from mdpkit.support.options import spelling_options
 
 BAD_INPUT, NOT_CERTIFIED = 2, 3
 
 
 def run(command: Callable[[], object]) -> int:
-    """Run `command` on a thread of its own, leaving this one free to hear Ctrl-C during a long compiled call."""
+    """Run `command` on a thread of its own, leaving this one free to hear a signal during a long compiled call."""
     sys.stdout, sys.stderr = (s or open(os.devnull, "w") for s in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
@@ -33,17 +34,19 @@ def run(command: Callable[[], object]) -> int:
 
     worker = threading.Thread(target=work, daemon=True)
     try:
-        worker.start()
-        while worker.is_alive():
-            worker.join(0.05)  # The signal may land on another thread, and would not end an endless wait.
+        with _leaving_on_signals():
+            worker.start()
+            while worker.is_alive():
+                worker.join(0.05)  # The signal may land on another thread, and would not end an endless wait.
     except KeyboardInterrupt:
-        _leave_now()
+        _leave_now(signal.SIGINT)
     if isinstance(ending[0], BaseException):
         raise ending[0]
     return ending[0]
 
 
 def status_of(command: Callable[[], object]) -> int:
+    """Run `command`, and report any bad input. Any other error is a bug, and is raised."""
     try:
         try:
             command()
@@ -56,7 +59,7 @@ def status_of(command: Callable[[], object]) -> int:
         _drop_output()
     except NotCertified as error:
         return _fail(str(error), NOT_CERTIFIED)
-    except (ValueError, ModuleNotFoundError) as error:
+    except (ModelError, ModuleNotFoundError) as error:
         return _fail(str(error))
     except MemoryError:
         return _fail("There is not enough memory for this. Use a smaller model, or a larger machine.")
@@ -79,10 +82,23 @@ def _drop_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _leave_now() -> None:
+@contextmanager
+def _leaving_on_signals() -> Iterator[None]:
+    """Treat a request to end, or a closed terminal, as Ctrl-C is treated; unless the caller has other plans for it."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as restoring:
+        for number in numbers:
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:
+                restoring.callback(signal.signal, number, signal.signal(number, _leave_now))
+        yield
+
+
+def _leave_now(number: int, *_: object) -> None:
+    """A compiled call cannot be stopped, so the process ends without waiting for it."""
     for draft in list(files.unfinished):
         with suppress(OSError):
             draft.unlink()
     with suppress(OSError):
         os.write(2, b"\nInterrupted.\n")
-    os._exit(INTERRUPTED)
+    os._exit(128 + number)

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
     from mdpkit.planning.solution import Solution
 
-MOST_ROWS = 30
+MOST_ROWS, _TOP, _BOTTOM = 30, 15, 5
 _SUFFIXES = (".csv", ".tsv", ".json", ".xlsx", ".parquet")
 _NUMBERS = ("value", "lower", "upper", "visits")
 
 
 class Format(StrEnum):
+    """The forms of a result on standard output."""
+
     table = "table"
     csv = "csv"
     json = "json"
@@ -35,18 +37,21 @@ class Format(StrEnum):
 
 @dataclass(frozen=True)
 class OutputOptions:
+    """Where a result goes, and in which form."""
+
     format: Annotated[Format | None, Option(help="[default: table on a terminal, otherwise csv]")] = None
     output: Annotated[
         str | None, text_option("FILE", f"Write every row to a file: {', '.join(_SUFFIXES)}.", "--output", "-o")
     ] = None
 
     def check(self, *inputs: str | None) -> None:
-        """Find out before the work, and not after it, that its result has nowhere to go."""
+        """Find out before the work that its result has nowhere to go, or would overwrite one of the `inputs`."""
         check_output(self.path, *inputs)
         self._suffix()
 
     @property
     def path(self) -> str | None:
+        """The file to write, or None for standard output."""
         return None if self.output == "-" else self.output
 
     def _suffix(self) -> str:
@@ -68,7 +73,7 @@ class OutputOptions:
         if not self.path and self._suffix() == ".table":
             _show(solution, optimal)
             return
-        rows = len(solution.values) * getattr(solution.objective, "steps", 1)
+        rows = len(solution.values) * (solution.objective.horizon or 1)
         row_size = 200 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
         require_memory(rows * row_size, f"A table of {rows:,} rows")
         facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
@@ -79,7 +84,7 @@ class OutputOptions:
     def deliver_frame(self, frame: Any, facts: dict[str, Any]) -> None:
         """Show or write any polars `frame`. JSON has the `facts` beside its rows."""
         if not self.path and self._suffix() == ".table":
-            _show_frame(frame)
+            _show_rows(frame.columns, list(map(frame.row, _shown(frame.height))), frame.height, "rows")
         else:
             self._deliver(_frame_columns(frame), facts)
 
@@ -108,7 +113,7 @@ def _solution_columns(solution: "Solution") -> "dict[str, Column]":
     from mdpkit.model.coding import Coded
 
     model, rule = solution.model, solution.to_policy().rule()
-    if hasattr(solution.objective, "steps") or rule.mixture:
+    if solution.objective.horizon is not None or rule.mixture:
         return _frame_columns(solution.to_frame())
     states, actions = model.states.printed(), model.action_labels.printed()
     return {
@@ -128,17 +133,19 @@ def listed(model: "MDP", members: Any, most: int = 10) -> str:
 
 
 def model_summary(model: "MDP") -> list[tuple[str, str]]:
+    """The lines that describe `model`, each as a name and a text."""
     return [("Model", model.size_in_words), ("Terminal", listed(model, ~model.acting))]
 
 
 def summarise(solution: "Solution", aim: str, seconds: str) -> None:
+    """Describe `solution` on standard error, with words for its `aim` and for the `seconds` taken."""
     import numpy as np
 
     finite, phrase = np.isfinite(solution.values), str(solution.objective)
     width = (solution.upper[finite] - solution.lower[finite]).max(initial=0)
     lines = [
         *model_summary(solution.model),
-        ("Objective", f"{aim} {phrase.replace('reward', 'cost', solution.model.costs)}"),
+        ("Objective", f"{aim} {phrase.replace('reward', 'cost') if solution.model.costs else phrase}"),
         ("Bounds", f"proven, at most {width:.2g} wide" if width else "proven, exact"),
         ("Time", seconds),
     ]
@@ -149,39 +156,45 @@ def summarise(solution: "Solution", aim: str, seconds: str) -> None:
 
 
 def _show(solution: "Solution", optimal: bool) -> None:
-    import numpy as np
+    labels, policy = solution.model.states, solution.to_policy()
+    header, shown = ["state", "action", "value", "lower", "upper"], _shown(len(labels))
+    numbers = solution.values, solution.lower, solution.upper
+    rows = [[str(labels[at]), _choice(policy.probabilities(labels[at])), *(n[at] for n in numbers)] for at in shown]
+    if optimal and any(ties := [_ties(solution, labels[at]) for at in shown]):
+        header, rows = [*header, "tied with"], [[*row, tied] for row, tied in zip(rows, ties, strict=True)]
+    _show_rows(header, rows, len(labels), "states", first_step=solution.objective.horizon is not None)
 
-    n = len(solution.values)
-    shown = np.arange(n) if n <= MOST_ROWS else np.r_[:15, n - 5 : n]
-    numbers = (map("{:.7g}".format, column[shown]) for column in (solution.values, solution.lower, solution.upper))
-    rows = list(zip(solution.model.states.take(shown), solution.policy[shown], *numbers, strict=True))
-    header = ["state", "action", "value", "lower", "upper"]
-    if optimal and any(ties := [_ties(solution, row[0]) for row in rows]):
-        header, rows = [*header, "tied with"], [(*row, tied) for row, tied in zip(rows, ties, strict=True)]
-    if n > MOST_ROWS:
-        rows.insert(15, ("...", *[""] * (len(header) - 1)))
+
+def _shown(count: int) -> list[int]:
+    """Which of so many rows a terminal shows."""
+    return list(range(count)) if count <= MOST_ROWS else [*range(_TOP), *range(count - _BOTTOM, count)]
+
+
+def _show_rows(header: list[str], rows: list[Any], count: int, noun: str, *, first_step: bool = False) -> None:
+    """Print the `_shown` ones of `count` rows, and say what is left out."""
+    rows, parts = [[f"{cell:.7g}" if isinstance(cell, float) else cell for cell in row] for row in rows], []
+    if len(rows) < count:
+        parts.append(f"{len(rows)} of {count:,} {noun}")
+        rows.insert(_TOP, ["...", *[""] * (len(header) - 1)])
+    if first_step:
+        parts.append("the first step")
     terminal.note()
     terminal.show_table(header, rows, right=_NUMBERS)
-    parts = [f"{len(shown)} of {n:,} states"] if n > MOST_ROWS else []
-    parts += ["the first step"] if hasattr(solution.objective, "steps") else []
     if parts:
         terminal.note(f"This is {', at '.join(parts)}. For everything, use --output FILE or --format csv.")
+
+
+def _choice(chances: dict[Any, float]) -> str:
+    """An action, or several with their probabilities."""
+    if len(chances) == 1:
+        return str(*chances)
+    return ", ".join(f"{action} ({chance:.7g})" for action, chance in chances.items())
 
 
 def _ties(solution: "Solution", state: Any, most: int = 5) -> str:
     """The other actions that the bounds cannot rule out."""
     tied = [action for action in solution.best_actions(state) if action != solution.action(state)]
     return ", ".join(map(str, tied[:most])) + (f" and {len(tied) - most:,} more" if len(tied) > most else "")
-
-
-def _show_frame(frame: Any) -> None:
-    shown = frame.rows() if frame.height <= MOST_ROWS else [*frame.head(15).rows(), (), *frame.tail(5).rows()]
-    gap = ["...", *[""] * (frame.width - 1)]
-    rows = [[f"{cell:.7g}" if isinstance(cell, float) else cell for cell in row] or gap for row in shown]
-    terminal.note()
-    terminal.show_table(frame.columns, rows, right=_NUMBERS)
-    if frame.height > MOST_ROWS:
-        terminal.note(f"This is 20 of {frame.height:,} rows. For everything, use --output FILE or --format csv.")
 
 
 def _write(columns: "dict[str, Column]", facts: dict[str, Any], suffix: str, file: IO[bytes]) -> None:

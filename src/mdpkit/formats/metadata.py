@@ -15,6 +15,9 @@ from mdpkit.support.memory import require_memory
 
 VERSION = 1
 
+MOST_UNUSED = 10_000_000
+"""A bare count may claim this many labels that no row could use."""
+
 
 def dumps(**contents: Any) -> str:
     """The JSON of `contents`, with the version."""
@@ -46,16 +49,18 @@ def positions(given: Any, count: int) -> Indices:
     return array.astype(np.uint32)
 
 
-def encode_labels(labels: Labels) -> Any:
-    """`labels` for JSON. Raises `TypeError` if one is of a type that cannot be stored."""
+def encode_labels(labels: Labels, rows: int = 0) -> Any:
+    """`labels` for the JSON of a file of so many `rows`. Raises `TypeError` if one's type cannot be stored."""
     encoded = list(map(encode_label, labels))
     counted = all(type(label) is int for label in encoded) and encoded == list(range(len(encoded)))
-    return {"count": len(labels)} if counted else encoded
+    return {"count": len(labels)} if counted and len(labels) <= 2 * rows + MOST_UNUSED else encoded
 
 
-def decode_labels(given: Any) -> Labels:
-    """The labels that `encode_labels` made `given` from."""
+def decode_labels(given: Any, rows: int = NONE) -> Labels:
+    """The labels that `encode_labels` made `given` from, for a file of so many `rows`."""
     if isinstance(given, dict):
+        if given["count"] > 2 * rows + MOST_UNUSED:
+            raise ValueError(f"it claims {given['count']:,} states or actions, and has {rows:,} rows")
         require_memory(256 * given["count"], f"A model of {given['count']:,} states or actions")
         return Labels(range(min(given["count"], NONE)))
     labels = list(map(_decode, given))

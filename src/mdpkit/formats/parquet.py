@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from mdpkit.formats import metadata
 from mdpkit.formats.arrow import from_arrow, open_source, to_arrow, to_numpy
 from mdpkit.formats.columns import Column
-from mdpkit.formats.source import Source
+from mdpkit.formats.source import Source, require_room
 from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.coding import Coded, code_labels
@@ -42,7 +42,8 @@ def parquet_errors(source: Source, *kinds: type[BaseException]) -> Iterator[None
 def read_parquet(source: Source) -> pa.Table:
     """The table in `source`."""
     with parquet_errors(source):
-        file = pq.ParquetFile(open_source(source))
+        file = pq.ParquetFile(opened := open_source(source))
+        require_room(file.metadata.num_rows, opened.size(), source.name)
         require_memory(64 * file.metadata.num_rows, f"{source.name}, with {file.metadata.num_rows:,} rows,")
         table = file.read()
         table.validate(full=True)
@@ -69,8 +70,8 @@ def description(model: MDP, states: Labels, actions: Labels) -> str:
         possible = np.flatnonzero(model.start)
         start = {"states": possible.tolist(), "probabilities": model.start[possible].tolist()}
     return metadata.dumps(
-        states=metadata.encode_labels(states),
-        actions=metadata.encode_labels(actions),
+        states=metadata.encode_labels(states, model.n_transitions),
+        actions=metadata.encode_labels(actions, model.n_transitions),
         start=start,
         sets={name: members.tolist() for name, members in model.set_positions.items()},
     )
@@ -84,7 +85,7 @@ def read_stored(source: Source) -> MDP | None:
         return None
     table = read_parquet(source)
     with metadata.opened(described, source.name) as extra, parquet_errors(source):
-        states, actions = metadata.decode_labels(extra["states"]), metadata.decode_labels(extra["actions"])
+        states, actions = (metadata.decode_labels(extra[kind], len(table)) for kind in ("states", "actions"))
         payoff = "cost" if "cost" in table.column_names else "reward"
         state, successor = label_codes(table["state"], states), label_codes(table["next_state"], states)
         codes = state, label_codes(table["action"], actions), successor

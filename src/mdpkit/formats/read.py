@@ -1,6 +1,7 @@
 """`mdpkit.read`: choose a reader by the file's extension."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from mdpkit.formats.source import Source
@@ -8,6 +9,7 @@ from mdpkit.formats.tables.fields import Reading
 from mdpkit.formats.tables.header import Columns
 from mdpkit.formats.tables.models import read_model
 from mdpkit.model.mdp import MDP
+from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
 from mdpkit.support.options import option
@@ -16,7 +18,7 @@ from mdpkit.support.options import option
 def read(
     path: PathLike,
     *,
-    rewards: PathLike | None = None,
+    rewards: PathLike | Sequence[PathLike] | None = None,
     reward_model: str | None = None,
     columns: Columns = None,
     reward_columns: Columns = None,
@@ -30,20 +32,26 @@ def read(
 
     Args:
         path: The file, whose extension gives the format.
-        rewards: A separate file of rewards by state, by pair or by transition.
-        reward_model: Which rewards to use: a name in a DRN file, or a sheet in a workbook.
-        columns: `{"state": "From", "cost": None}` gives a column's heading, or says that there is none to use.
+        rewards: A separate file of rewards by state, by pair or by transition. For PRISM, it may be a list of a
+            .srew and a .trew file.
+        reward_model: Which rewards to use: a name in a DRN or PRISM file, or a sheet in a workbook.
+        columns: `{"state": "From", "cost": None}` gives a column's heading, or says to ignore a column.
             A list, `["state", "action", ...]`, names the columns of a table that has no header.
         reward_columns: The same, for the table of rewards.
         sheet: The sheet with the transitions, if several could be meant.
         encoding: The encoding of a text file that is not UTF-8, such as "cp1252".
         terminal: All the terminal states. Any other state without actions is then an error.
-        rescale: Divide each pair's probabilities by their sum, however far it is from 1.
+        rescale: Accept probabilities that are rounded or are percentages, and divide them by their sum.
         need_rewards: If False, a table may lack rewards, which are then 0.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes a path, not a {type(path).__name__}. For a data frame, use MDP.from_table.")
-    source = Source(path, encoding)
+    source, rescale = Source(path, encoding), flag("rescale", rescale)
+    given: Sequence[Any] = rewards if isinstance(rewards, list | tuple) else [rewards]
+    reward_files = [file for file in given if file is not None]
+    if len(reward_files) > 1 and source.suffix != ".tra":
+        raise ModelError(f"{option('rewards')} names {len(reward_files)} files, and only PRISM's may be two. Give one.")
+    rewards = reward_files[0] if reward_files else None
     if source.suffix in (".maze", ".map"):
         raise ModelError(f"{source.name} is a maze. Use Maze.read(path).to_mdp().")
     if source.suffix in (".lab", ".srew", ".trew", ".sta"):
@@ -58,7 +66,7 @@ def read(
         from mdpkit.formats.checkers.prism import read_prism
 
         _refuse_options(source, **for_tables)
-        return read_prism(source, rewards, reward_model, rescale)
+        return read_prism(source, reward_files, reward_model, rescale)
     if source.suffix == ".parquet":
         from mdpkit.formats.parquet import read_stored
 

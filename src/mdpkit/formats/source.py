@@ -21,6 +21,9 @@ from mdpkit.support.options import option
 
 CHUNK = 1 << 20
 
+FREE_SIZE, MOST_EXPANSION = 5_000_000, 200
+"""A packed file may unpack to this many bytes, and this many times its own size on top."""
+
 
 def suffix_of(path: PathLike) -> str:
     """The extension of `path` in lower case, ignoring a final .gz."""
@@ -86,10 +89,20 @@ class Source:
         packed, unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)), io.BytesIO()
         try:
             while unpacked.write(packed.read(CHUNK)):
-                require_memory(4 * unpacked.tell(), self.name)
+                require_room(unpacked.tell(), len(data), self.name)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ModelError(f"{self.name} is a damaged gzip file ({error}). Make it again.") from None
         return unpacked.getvalue()
+
+
+def require_room(unpacked: int, packed: int, name: str) -> None:
+    """Raise `ModelError` if the file `name`, of `packed` bytes, is too large at its `unpacked` size."""
+    if unpacked > FREE_SIZE + MOST_EXPANSION * packed:
+        raise ModelError(
+            f"{name} unpacks to over {MOST_EXPANSION} times its size, so it is mostly blanks or repeats. If that is "
+            "as it should be, unpack it or save it as plain CSV."
+        )
+    require_memory(4 * unpacked, name)
 
 
 def _is_gzip(start: bytes) -> bool:

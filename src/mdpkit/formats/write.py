@@ -17,6 +17,7 @@ from mdpkit.model.coding import Coded
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
 from mdpkit.support.arrays import owners
+from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
 from mdpkit.support.options import option
@@ -42,7 +43,7 @@ def write(model: MDP, path: PathLike, *, lossy: bool = False) -> None:
     if suffix not in SUFFIXES:
         raise ModelError(f"{os.fspath(path)}: a model's file must end in one of {', '.join(SUFFIXES)}.")
     with writing(path) as file:
-        write_to(model, suffix, file, lossy=lossy)
+        write_to(model, suffix, file, lossy=flag("lossy", lossy))
 
 
 def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Draft:
     `rewards` has an entry for each outcome if `rewards_by_outcome`, and otherwise for each pair. The outcome arrays
     are copied if they are `borrowed` from the caller; all other arrays become the model's own. `locate` names the
     place of an outcome in its source, such as "model.csv, line 7".
+
+    With `rescale`, a row may be rounded or in percent. If the probabilities are `counts`, it may have any sum.
     """
 
     states: Labels
@@ -42,6 +44,7 @@ class Draft:
     borrowed: bool = False
     rescale: bool = False
     locate: Callable[[int], str] | None = None
+    counts: bool = False
 
     def fault(self, pair: int, outcome: int, cause: str) -> str:
         """A message that puts `cause` at this `outcome` of this `pair`."""
@@ -56,6 +59,8 @@ def assemble(draft: Draft, *, costs: bool = False, unchosen: str | None = None) 
         raise ModelError("The model has no transitions. Give at least one state an action.")
     if len(draft.probability) >= NONE:
         raise ModelError(f"The model has {len(draft.probability):,} transitions; at most {NONE - 1:,} fit.")
+    if draft.rescale and not _sums(draft).fit.all():
+        _refuse(draft)
     metric = Metric("cost" if costs else "reward", *_expected_rewards(draft))
     action = draft.action.astype(np.min_scalar_type(len(draft.actions)), copy=False)
     return Table(Choices(draft.states, draft.actions, draft.first_pair, action), _dynamics(draft), metric, unchosen)
@@ -71,7 +76,7 @@ def _expected_rewards(draft: Draft) -> tuple[Floats, Floats | None]:
     varied = in_blocks(rows.average_rows, len(means), len(given), draft.first_outcome, draft.probability, given, means)
     if not any(varied):
         return means, None
-    return means, given.copy() if draft.probability.all() else given[draft.probability > 0]
+    return means, given.copy() if draft.probability.min() > 0 else given[draft.probability > 0]
 
 
 def _dynamics(draft: Draft) -> Dynamics:
@@ -81,7 +86,7 @@ def _dynamics(draft: Draft) -> Dynamics:
         lengths = first_outcome[source + 1] - first_outcome[source]
         places = ranges(first_outcome[source], lengths)
         first_outcome, successor, probability = offsets(lengths), successor[places], probability[places]
-    given = first_outcome, successor, probability, len(draft.states), draft.rescale
+    given = first_outcome, successor, probability, len(draft.states), draft.rescale or draft.counts
     stored = successor, probability
     if draft.borrowed and len(source) == len(row):
         first_outcome = first_outcome.copy()
@@ -139,7 +144,7 @@ def find_faults(draft: Draft, problems: Problems, *, nan_is_known: bool = False)
     def known(numbers: Floats) -> Flags:
         return ~np.isfinite(numbers) & nan_is_known
 
-    lost, sound = successor >= len(draft.states), (chance >= 0) & (chance < np.inf)
+    lost, sound = successor >= len(draft.states), (chance >= -rows.RESIDUE) & (chance < np.inf)
     at_outcomes(lost, lambda k: f"the next state {successor[k]} is not among the {len(draft.states):,} states.")
     at_outcomes(
         ~sound & ~lost & ~known(chance),
@@ -147,11 +152,10 @@ def find_faults(draft: Draft, problems: Problems, *, nan_is_known: bool = False)
             f"the probability of moving to {draft.states[successor[k]]!r} is {chance[k]}. It must be from 0 to 1."
         ),
     )
-    total, count, unsound = (np.bincount(pair_of, w, len(draft.action)) for w in (chance, chance > 0, ~sound))
-    fits = (total > 0) & (total < np.inf) if draft.rescale else abs(total - 1) <= np.minimum(5e-7 * count, 1e-5) + 1e-15
+    sums, unsound = _sums(draft), np.bincount(pair_of, ~sound, len(draft.action))
     at_pairs(
-        ~fits & (unsound == 0),
-        lambda pair: f"the probabilities sum to {total[pair]:.12g}, not 1. {_remedy(draft, pair)}",
+        ~sums.fit & (unsound == 0),
+        lambda pair: f"the probabilities sum to {sums.total[pair]:.12g}, not 1. {_remedy(draft, pair, sums)}",
     )
     limits = f"Rewards must be finite, and at most {LARGEST_REWARD:g} in size; to forbid an action, leave it out."
     (at_outcomes if draft.rewards_by_outcome else at_pairs)(
@@ -160,11 +164,32 @@ def find_faults(draft: Draft, problems: Problems, *, nan_is_known: bool = False)
     )
 
 
-def _remedy(draft: Draft, pair: int) -> str:
+class _Sums(NamedTuple):
+    total: Floats
+    fit: Flags
+    rescalable: Flags
+    """Whether cutting each probability to two decimals, or to a whole percentage, can explain the total."""
+
+
+def _sums(draft: Draft) -> _Sums:
+    pair_of = owners(draft.first_outcome)
+    total = np.bincount(pair_of, draft.probability, len(draft.action)).astype(float)
+    outcomes = np.bincount(pair_of, draft.probability > 0, len(draft.action))
+    rescalable = np.minimum(abs(total - 1), abs(total / 100 - 1)) <= np.minimum(0.01 * outcomes, 0.05) + 1e-12
+    if draft.counts:
+        return _Sums(total, (total > 0) & (total < np.inf), rescalable)
+    near_one = abs(total - 1) <= np.minimum(5e-7 * outcomes, 1e-5) + 1e-15
+    return _Sums(total, rescalable if draft.rescale else near_one, rescalable)
+
+
+def _remedy(draft: Draft, pair: int, sums: _Sums) -> str:
     state = int(np.searchsorted(draft.first_pair, pair, "right")) - 1
     own = draft.actions[draft.action[pair]]
     for other in draft.actions.take(draft.action[draft.first_pair[state] : draft.first_pair[state + 1]][:1000]):
         if other != own and outline(str(other)) == outline(str(own)):
             return f"The state also has the action {other!r}; if they are one, spell them alike."
-    rounded = f" If they are rounded, or percentages, use {option('rescale', True)}."
-    return f"Correct them, or add the missing outcome.{rounded if draft.locate and not draft.rescale else ''}"
+    if sums.rescalable[pair] and draft.locate:
+        return f"Correct them or, if they are rounded or percentages, use {option('rescale', True)}."
+    if draft.rescale:
+        return "Only sums near 1 or 100 are rescaled. Frequencies go in a column 'count', and rates are not supported."
+    return "Correct them, or add the missing outcome."

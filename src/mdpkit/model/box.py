@@ -6,16 +6,13 @@ from ast import literal_eval
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.model.labels import Labels
 from mdpkit.support.arrays import Integers
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class Box(Labels):
@@ -61,13 +58,13 @@ class Box(Labels):
         columns = [(values.start + at // stride % len(values)).tolist() for values, stride in self._variables()]
         return np.fromiter(zip(*columns, strict=True), object, len(at))
 
-    def column(self) -> pl.Series:
+    def printed(self) -> NDArray[Any]:
         """Without making millions of tuples."""
-        import polars as pl
-
-        parts = [pl.int_range(len(self)) // stride % len(values) + values.start for values, stride in self._variables()]
-        form = f"({', '.join(['{}'] * len(parts))}{',' * (len(parts) == 1)})"
-        return pl.select(pl.format(form, *parts)).to_series()
+        texts, closing = ["("], ",)" if len(self.ranges) == 1 else ")"
+        for at, values in enumerate(self.ranges, 1):
+            parts = [f"{value}{', ' if at < len(self.ranges) else closing}" for value in values]
+            texts = [start + part for start in texts for part in parts]
+        return np.array(texts, object)
 
     def _variables(self) -> Iterator[tuple[range, int]]:
         return zip(self.ranges, self.strides, strict=True)

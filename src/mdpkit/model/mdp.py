@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -34,14 +34,21 @@ class MDP:
         source: Where the rows come from, which is mostly a `Table`.
         start: The probability of starting in each state.
         sets: The positions of the states in each named set.
+        ignored_columns: The headings of the columns that were not used, if it was read from a table.
     """
 
     def __init__(
-        self, source: RowSource, *mistaken: object, start: Floats | None = None, sets: Mapping[str, Indices] = {}
+        self,
+        source: RowSource,
+        *mistaken: object,
+        start: Floats | None = None,
+        sets: Mapping[str, Indices] = {},
+        ignored_columns: Sequence[str] = (),
     ) -> None:
         if mistaken or not hasattr(source, "reward_samples"):
             raise TypeError("Build a model with mdpkit.read or a from_... method, such as MDP.from_arrays.")
         self._source, self._start, self._sets = source, start, dict(sets)
+        self._ignored_columns = tuple(ignored_columns)
 
     @classmethod
     def from_table(
@@ -77,17 +84,24 @@ class MDP:
         log: Any,
         *,
         terminal: Any = None,
-        loose_ends: Literal["refuse", "drop"] = "refuse",
+        loose_ends: Literal["refuse", "drop", "drop_all"] = "refuse",
         few: int = 10,
         columns: Any = None,
         sheet: str | None = None,
         encoding: str | None = None,
     ) -> EstimatedMDP:
-        """Estimate from a file, table or rows of `(state, action, reward, next_state)`, perhaps followed by `done`.
+        """Estimate from a log of what happened. Each state gets only the actions that were taken in it.
 
-        Each state gets only the actions that were taken in it. A warning counts the pairs with fewer than `few`
-        samples, and `scarce()` lists them. A state that is entered and never left is an error unless it is `terminal`
-        or a row is done there; `loose_ends="drop"` leaves out the rows that lead to it.
+        Args:
+            log: A file, a table or rows of `(state, action, reward, next_state)`, perhaps followed by `done`.
+            terminal: The states where episodes end.
+            loose_ends: What to do about a state that is entered and never left, if it is not `terminal` and no row is
+                done there. "refuse" raises an error. "drop" leaves out the rows that lead to it, unless one has an
+                unusual reward, and "drop_all" leaves them out even then.
+            few: A warning counts the pairs with fewer samples than this, and `scarce()` lists them.
+            columns: The headings, as for `mdpkit.read`.
+            sheet: The sheet with the log, if several could be meant.
+            encoding: The encoding of a text file that is not UTF-8.
         """
         from mdpkit.formats.tables.logs import estimate
 
@@ -163,7 +177,7 @@ class MDP:
         Args:
             transitions: The array or, in the first layout, a list of sparse matrices.
             rewards: Shaped (states,), (states, actions) or like `transitions`. In the second shape, -inf marks an
-                action that the state lacks.
+                action that the state lacks; each state needs at least one.
             layout: The order of the axes: "action,state,next" (pymdptoolbox), "state,action,next" (QuantEcon) or
                 "state,next,action" (R).
         """
@@ -198,6 +212,11 @@ class MDP:
     def costs(self) -> bool:
         """Whether the rewards were given as costs, so that they must be minimised."""
         return self._source.metric_name == "cost"
+
+    @property
+    def ignored_columns(self) -> list[str]:
+        """The headings of the columns that were not used, in the tables that the model was read from."""
+        return list(self._ignored_columns)
 
     @property
     def stored(self) -> bool:

@@ -10,6 +10,9 @@ from mdpkit.support.rounding import UNIT, add_product, divide, two_sum
 _GOLDEN = unsigned(0x9E3779B97F4A7C15)
 Bits = NDArray[np.uint64]
 
+RESIDUE = 1e-13
+"""A probability this little below 0, such as 1 - 0.9 - 0.1, is 0. A positive one is always taken as it is."""
+
 
 @inlined
 def _same_row(a: int, b: int, first_outcome: Indices, successor: Indices, bits: Bits) -> bool:
@@ -68,6 +71,7 @@ def share_rows(
 
 @kernel
 def all_ascend(start: int, stop: int, first_outcome: Indices, successor: Indices) -> bool:
+    """Whether the successors rise within each row from `start` to `stop`."""
     for row in range(start, stop):
         falls = np.uint32(0)
         for k in range(unsigned(first_outcome[row]) + ONE, unsigned(first_outcome[row + 1])):
@@ -79,6 +83,7 @@ def all_ascend(start: int, stop: int, first_outcome: Indices, successor: Indices
 
 @kernel
 def all_within(amounts: Floats, largest: float) -> bool:
+    """Whether all `amounts` are numbers, of at most the size `largest`."""
     within = True
     for i in range(len(amounts)):
         within &= abs(amounts[i]) <= largest
@@ -86,8 +91,14 @@ def all_within(amounts: Floats, largest: float) -> bool:
 
 
 @inlined
+def is_zero(probability: float) -> bool:
+    """Whether `probability` is 0, or what rounding has left of that."""
+    return -RESIDUE <= probability <= 0
+
+
+@inlined
 def sum_is_near_one(total: float, outcomes: int) -> bool:
-    """Whether rounding each probability to six decimals can explain the sum."""
+    """Whether rounding each probability to six decimals can explain this `total` of so many `outcomes`."""
     return abs(total - 1) <= min(5e-7 * outcomes, 1e-5) + 1e-15
 
 
@@ -105,15 +116,15 @@ def normalise_rows(
 ) -> tuple[int, int]:
     """Store each row divided by its sum. Returns the first faulty row, or NONE, and the number of zeros.
 
-    A stored probability is within one rounding of a common multiple of the row's true ones, and within four of
-    its own true value.
+    With `rescale`, any positive sum will do. A stored probability is within one rounding of a common multiple of the
+    row's true ones, and within four of its own true value.
     """
     zeros = 0
     for row in range(start, stop):
         first, last = first_outcome[row], first_outcome[row + 1]
         total, error, outcomes, valid = 0.0, 0.0, 0, True
         for k in range(first, last):
-            p = probability[k]
+            p = 0.0 if is_zero(probability[k]) else probability[k]
             valid &= (p >= 0) & (successor[k] < n_states)
             outcomes += int(p > 0)
             total, lost = two_sum(total, p)
@@ -144,10 +155,11 @@ def average_rows(start: int, stop: int, first_outcome: Indices, weight: Floats, 
         varied = True
         high, low, total, total_error, size = 0.0, 0.0, 0.0, 0.0, 0.0
         for k in range(first, last):
-            high, low = add_product(high, low, weight[k], amount[k])
-            total, lost = two_sum(total, weight[k])
-            total_error += lost
-            size += weight[k] * abs(amount[k])
+            if not is_zero(weight[k]):
+                high, low = add_product(high, low, weight[k], amount[k])
+                total, lost = two_sum(total, weight[k])
+                total_error += lost
+                size += weight[k] * abs(amount[k])
         quotient, remainder = divide(high, low, total, total_error)
         mean[row] = 0.0 if abs(high + low) <= 8 * UNIT * size else quotient + remainder
     return varied

@@ -6,24 +6,25 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.labels import Labels
-from mdpkit.model.rows import sum_is_near_one
+from mdpkit.model.rows import RESIDUE, sum_is_near_one
 from mdpkit.support.arrays import Floats
 from mdpkit.support.errors import ModelError
 
 
 def start_distribution(states: Labels, chances: Mapping[Any, float]) -> Floats:
+    """The probability of starting in each of `states`, from the `chances` of some."""
     start = np.zeros(len(states))
     for state, chance in chances.items():
-        if state not in states or not 0 <= chance <= 1:
+        if state not in states or not -RESIDUE <= chance <= 1 + RESIDUE:
             raise ModelError(f"The start gives {state!r} the probability {chance}. It must be a state, with 0 to 1.")
-        start[states.index(state)] = chance
+        start[states.index(state)] = max(chance, 0)
     if not sum_is_near_one(total := start.sum(), len(chances)):
         raise ModelError(f"The probabilities of the start sum to {total:.12g}, not 1.")
     return start / float(total)
 
 
 def start_chances(start: Any) -> Mapping[Any, float]:
-    """From a state, a list of states, or `{state: probability}`."""
+    """`{state: probability}`, from a `start` that is a state, a list of states, or that."""
     if not isinstance(start, Mapping):
         several = dict.fromkeys([start] if isinstance(start, Hashable) else start)
         start = dict.fromkeys(several, 1 / max(len(several), 1))

@@ -20,6 +20,7 @@ POSITIVE_FRACTION = (1 / HUGE, 1.0)
 
 
 def number(name: str, value: Any, limits: tuple[float, float]) -> float:
+    """The `value` of the setting `name`, which must be a number within `limits`."""
     low, high = limits
     plain = value.item() if isinstance(value, np.generic) else value  # NumPy's narrow floats cannot hold the limits.
     if not isinstance(plain, (int, float, Real)) or not low <= plain <= high:  # type: ignore[operator]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mdpkit.support.wording import shortened
+
 if TYPE_CHECKING:
     from mdpkit.support.arrays import Floats, Integers
 
@@ -14,6 +16,9 @@ class ModelError(ValueError):
 
     problems: Sequence[str] = ()
     """The messages for all the faults that were found together, if there are several."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(shortened(message))
 
 
 class Problems:
@@ -26,8 +31,8 @@ class Problems:
         self.count = 0
 
     def add(self, places: Sequence[Any] | Integers, describe: Callable[[Any], str]) -> None:
-        """Note a fault of one kind at each of `places`."""
-        self.messages += map(describe, places[: self.MOST_OF_A_KIND])
+        """Note a fault of one kind at each of `places`, which `describe` puts into words."""
+        self.messages += (shortened(describe(place)) for place in places[: self.MOST_OF_A_KIND])
         if len(places) > self.MOST_OF_A_KIND:
             self.messages.append(f"... and {len(places) - self.MOST_OF_A_KIND:,} more like this.")
         self.count += len(places)

@@ -54,6 +54,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 def require_writable(path: PathLike) -> None:
+    """Raise `ModelError` if no file can be written at `path`."""
     folder = Path(path).resolve().parent
     if os.path.isdir(path):
         raise ModelError(f"{os.fspath(path)} is a folder. Give the name of a file.")
@@ -67,14 +68,15 @@ def check_output(output: PathLike | None, *inputs: PathLike | None) -> None:
     """Raise if `output` cannot be written, or is one of `inputs` under any name. The input "-" is standard input."""
     if output is None:
         return
-    for path in filter(None, inputs if os.path.isfile(output) else ()):
+    for path in filter(None, inputs):
         with suppress(OSError):  # An input that is missing is its reader's to report.
-            if os.path.samestat(os.stat(output), os.stat(0 if path == "-" else path)):
+            if os.path.isfile(output) and os.path.samestat(os.stat(output), os.stat(0 if path == "-" else path)):
                 raise ModelError(f"{os.fspath(output)} is an input, and would be overwritten. Choose another name.")
     require_writable(output)
 
 
 def require_distinct(*outputs: PathLike | None) -> None:
+    """Raise `ModelError` if two of `outputs` are the same file."""
     paths = [Path(path).resolve() for path in outputs if path]
     for path in paths:
         if paths.count(path) > 1:

@@ -8,6 +8,8 @@ from functools import cache
 from threading import current_thread
 from typing import Any, TypeVar
 
+from mdpkit.support.errors import ModelError
+
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
@@ -22,7 +24,7 @@ def thread_count() -> int:
     """`MDPKIT_THREADS`, or else the number of cores that this process may use."""
     if setting := os.environ.get("MDPKIT_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
-            raise ValueError(f"MDPKIT_THREADS is {setting!r}. Set it to a positive whole number.")
+            raise ModelError(f"MDPKIT_THREADS is {setting!r}. Set it to a positive whole number.")
         return int(setting)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

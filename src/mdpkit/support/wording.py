@@ -1,18 +1,29 @@
 """What messages, summaries and reprs share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
 
 MOST_NOTEBOOK_ROWS = 20
+LONGEST_MESSAGE = 800
 
 
 def counted(count: int, noun: str) -> str:
+    """`count` and then `noun`, in the plural where that is needed."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def shortened(message: str) -> str:
+    """`message` without the middle of any huge label or cell that it quotes."""
+    if len(message) > LONGEST_MESSAGE:
+        message = re.sub(r"([^']{40})[^']{300,}([^']{20})", r"\1…\2", message)
+    half = LONGEST_MESSAGE // 2
+    return message if len(message) <= LONGEST_MESSAGE else f"{message[:half]}…{message[1 - half :]}"
+
+
 def html_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """The first of `rows`, for a notebook."""
+    """The first of `rows`, below a `title` and a `header`, for a notebook."""
 
     def line(tag: str, cells: Sequence[object]) -> str:
         texts = (f"{cell:.7g}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in cells)

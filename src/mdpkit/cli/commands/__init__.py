@@ -1,10 +1,12 @@
 """The list of commands, and their parser."""
 
+from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mdpkit import __version__
 
@@ -22,6 +24,18 @@ COMMANDS = {
 """Each command's module, which has a function of that name or a Typer `app`; and a summary, if its own is too long."""
 
 
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, of which Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, count in Counter(given).items():
+            is_switch = getattr(parameter, "is_flag", False) and not parameter.secondary_opts
+            if count > 1 and not parameter.multiple and not is_switch:
+                ctx.fail(f"{parameter.opts[0]} is given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
+
+
 def dispatch(arguments: Sequence[str]) -> None:
     """Run the command that `arguments` name. Raises `SystemExit` with its status."""
     parser(*arguments[:1]).main(arguments, prog_name="mdpkit")
@@ -33,9 +47,11 @@ def parser(first_word: str = "") -> Any:
     for name in [first_word] if first_word in COMMANDS else COMMANDS:
         module, summary = import_module(f"mdpkit.cli.commands.{COMMANDS[name][0]}"), COMMANDS[name][1]
         if hasattr(module, "app"):
+            for command in module.app.registered_commands:
+                command.cls = _Command
             app.add_typer(module.app, name=name, short_help=summary)
         else:
-            app.command(short_help=summary)(getattr(module, name))
+            app.command(cls=_Command, short_help=summary)(getattr(module, name))
     return typer.main.get_command(app)
 
 

@@ -64,7 +64,7 @@ def read_drn(source: Source, reward_model: str | None, rescale: bool) -> MDP:
 
 
 def _header(top: str, name: str) -> dict[str, str]:
-    sections = re.findall(r"@(\w+):?([^@]*)", re.sub(r"(?m)^\s*//.*", "", top))
+    sections = re.findall(r"@(\w+):?([^@]*)", re.sub(r"(?m)^[ \t]*//.*", "", top))
     header = {section: text.strip() for section, text in sections}
     if "type" not in header or "nr_states" not in header:
         raise ModelError(f"{name}: the header lacks @type or @nr_states, so it is not a whole DRN file.")
@@ -94,6 +94,7 @@ def _body(lines: Lines, models: list[str], chosen: str | None) -> tuple[Draft, d
 
     first_pair = np.append(offsets(is_action)[:-1][is_state], np.uint32(len(actions)))
     first_outcome = np.append(offsets(is_outcome)[:-1][is_action], np.uint32(len(outcomes)))
+    states.refuse((by_state != 0) & (np.diff(first_pair) == 0), "a state with a reward needs an action that earns it")
     rewards = by_state.repeat(np.diff(first_pair)) + by_action
     rows = first_outcome, outcomes.indices(successor, _EXPECTED), outcomes.numbers(chance, _EXPECTED), rewards
     action_labels, action = positions_within(first_pair)
@@ -130,7 +131,7 @@ def _sets(labels: Coded) -> dict[str, Indices]:
 
 def _relabelled(draft: Draft, extra: dict[str, Any]) -> Draft:
     """Restore the labels, and take away the loops that stood in for terminal states."""
-    states, actions = metadata.decode_labels(extra["states"]), metadata.decode_labels(extra["actions"])
+    states, actions = (metadata.decode_labels(extra[kind], len(draft.successor)) for kind in ("states", "actions"))
     counts, terminal = np.diff(draft.first_pair), metadata.positions(extra["terminal"], len(draft.states))
     loops = draft.first_pair[terminal]
     loop_outcomes = draft.first_outcome[loops]

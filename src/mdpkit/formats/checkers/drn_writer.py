@@ -45,8 +45,8 @@ def write_drn(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> N
     added = {"init": np.array([0]) if model.start is None else np.flatnonzero(model.start), "deadlock": terminal}
     position = positions_within(dynamics.first_pair)[1]
     description = metadata.dumps(
-        states=metadata.encode_labels(states),
-        actions=metadata.encode_labels(actions),
+        states=metadata.encode_labels(states, len(states)),
+        actions=metadata.encode_labels(actions, len(states)),
         **({} if np.array_equal(position, model.choices.action) else {"action": model.choices.action.tolist()}),
         terminal=terminal.tolist(),
         start=model.start is not None,

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mdpkit.formats.arrow import encode
-from mdpkit.formats.checkers.companions import companions
 from mdpkit.formats.checkers.lines import Lines, require_supported, start_of
+from mdpkit.formats.checkers.prism_files import beside, reward_structures
 from mdpkit.formats.source import Source
 from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.transitions import Transitions, matching_rows
@@ -51,7 +52,7 @@ class _File:
         return [self.rest.indices(texts, cause) for texts in whole], self.rest.numbers(amounts, cause)
 
 
-def read_prism(source: Source, rewards: PathLike | None, reward_model: str | None, rescale: bool) -> MDP:
+def read_prism(source: Source, rewards: Sequence[PathLike], reward_model: str | None, rescale: bool) -> MDP:
     """The model in `source` and the files beside it. The other arguments are as for `mdpkit.read`."""
     file = _File(source)
     if kind := re.search(r"# Transitions \((\w+)\)", file.comments) or re.fullmatch("([A-Za-z]+)", file.first):
@@ -67,35 +68,39 @@ def read_prism(source: Source, rewards: PathLike | None, reward_model: str | Non
     labels = Labels(range(n_states)), Labels(range(int(action.max(initial=0)) + 1))
     transitions = Transitions(*labels, state, action, target, probability, np.zeros(len(state)), file.rest.where)
 
-    beside = {kind: Source(path, source.encoding) for kind, path in companions(source.path).items()}
-    sets = _sets(_File(beside.pop(".lab")), n_states) if ".lab" in beside else {}
-    parts = list(beside.values()) if rewards is None else [Source(rewards)]
-    if reward_model is not None and not parts:
-        raise ModelError(f"{source.name} has no .srew or .trew file beside it, so no reward model {reward_model!r}.")
+    labelling = beside(source.path, ".lab")
+    sets = _sets(_File(Source(labelling, source.encoding)), n_states) if labelling else {}
+    parts, unchosen = _chosen(reward_structures(source, rewards), reward_model, source.name)
     for part in parts:
-        transitions = replace(transitions, reward=transitions.reward + _rewards(part, transitions, keys, reward_model))
-    unchosen = None
-    if not parts and (numbered := list(companions(source.path, "1").values())):
-        unchosen = f"{source.name} has several rewards, such as {numbered[0]}. Choose with {option('rewards')}."
+        transitions = replace(transitions, reward=transitions.reward + _rewards(_File(part), transitions, keys))
     draft = transitions.draft(rescale=rescale)
     if choices and choices[0] != (count := len(draft.action)):
         raise ModelError(f"{source.name}: the first line promises {choices[0]} choices, but {count} follow.")
     return MDP(assemble(draft, unchosen=unchosen), start=start_of(sets, n_states), sets=sets)
 
 
-def _rewards(source: Source, transitions: Transitions, keys: tuple[str, ...], reward_model: str | None) -> Floats:
-    if source.suffix not in (".srew", ".trew"):
-        raise ModelError(f"{source.name}: the rewards of a .tra file are in a .srew or a .trew file.")
-    file, keys = _File(source), ("state",) if source.suffix == ".srew" else keys
-    named = re.search(r'# Reward structure "(.*)"', file.comments)
-    if named and reward_model not in (None, named[1]):
-        raise ModelError(f"{source.name} holds the reward model {named[1]!r}, not {reward_model!r}.")
+def _chosen(structures: dict[str, list[Source]], name: str | None, model: str) -> tuple[list[Source], str | None]:
+    """The files of the reward structure `name`, or of the only one; or else the error for using any."""
+    if name in structures:
+        return structures[name], None
+    if name is not None and list(structures) != [""]:
+        raise ModelError(f"{model} has no reward model {name!r}. Its reward files hold {list(structures)}.")
+    if len(structures) > 1:
+        return [], f"{model} has the reward models {list(structures)}. Choose one with {option('reward_model')}."
+    return next(iter(structures.values()), []), None
+
+
+def _rewards(file: _File, transitions: Transitions, keys: tuple[str, ...]) -> Floats:
+    keys = ("state",) if file.suffix == ".srew" else keys
     if file.counts(max(len(keys), 2))[0] != len(transitions.states):
         raise ModelError(f"{file.name} is not for a model of {len(transitions.states)} states. Export both again.")
     columns, amounts = file.columns(keys, "reward")
     wanted = {"state": transitions.state, "choice": transitions.action, "target": transitions.successor}
     row, again = matching_rows([wanted[key] for key in keys], columns)
     uses = np.bincount(row, minlength=len(amounts))[: len(amounts)]
+    if file.suffix == ".trew":
+        cause = "several transitions join these states, and must be merged to show which earn the reward"
+        file.rest.refuse((uses > 1) & (amounts != 0), cause)
     file.rest.refuse(again, "this reward is given twice")
     file.rest.refuse(uses == 0, "no transition matches this reward")
     return np.append(amounts, 0.0)[row]

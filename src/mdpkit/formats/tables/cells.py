@@ -19,9 +19,13 @@ from mdpkit.formats.columns import Column, listed
 from mdpkit.model.coding import Coded, code_labels, encode
 from mdpkit.model.labels import Labels, outline
 from mdpkit.support.arrays import Indices
+from mdpkit.support.wording import shortened
 
 ORDINARY = re.compile("[0-9A-Za-z(]([ -~]*[!-~])?")
 """Matches most labels, and only ones that are read and written as they stand."""
+
+UNSAVED = "#UNSAVED!"
+_ERROR = re.compile(r"#(N/[ADB]|NV|GETTING_DATA|[A-Z/0_]+[!?])( in cell [A-Z]+[0-9]+)?")
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _FORMULA = re.compile(r"'*[-=+@＝＋－＠]")
@@ -47,6 +51,16 @@ def typed_labels(texts: Sequence[Any]) -> list[Any]:
     if all(text is None or _INTEGER.fullmatch(text) for text in texts):
         return [None if text is None else int(text) for text in texts]
     return list(texts)
+
+
+def spreadsheet_error(text: Any) -> str | None:
+    """If `text` is what a spreadsheet shows for a failed formula, words that say so."""
+    if not (isinstance(text, str) and _ERROR.fullmatch(text)):
+        return None
+    if text.startswith(UNSAVED):
+        cause = f"a formula{text.removeprefix(UNSAVED)} with no saved value"
+        return f"{cause}. Open the workbook in a spreadsheet, let it calculate, and save it."
+    return f"the spreadsheet's error {text}. Correct the formula."
 
 
 def _clean(cell: str) -> str:
@@ -108,7 +122,8 @@ def to_cell(text: str, *, exact: Collection[str] = (), workbook: bool = False) -
 
     A `workbook` marks text as text, so nothing in it passes for a formula.
     """
-    if not text or text != _clean(text) or text in exact or (_UNSAFE_IN_XML if workbook else _UNSAFE).search(text):
+    unsafe = (_UNSAFE_IN_XML if workbook else _UNSAFE).search(text) or _ERROR.fullmatch(text)
+    if not text or text != _clean(text) or text in exact or unsafe:
         return "'" + json.dumps(text)
     if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) and (not workbook or text[0] == "'"):
         return "'" + text
@@ -123,7 +138,7 @@ def slips(labels: Iterable[Any]) -> Iterator[tuple[int, str]]:
     first: dict[str, str] = {}
     for at, label in enumerate(labels):
         if isinstance(label, str) and len(shape := outline(label)) > 2 and first.setdefault(shape, label) != label:
-            yield at, f"{label!r} and {first[shape]!r} would be two labels"
+            yield at, shortened(f"{label!r} and {first[shape]!r} would be two labels")
 
 
 def whole_number_twins(texts: Collection[str]) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from mdpkit.formats.tables.records import Records
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
 from mdpkit.support.arrays import Flags
+from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 
 _SPELLINGS = {
@@ -21,13 +22,16 @@ _SPELLINGS = {
     "next_state": "s' state' sp s2 st1 s_next next_s to to_state state_to id_state_to next next_states state_next "
     "state_t1 next_state_id new_state end_state successor target target_state destination dest dst",
     "probability": "p pr prob probs proba probabilities chance transition_probability transition_prob trans_prob",
+    "count": "counts frequency frequencies freq occurrences",
     "reward": "r rewards immediate_reward expected_reward payoff profit",
     "cost": "costs immediate_cost expected_cost",
     "done": "terminal terminated is_terminal is_done",
 }
 
 PAYOFFS = ("reward", "cost")
-FIELDS = {name: Field(words.split(), number=name in ("probability", *PAYOFFS)) for name, words in _SPELLINGS.items()}
+WEIGHTS = ("probability", "count")
+_NUMBERS = (*WEIGHTS, *PAYOFFS)
+FIELDS = {name: Field(words.split(), number=name in _NUMBERS) for name, words in _SPELLINGS.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,14 +48,27 @@ class Reading:
     rescale: bool = False
     need_rewards: bool = True
 
+    def __post_init__(self) -> None:
+        flag("rescale", self.rescale)
+        flag("need_rewards", self.need_rewards)
+
 
 class Outcomes(NamedTuple):
-    """What a `table` holds in either layout: `transitions`, the labels that are `sure`, and which ones are `done`."""
+    """What a `table` holds in either layout.
+
+    That is its `transitions`, the labels that are `sure`, which transitions are `done`, and the `ignored` headings.
+    """
 
     table: Records
     transitions: Transitions
     sure: Collection[Any]
     done: Flags | None
+    ignored: list[str]
+
+
+def is_long(header: Header) -> bool:
+    """Whether `header` has all that the layout with a row for each transition needs."""
+    return header.matches.keys() >= {"state", "next_state"} and not header.matches.keys().isdisjoint(WEIGHTS)
 
 
 def one_action(table: Records) -> LabelColumns:

@@ -5,10 +5,13 @@ import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from mdpkit.formats.tables.grids.grid import Grid
 from mdpkit.support.errors import ModelError
 from mdpkit.support.options import option
+
+MOST_COLUMNS = 50_000
 
 _UNIT = re.compile(r"(?<=\w)\s*(\([^(]*\)|\[[^[]*\])$")
 _PRIME = re.compile("(?<=[a-z])['’′]$")
@@ -51,7 +54,7 @@ class Header:
     matches: dict[str, list[int]]
     """The columns that each field might be, for the fields that have any."""
     absent: Collection[str] = ()
-    """The fields that the user has said to do without."""
+    """The fields that the user has said to do without, and the folded headings of other columns to ignore."""
     option: str = "columns"
     """The option by which the user names this table's columns."""
 
@@ -91,16 +94,15 @@ def find_headers(
 
     `columns` is the user's word on them, from the option that it was `given_as`.
     """
-    if isinstance(columns, str):
-        raise ModelError(f"{given_as} is a list of names, or a dictionary such as {{'state': 'From'}}.")
+    _require_sound(grids, columns, given_as)
     spellings = {fold(spelling): name for name, field in fields.items() for spelling in (name, *field.spellings)}
     if columns is None or isinstance(columns, Mapping):
-        chosen = {_field_named(name, spellings): heading for name, heading in (columns or {}).items()}
+        chosen = _chosen(columns or {}, spellings)
         headers = sorted((_best_row(grid, spellings, chosen) for grid in grids), key=_merit, reverse=True)
-        for name, heading in chosen.items():
-            if heading and name not in headers[0].matches:
-                found = headers[0].headings[:20]
-                raise ModelError(f"{headers[0].grid.name}: no column is headed {heading!r}; the header has {found}.")
+        _require_found(headers[0], chosen, fields)
+        absent = {name for name, heading in chosen.items() if not heading}
+        absent |= {fold(name) for name, heading in (columns or {}).items() if not heading}
+        headers = [replace(header, absent=absent) for header in headers]
     else:
         headers = [_given_header(grid, spellings, list(columns)) for grid in grids]
         headers.sort(key=lambda header: abs(max(map(len, header.grid.head), default=0) - len(columns)))
@@ -123,11 +125,35 @@ def _merit(header: Header) -> tuple[int, bool, bool]:
     return len(header.matches), header.grid.separator != " ", len(header.headings) > 1
 
 
-def _field_named(name: str, spellings: Mapping[str, str]) -> str:
-    if fold(name) not in spellings:
-        known = list(dict.fromkeys(spellings.values()))
-        raise ModelError(f"{name!r} is not a column that can be named. Choose from {known}.")
-    return spellings[fold(name)]
+def _require_sound(grids: Sequence[Grid], columns: Any, given_as: str) -> None:
+    names = [*columns, *(h for h in columns.values() if h is not None)] if isinstance(columns, Mapping) else columns
+    is_list = isinstance(names, Collection) and not isinstance(names, str)
+    if columns is not None and not (is_list and all(isinstance(name, str) for name in names)):
+        raise ModelError(f"{given_as} is a list of names, or a dictionary of them such as {{'state': 'From'}}.")
+    for grid in grids:
+        if (width := max(map(len, grid.head), default=0)) > MOST_COLUMNS:
+            raise ModelError(f"{grid.name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Is it a table?")
+
+
+def _chosen(columns: Mapping[str, str | None], spellings: Mapping[str, str]) -> dict[str, str | None]:
+    """The user's heading for each field. A column to ignore need not be a field, and goes by its folded heading."""
+    chosen: dict[str, str | None] = {}
+    for name, heading in columns.items():
+        if heading and fold(name) not in spellings:
+            known = list(dict.fromkeys(spellings.values()))
+            raise ModelError(f"{name!r} is not a column that can be named. Choose from {known}.")
+        if (field := spellings.get(fold(name), fold(name))) in chosen:
+            raise ModelError(f"The {field} column is named twice. Name it once.")
+        chosen[field] = heading
+    return chosen
+
+
+def _require_found(header: Header, chosen: Mapping[str, str | None], fields: Collection[str]) -> None:
+    for name, heading in chosen.items():
+        found = name in header.matches if heading else name in fields or name in map(fold, header.headings)
+        if not found:
+            shown = header.headings[:20]
+            raise ModelError(f"{header.grid.name}: no column is headed {heading or name!r}; the header has {shown}.")
 
 
 def _given_header(grid: Grid, spellings: dict[str, str], names: list[str]) -> Header:
@@ -139,14 +165,13 @@ def _given_header(grid: Grid, spellings: dict[str, str], names: list[str]) -> He
 def _best_row(grid: Grid, spellings: dict[str, str], chosen: Mapping[str, str | None]) -> Header:
     best, weight = Header(grid, 0, [], {}), (0, False)
     known = {*spellings, *map(fold, filter(None, chosen.values()))}
-    absent = [name for name, heading in chosen.items() if not heading]
     for skip, row in enumerate(grid.head, 1):
         if weight[1] and 2 * len(row) <= weight[0]:  # It could not win if every cell matched.
             continue
         headings = [cell.strip() for cell in row]
         if any(best.headings) and weight[1] >= (len(row) > 1) and known.isdisjoint(map(fold, headings)):
             continue
-        header = Header(grid, skip, headings, _matches(headings, spellings, chosen), absent)
+        header = Header(grid, skip, headings, _matches(headings, spellings, chosen))
         if not any(best.headings) or _weight(header) > weight:
             best, weight = header, _weight(header)
     return best

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Mapping
+from ast import literal_eval
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import isfinite
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mdpkit.formats.arrow import to_arrow, to_numpy
 from mdpkit.formats.tables import cells
+from mdpkit.formats.tables.cells import LabelColumns
 from mdpkit.formats.tables.fields import FIELDS, payoff_of
 from mdpkit.formats.tables.grids.frames import are_tuples, listed_if_rows
 from mdpkit.formats.tables.header import Columns, Field, fold
+from mdpkit.formats.tables.loose_ends import without_loose_ends
 from mdpkit.formats.tables.records import read_table
+from mdpkit.formats.tables.unused import DURATION, STEPS, TIMES, UNSUPPORTED, ignored_columns
 from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.terminals import listed_states
-from mdpkit.model.builders.transitions import Transitions, end_episodes, from_rows
+from mdpkit.model.builders.transitions import TERMINATED, Transitions, end_episodes, from_rows
+from mdpkit.model.coding import Coded, code_labels
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.table import Table
-from mdpkit.support.arrays import Flags, Integers
+from mdpkit.support.arrays import Flags, Indices, Integers
+from mdpkit.support.checks import NOT_NEGATIVE, number
 from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import shortened
 
 _FIELDS = {
     "state": Field([*FIELDS["state"].spellings, "observation", "obs"]),
@@ -32,6 +40,11 @@ _FIELDS = {
     "next_state": Field([*FIELDS["next_state"].spellings, "next_observation", "next_obs"]),
     **{name: replace(FIELDS[name], required=False) for name in ("reward", "cost", "done")},
     "truncated": Field(["timeout", "is_truncated"], required=False),
+}
+_UNSUPPORTED = UNSUPPORTED | {
+    STEPS: "stages?|periods?",  # In a log, a step or a time only says when a row was noted.
+    TIMES: DURATION,
+    "how often a row occurred": "counts?|freq|frequency|frequencies|occurrences|sampleweights?",
 }
 
 
@@ -42,10 +55,11 @@ class EstimatedMDP(MDP):
         table: Its transitions.
         samples: How many rows of the log each pair has.
         few: A pair with fewer samples than this is scarce.
+        ignored_columns: The headings of the log's columns that were not used.
     """
 
-    def __init__(self, table: Table, samples: Integers, few: int) -> None:
-        super().__init__(table)
+    def __init__(self, table: Table, samples: Integers, few: int, ignored_columns: Sequence[str] = ()) -> None:
+        super().__init__(table, ignored_columns=ignored_columns)
         self._samples, self._few = samples, few
 
     def samples(self, state: Hashable, action: Hashable) -> int:
@@ -62,13 +76,16 @@ class EstimatedMDP(MDP):
 
 
 def estimate(
-    log: Any, terminal: Any, loose_ends: Literal["refuse", "drop"], few: int, columns: Columns, **reading: str | None
+    log: Any, terminal: Any, loose_ends: str, few: int, columns: Columns, **reading: str | None
 ) -> EstimatedMDP:
     """The work of `MDP.from_experience`, whose arguments these are."""
-    if loose_ends not in ("refuse", "drop"):
-        raise ModelError(f"loose_ends is {loose_ends!r}. It must be 'refuse' or 'drop'.")
+    if loose_ends not in ("refuse", "drop", "drop_all"):
+        raise ModelError(f"loose_ends is {loose_ends!r}. It must be 'refuse', 'drop' or 'drop_all'.")
+    number("few", few, NOT_NEGATIVE)
     log = listed_if_rows(log)
-    steps, done, costs = (*_from_tuples(log), False) if are_tuples(log) else _from_table(log, columns, reading)
+    steps, done, costs, ignored = (
+        (*_from_tuples(log), False, []) if are_tuples(log) else _from_table(log, columns, reading)
+    )
 
     _refuse_slips(steps, steps.actions, steps.action)
     _refuse_slips(steps, steps.states, steps.state, steps.successor)
@@ -78,18 +95,18 @@ def estimate(
     if declared[steps.state].any():
         row = declared[steps.state].argmax()
         state = steps.states[steps.state[row]]
-        raise ModelError(f"{_place(steps, row)}: {state!r} is listed as terminal, but the log goes on from there.")
+        raise ModelError(f"{steps.place(row)}{state!r} is listed as terminal, but the log goes on from there.")
     ends = np.append(ends | declared, True)[: len(steps.states)]  # There may be a new last state, "terminated".
-    steps = _without_loose_ends(steps, ends, loose_ends)
+    steps = without_loose_ends(steps, ends, loose_ends)
 
-    counted = _counted(steps).draft(rescale=True)
+    counted = _counted(steps).draft(counts=True)
     samples = np.add.reduceat(counted.probability, counted.first_outcome[:-1]).astype(np.int64)
-    model = EstimatedMDP(assemble(counted, costs=costs), samples, few)
+    model = EstimatedMDP(assemble(counted, costs=costs), samples, few, ignored)
     if scarce := model.scarce():
         state, action, count = scarce[0]
         share = f"{len(scarce):,} of {model.n_pairs:,} state-action pairs have fewer than {few:,} samples"
         example = f"such as state {state!r}, action {action!r}, with {count:,}"
-        warnings.warn(f"{share}, {example}. model.scarce() lists them.", stacklevel=3)
+        warnings.warn(shortened(f"{share}, {example}. model.scarce() lists them."), stacklevel=3)
     return model
 
 
@@ -97,15 +114,11 @@ def _refuse_slips(steps: Transitions, labels: Labels, *columns: Integers) -> Non
     """A slip would invent an action or a state."""
     for code, cause in cells.slips(labels if labels.has_text() else ()):
         row = np.argmax((np.array(columns) == code).any(axis=0))
-        raise ModelError(f"{_place(steps, row)}: {cause}. Write them alike, or rename one.")
-
-
-def _place(steps: Transitions, row: Any) -> str:
-    return steps.locate(int(row)) if steps.locate else "The log"
+        raise ModelError(f"{steps.place(row)}{cause}. Write them alike, or rename one.")
 
 
 def _from_tuples(rows: list[Any]) -> tuple[Transitions, Flags]:
-    for number, row in enumerate(rows):
+    for at, row in enumerate(rows):
         try:
             state, action, reward, after, *done = row
             sound = hash((state, action, after)) is not None and isfinite(reward) and done in ([], [False], [True])
@@ -113,48 +126,48 @@ def _from_tuples(rows: list[Any]) -> tuple[Transitions, Flags]:
             sound = False
         if not sound:
             form = "(state, action, reward, next_state), with hashable labels, and perhaps True if the episode ended"
-            raise ModelError(f"Row {number} is {row!r}. Each is {form}.")
+            raise ModelError(f"Row {at} is {row!r}. Each is {form}.")
     if not rows:
         raise ModelError("The log is empty.")
     steps = from_rows((row[0], row[1], row[3], 1.0, row[2]) for row in rows)
     return steps, np.array([len(row) == 5 and row[4] for row in rows], bool)
 
 
-def _from_table(log: Any, columns: Columns, reading: Mapping[str, Any]) -> tuple[Transitions, Flags, bool]:
+def _from_table(log: Any, columns: Columns, reading: Mapping[str, Any]) -> tuple[Transitions, Flags, bool, list[str]]:
     table = read_table(log, _FIELDS, columns=columns, warn=False, **reading)
     if not (payoff := payoff_of(table.header)):
         raise table.header.missing("reward")
-    states, (state, successor), _ = table.labels("state", "next_state")
-    actions, (action,), _ = table.labels("action")
+    ignored = ignored_columns(table.header, _FIELDS, _UNSUPPORTED, by_pair=True)
+    states, (state, successor) = _as_in_the_model(table.labels("state", "next_state"))
+    actions, (action,) = _as_in_the_model(table.labels("action"))
     done = table.flags("done") if "done" in table else np.zeros(len(table), bool)
     if "truncated" in table and done.any() and "done" in fold(table.header.headings[table.header.position("done")]):
         done &= ~table.flags("truncated")  # By custom "done" includes a time limit, and "terminated" does not.
     numbers = np.ones(len(table)), table.numbers(payoff)
     steps = Transitions(states, actions, state, action, successor, *numbers, table.where)
-    return steps, done, payoff == "cost"
+    return steps, done, payoff == "cost", ignored
 
 
-def _without_loose_ends(steps: Transitions, ends: Flags, loose_ends: str) -> Transitions:
-    """A loose end is a state that the log enters and never leaves, though nothing says that it is terminal."""
-    ends &= ~steps.among(steps.state)
-    loose = ~ends & ~steps.among(steps.state)
-    if not loose.any():
-        return steps
-    if loose_ends == "refuse":
-        row = int(np.argmax(loose[steps.successor]))
-        raise ModelError(
-            f"{_place(steps, row)}: the log enters {steps.states[steps.successor[row]]!r} "
-            f"and never acts there ({loose.sum():,} such in all). If episodes end there, list it in terminal=[...] or "
-            "add a done column. If the log merely stops, loose_ends='drop' leaves out the rows that lead there."
-        )
-    while (lost := loose[steps.successor]).any():
-        steps = steps.take(~lost)
-        loose = ~ends & ~steps.among(steps.state)
-    if not len(steps.state):
-        raise ModelError("Every row of the log leads to a loose end. If episodes end somewhere, give terminal=[...].")
-    place = (np.cumsum(~loose) - 1).astype(np.uint32)
-    states = Labels(steps.states.take(np.flatnonzero(~loose)).tolist())
-    return replace(steps, states=states, state=place[steps.state], successor=place[steps.successor])
+def _as_in_the_model(found: LabelColumns) -> tuple[Labels, list[Indices]]:
+    """Undo what a table of simulated steps does to labels: it prints tuples, and integers beside "terminated"."""
+    if not found.labels.has_text():
+        return found.labels, found.codes
+    labels = [label if label in found.exact else _tuple_in(label) for label in found.labels]
+    if TERMINATED in labels and not found.exact and all(isinstance(label, str) for label in labels):
+        at = labels.index(TERMINATED)
+        labels = cells.typed_labels([*labels[:at], None, *labels[at + 1 :]])
+        labels[at] = TERMINATED
+    return code_labels(*(Coded(labels, codes) for codes in found.codes))
+
+
+def _tuple_in(label: Any) -> Any:
+    """The tuple that prints exactly as `label`, or else `label`."""
+    if isinstance(label, str) and label.startswith("(") and len(label) < 10_000:
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            if type(found := literal_eval(label)) is tuple and str(found) == label:
+                hash(found)
+                return found
+    return label
 
 
 def _counted(steps: Transitions) -> Transitions:

@@ -32,6 +32,7 @@ def _tidy(text: str) -> str:
     """Drop currency signs and spaces between thousands, and write every negative number with a leading minus."""
     if _BARE.fullmatch(text):
         return text
+    text = re.sub(r"\s{3,}", "  ", text)  # The patterns below would take quadratic time over a long gap.
     text = re.sub(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$", r"\1", text.strip().translate(_PLAIN_SIGNS), count=1)
     text = re.sub(r"^\(([0-9.,][^()]*)\)$|^([0-9.,]+)-$", r"-\1\2", text)
     text = _PERCENT.sub(lambda found: f"e{int(found[1] or 0) - 2}", text)

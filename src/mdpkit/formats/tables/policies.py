@@ -9,11 +9,13 @@ from mdpkit.formats.tables.fields import FIELDS
 from mdpkit.formats.tables.grids import choose_sheet, grids_of
 from mdpkit.formats.tables.header import Columns, Field, Header, find_headers, first_fitting
 from mdpkit.formats.tables.records import Records
+from mdpkit.formats.tables.unused import ignored_columns
 from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import weighted_rule
+from mdpkit.model.rows import RESIDUE
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers
 from mdpkit.support.errors import ModelError, Problems
 
@@ -21,7 +23,7 @@ _FIELDS = {
     "state": FIELDS["state"],
     "action": Field([*FIELDS["action"].spellings, "policy", "best_action", "optimal_action"]),
     "probability": Field([*FIELDS["probability"].spellings, "weight", "share"], number=True),
-    "step": Field(number=True),
+    "step": Field(["stage", "period", "time_step", "epoch", "decision_epoch"], number=True),
 }
 
 
@@ -46,6 +48,7 @@ def read_policy(
     header.require("state")
     problems = Problems()
     table, row, pairs, weights = _choices(header, model, problems)
+    ignored_columns(table.header, table.header.matches)
     steps = _steps(table) if "step" in table else None
     problems.check()
     if steps is None:
@@ -106,6 +109,7 @@ def _steps(table: Records) -> Integers:
 def _rule(model: MDP, table: Records, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
     states = np.searchsorted(model.choices.first_pair, pairs, "right") - 1
     if weights is not None:
+        weights = np.where(weights < -RESIDUE, weights, np.maximum(weights, 0))
         try:
             return weighted_rule(model.choices, states, model.choices.action[pairs], weights)
         except ModelError as error:

@@ -6,6 +6,7 @@ arms, reward = table.labels("arm"), table.numbers("reward")
 arms.labels[arms.codes[0][row]], table.where(row)
 """
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -72,6 +73,8 @@ class Records:
         labels = [at for name, at in self._positions.items() if not fields[name].number]
         if len({*labels, *self._numbers}) < len(self._positions):
             raise ModelError(f"{self.name}: one column is named for two purposes. Check {option(header.option)}.")
+        if error := next(filter(None, map(cells.spreadsheet_error, header.headings)), None):
+            raise ModelError(f"{self.name}: a heading is {error}")
         unheaded = [at + 1 for at in self._numbers if header.headings[at + 1 : at + 2] == [""]]
         spills = unheaded if header.grid.separator == "," else []
         request = Request(header.skip, len(header.headings), labels + spills, self._numbers)
@@ -144,7 +147,11 @@ class Records:
         if self._warn and texts and (slip := next(cells.slips(found.labels), None)):
             place = self.where(int(rows_with(slip[0]).argmax()))
             warnings.warn(f"{place}: {slip[1]}. If they are one, write them alike.", stacklevel=3)
+        suspects = [] if typed else [text for text in texts if text.startswith("#") and text not in found.exact]
+        error = next(filter(cells.spreadsheet_error, suspects), None)
         for field, codes in zip(fields, found.codes, strict=True):
+            if error:
+                self.report(codes == found.labels.index(error), f"the {field} is {cells.spreadsheet_error(error)}")
             if codes.max() == NONE:
                 self.report((codes == NONE) & ~np.asarray(optional), f"the {field} is missing. Fill in the cell.")
         return found
@@ -180,6 +187,10 @@ class Records:
         cell = self.cell(field, row)
         if cell is None:
             return f"the {field} is missing. Fill in the cell."
+        if error := cells.spreadsheet_error(cell):
+            return f"the {field} is {error}"
+        if isinstance(cell, str) and re.fullmatch(r"\[[^,]+,[^,]+\]", cell):
+            return f"the {field} is {cell!r}, and intervals are not supported. Give one number."
         if isinstance(cell, str) and numerals.is_ambiguous(cell, self._decimal_marks):
             return f"the {field} {cell!r} may have decimals or thousands. Add a final 0, or remove the mark."
         return f"the {field} is {cell!r}. It must be a finite number, such as 0.25, 1/4 or 25%."

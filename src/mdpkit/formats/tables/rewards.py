@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Reading, payoff_of
-from mdpkit.formats.tables.grids import grids_of
+from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Reading, is_long, payoff_of
+from mdpkit.formats.tables.grids import choose_sheet, grids_of
 from mdpkit.formats.tables.grids.grid import Grid
-from mdpkit.formats.tables.header import Header, find_headers
+from mdpkit.formats.tables.header import Header, find_headers, fold
 from mdpkit.formats.tables.records import Records
 from mdpkit.model.builders.transitions import Transitions, matching_rows
 from mdpkit.model.labels import Labels
@@ -16,7 +16,7 @@ from mdpkit.support.arrays import NONE
 from mdpkit.support.errors import ModelError, Problems
 from mdpkit.support.options import option
 
-_KEYS = ("state", "action", "next_state")
+KEYS = ("state", "action", "next_state")
 
 
 def find_reward_table(reading: Reading, sheets: Sequence[Grid], has_rewards: bool) -> Header | None:
@@ -30,8 +30,10 @@ def find_reward_table(reading: Reading, sheets: Sequence[Grid], has_rewards: boo
         grids = [grid for grid in grids if grid.sheet == sheet]
         if not grids:
             raise ModelError(f"There is no reward model {sheet!r}. In a workbook, it names a sheet of rewards.")
-    elif has_rewards and not is_given:
-        grids = [grid for grid in grids if str(grid.sheet).lower().startswith(PAYOFFS)]
+    else:
+        grids = choose_sheet(grids, None) if is_given else [grid for grid in grids if not grid.hidden]
+        if has_rewards and not is_given:
+            grids = [grid for grid in grids if str(grid.sheet).lower().startswith(PAYOFFS)]
     if not grids:
         return None
 
@@ -41,8 +43,8 @@ def find_reward_table(reading: Reading, sheets: Sequence[Grid], has_rewards: boo
             if heading and name in fields:
                 fields[name] = replace(fields[name], spellings=[heading, *fields[name].spellings])
     headers = find_headers(grids, fields, reading.reward_columns, "reward_columns")
-    fitting = [header for header in headers if header.matches.keys() & PAYOFFS and header.matches.keys() & _KEYS]
-    without_transitions = [header for header in fitting if "probability" not in header.matches]
+    fitting = [header for header in headers if header.matches.keys() & PAYOFFS and header.matches.keys() & KEYS]
+    without_transitions = [header for header in fitting if "probability" not in header.matches and not is_long(header)]
     if without_transitions or not is_given:
         fitting = without_transitions
     if len(names := [header.grid.sheet for header in fitting if header.grid.sheet is not None]) > 1:
@@ -57,7 +59,7 @@ def _require_all_keys(header: Header, absent: Mapping[str, Labels]) -> None:
     taken = {at for found in header.matches.values() for at in found}
     for at, heading in enumerate(header.headings):
         cells = [cell.strip() for cell in header.grid.sample(header.skip, at) if cell.strip()]
-        if at in taken or not heading or not cells:
+        if at in taken or not heading or not cells or fold(heading) in header.absent:
             continue
         for key, labels in absent.items():
             if all(labels.find_printed(cell) is not None for cell in cells):
@@ -69,13 +71,13 @@ def _require_all_keys(header: Header, absent: Mapping[str, Labels]) -> None:
 
 def attach_rewards(transitions: Transitions, header: Header, problems: Problems) -> Transitions:
     """Give each of `transitions` the reward of its row below `header`, or else 0. Add any faults to `problems`."""
-    payoff, keys = str(payoff_of(header)), [key for key in _KEYS if key in header.matches]
+    payoff, keys = str(payoff_of(header)), [key for key in KEYS if key in header.matches]
     table = Records(header, {name: FIELDS[name] for name in (*keys, payoff)}, problems)
     known = {"state": transitions.states, "action": transitions.actions, "next_state": transitions.states}
     _require_all_keys(header, {key: labels for key, labels in known.items() if key not in (*keys, *header.absent)})
     amounts = table.numbers(payoff)
     given = [table.positions(key, known[key]) for key in keys]
-    wanted = dict(zip(_KEYS, (transitions.state, transitions.action, transitions.successor), strict=True))
+    wanted = dict(zip(KEYS, (transitions.state, transitions.action, transitions.successor), strict=True))
     row, again = matching_rows([wanted[key] for key in keys], given)
     again &= np.all([positions != NONE for positions in given], axis=0)  # Unknown labels are not all the same one.
 

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from mdpkit.formats.tables import cells
-from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Outcomes, one_action, payoff_of
+from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Outcomes, is_long, one_action, payoff_of
 from mdpkit.formats.tables.header import Field, Header
 from mdpkit.formats.tables.records import Records
+from mdpkit.formats.tables.unused import ignored_columns
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.coding import Coded, code_labels, encode
+from mdpkit.model.rows import RESIDUE
 from mdpkit.support.arrays import NONE, Floats
 from mdpkit.support.errors import ModelError, Problems
 from mdpkit.support.options import option
@@ -58,7 +60,7 @@ def named_columns(header: Header, labels: Iterable[Any]) -> tuple[dict[int, str]
 
 def fits(header: Header) -> bool:
     """Whether some column of `header` is named after one of the first few states."""
-    if "state" not in header.matches or header.matches.keys() >= {"next_state", "probability"}:
+    if "state" not in header.matches or is_long(header):
         return False
     first_states = [cells.from_cell(cell)[0] for cell in header.grid.sample(header.skip, header.matches["state"][0])]
     return bool(named_columns(header, filter(None, first_states))[0])
@@ -93,6 +95,7 @@ def read_wide(header: Header, terminal: Any, problems: Problems) -> Outcomes:
     if not columns:
         raise header.missing("next_state", ", or have a column of probabilities named after each state")
     table = read_columns(header, fields, columns, problems)
+    ignored = ignored_columns(table.header, table.header.matches, by_pair=True)
     acting, (state,), exact = table.labels("state")
     actions, (action,), _ = table.labels("action") if "action" in table else one_action(table)
     if max(state.max(), action.max()) == NONE:
@@ -113,7 +116,7 @@ def read_wide(header: Header, terminal: Any, problems: Problems) -> Outcomes:
     row, column = np.nonzero(present)
     outcomes = state[row], action[row], successor[column], chances[row, column], reward[row]
     transitions = Transitions(states, actions, *outcomes, lambda k: table.where(row[k]))
-    return Outcomes(table, transitions, exact, table.flags("done")[row] if "done" in table else None)
+    return Outcomes(table, transitions, exact, table.flags("done")[row] if "done" in table else None, ignored)
 
 
 def _terminal_columns(
@@ -128,10 +131,10 @@ def _terminal_columns(
     table = read_columns(header, fields, known | unknown, Problems())
     short = 1 - matrix(table, known, quietly=True).sum(axis=1)
     extra = matrix(table, unknown, quietly=True)
-    faulty, could_be = np.abs(short) > 1e-5, np.asarray((extra > 0).any(axis=0) & ~(extra < 0).any(axis=0))
+    faulty, could_be = np.abs(short) > 1e-5, np.asarray((extra > 0).any(axis=0) & ~(extra < -RESIDUE).any(axis=0))
     if not faulty.any() or not could_be.any():
         return {}
-    chances = could_be & np.asarray((extra <= 1).all(axis=0))
+    chances = could_be & np.asarray((extra <= 1 + RESIDUE).all(axis=0))
     if (np.abs(short - extra[:, chances].sum(axis=1)) <= 1e-5).all():
         return dict(compress(unknown.items(), chances))
     row = int(np.argmax(faulty))  # Rescaling would hide a column that was wrongly left out.

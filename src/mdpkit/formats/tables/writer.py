@@ -47,8 +47,10 @@ def _write_delimited(columns: Mapping[str, Column], separator: str, file: IO[byt
         csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(rows)
         file.write(text.getvalue().encode())
 
-    write([columns])
+    write([map(cells.to_cell, columns)])
     spelled = [Coded(list(map(_spelled, c.values)), c.codes) if isinstance(c, Coded) else c for c in columns.values()]
+    if any(max(map(len, c.values), default=0) > csv.field_size_limit() for c in spelled if isinstance(c, Coded)):
+        raise ModelError(f"A label is longer than a cell's {csv.field_size_limit():,} characters. Use Parquet.")
     for start in range(0, height(spelled[0]), _BATCH):
         batch = [take(column, slice(start, start + _BATCH)) for column in spelled]
         write(zip(*(listed(part) if isinstance(part, Coded) else number_texts(part) for part in batch), strict=True))

@@ -8,8 +8,10 @@ import numpy as np
 from mdpkit.model.assemble import Draft
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.coding import code_labels, encode
+from mdpkit.model.rows import is_zero
 from mdpkit.model.start import start_chances, start_distribution
 from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import number
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 
@@ -21,6 +23,7 @@ def draft_from_function(
     actions: Actions, outcomes: Outcomes, start: Any, max_states: int, progress: Callable[[int], object] | None
 ) -> tuple[Draft, Floats]:
     """The rows and the start distribution, from the arguments of `MDP.from_function`."""
+    number("max_states", max_states, (1, np.inf))
     start = start_chances(start)
     found, position = list(start), {state: at for at, state in enumerate(start)}
     acting, taken, ends = [], [], [0]
@@ -37,7 +40,7 @@ def draft_from_function(
                         f"state {state!r}, action {action!r}: an outcome is {outcome!r}. Each is (probability, "
                         "next_state, reward), and a state must be hashable: a tuple, not a list."
                     ) from None
-                if probability == 0:
+                if is_zero(probability):
                     continue
                 if place is None:
                     place = position[successor] = len(found)

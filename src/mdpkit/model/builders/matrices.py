@@ -64,6 +64,12 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
     if layout not in _TO_STATE_ACTION_NEXT:
         raise ModelError(f"The layout {layout!r} is unknown. Choose from {list(_TO_STATE_ACTION_NEXT)}.")
     matrix, n_states, n_actions = _pair_matrix(transitions, layout, "transitions")
+    if layout == "action,state,next" and n_states > 1 and _lists_vectors(rewards, n_actions):
+        raise ModelError(
+            f"rewards is a list of {n_actions} vectors, which could be by action or by state. For a vector for each "
+            "action, pass numpy.column_stack(rewards); for one for each state, numpy.array(rewards). (pymdptoolbox "
+            "pays such a vector on arrival, which needs rewards shaped like transitions.)"
+        )
     by_outcome = None
     if _is_sparse_list(rewards) or (rewards := _numbers(rewards, "rewards")).ndim == 3:
         by_outcome, *shape = _pair_matrix(rewards, layout, "rewards")
@@ -76,6 +82,11 @@ def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
         raise ModelError(f"rewards has shape {rewards.shape}. It must be {shapes}.")
     elif not all_within(rewards.ravel(), LARGEST_REWARD):
         present = rewards != -np.inf
+        if not present.any(axis=1).all():
+            raise ModelError(
+                f"State {present.any(axis=1).argmin()} has no feasible action: all its rewards are -inf. Give it one, "
+                "or remove it. If the process ends there, let it stay put for a reward of 0."
+            )
         return draft_from_pairs(matrix[present.ravel()], rewards[present], *present.nonzero())
 
     rows = _rows(matrix)
@@ -114,8 +125,18 @@ def _is_sparse(matrix: object) -> bool:
 
 
 def _is_sparse_list(given: Any) -> bool:
-    listed = given.dtype.hasobject if isinstance(given, np.ndarray) else isinstance(given, (list, tuple))
-    return listed and len(given) > 0 and all(map(_is_sparse, given))
+    return _is_list(given) and len(given) > 0 and all(map(_is_sparse, given))
+
+
+def _is_list(given: Any) -> bool:
+    if isinstance(given, np.ndarray):
+        return given.dtype.hasobject and given.ndim == 1
+    return isinstance(given, list | tuple)
+
+
+def _lists_vectors(given: Any, count: int) -> bool:
+    """Whether `given` holds `count` separate arrays of one dimension, as pymdptoolbox takes one for each action."""
+    return _is_list(given) and len(given) == count and all(getattr(entry, "ndim", 0) == 1 for entry in given)
 
 
 def _numbers(given: Any, name: str) -> Floats:

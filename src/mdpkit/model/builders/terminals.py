@@ -13,6 +13,7 @@ from mdpkit.model.labels import Labels, outline
 from mdpkit.support.arrays import Flags
 from mdpkit.support.errors import ModelError, Problems
 from mdpkit.support.options import option
+from mdpkit.support.wording import shortened
 
 _MOST_WARNINGS = 5
 
@@ -31,7 +32,7 @@ def settle_terminals(
 
     def place(state: int) -> str:
         rows = np.flatnonzero((transitions.successor == state) | (transitions.state == state))
-        return f"{transitions.locate(int(rows[0]))}: " if transitions.locate and len(rows) else ""
+        return transitions.place(rows[0]) if len(rows) else ""
 
     if terminal is None:
         ends = [states[at] for at in np.flatnonzero(~acting) if states[at] not in sure]
@@ -50,12 +51,12 @@ def settle_terminals(
         doubts = [("has no actions", *slip) for slip in slips if outline(slip[0]) == outline(slip[1])]
         doubts += [("is never entered", *slip) for slip in _split_off(transitions) if slip[0] not in sure]
         for trait, odd, twin in [] if problems.count else doubts[:_MOST_WARNINGS]:
-            warnings.warn(
+            message = (
                 f"{place(states.index(odd))}the state {odd!r} {trait}, and looks like {twin!r}. If they are one, "
                 f"spell them alike. If not, list the terminal states with {option('terminal')}, or give "
-                f"{option('terminal', [])} if there are none.",
-                stacklevel=1,
+                f"{option('terminal', [])} if there are none."
             )
+            warnings.warn(shortened(message), stacklevel=1)
         return transitions
 
     listed = listed_states(states, terminal, "model")

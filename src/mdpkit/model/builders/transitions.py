@@ -40,14 +40,18 @@ class Transitions:
             self.states, self.actions, *columns, (lambda row: locate(int(kept[row]))) if locate else None
         )
 
+    def place(self, row: Any) -> str:
+        """The start of a message about `row`, which is empty if its place is unknown."""
+        return f"{self.locate(int(row))}: " if self.locate else ""
+
     def among(self, positions: Indices) -> Flags:
         """Which states occur in `positions`."""
         found = np.zeros(len(self.states), bool)
         found[positions] = True
         return found
 
-    def draft(self, *, rescale: bool = False) -> Draft:
-        """Group the outcomes by pair. For `rescale`, see `Draft`.
+    def draft(self, *, rescale: bool = False, counts: bool = False) -> Draft:
+        """Group the outcomes by pair. For `rescale` and `counts`, see `Draft`.
 
         Integer actions are sorted, and others keep their order within each state.
         """
@@ -66,7 +70,9 @@ class Transitions:
         outcomes = starts, grouped.successor, grouped.probability, grouped.reward
         given = self.states, self.actions, first_pair, action, *outcomes
         borrowed = not (grouped.successor.flags.writeable and grouped.probability.flags.writeable)
-        return Draft(*given, rewards_by_outcome=True, borrowed=borrowed, rescale=rescale, locate=grouped.locate)
+        return Draft(
+            *given, rewards_by_outcome=True, borrowed=borrowed, rescale=rescale, locate=grouped.locate, counts=counts
+        )
 
     def _runs(self) -> Indices:
         """Where each run of rows with the same state and action starts, and then where the last one ends."""

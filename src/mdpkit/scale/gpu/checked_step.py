@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.model.rows import is_zero
 from mdpkit.scale.blocks import NO_ACTION
 from mdpkit.scale.hashing import outcome_key, pair_key, state_key
 from mdpkit.scale.rules.loops import NO_RIVALS, Coded, QuickSweep
@@ -22,7 +23,7 @@ def step_loop(rule: Coded) -> Any:
         varies = False
         for given, _, amount in outcomes(state, action):
             p, r = np.float64(given), np.float64(amount)
-            if p != 0:
+            if not is_zero(p):
                 first = first if total else r
                 varies |= r != first
                 high, low = add_product(high, low, p, r)
@@ -43,7 +44,7 @@ def step_loop(rule: Coded) -> Any:
                 mean, total = mean_and_total(state, signed(listed))
                 key, ahead = pair_key(key, listed, _bits(mean)), 0.0
                 for p, next_state, _ in outcomes(state, signed(listed)):
-                    if p != 0:
+                    if not is_zero(p):
                         successor, chance = encode(next_state), np.float64(p) / total
                         key = outcome_key(key, successor, _bits(chance))
                         ahead += chance * values[successor]

@@ -6,12 +6,14 @@ import numba
 import numpy as np
 
 from mdpkit.model.box import Box
+from mdpkit.model.rows import is_zero
 from mdpkit.scale.blocks import NO_ACTION
 from mdpkit.scale.rules.translation import INNER, Translation
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers, signed, unsigned
 
 _outer = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 _inner = numba.njit(error_model="numpy", **INNER)
+_is_zero = _inner(is_zero)
 
 
 NO_RIVALS, NEIGHBOURS, ALL_RIVALS = range(3)
@@ -80,7 +82,7 @@ def generate_loop(rule: Coded) -> Any:
                         return done
                     at = unsigned(k)
                     successor[at], probability[at], reward[at] = encode(next_state), p, r
-                    k, room_left = k + (p != 0), room_left - 1
+                    k, room_left = k + (not _is_zero(p)), room_left - 1
                 if pair == len(action):
                     return done
                 action[pair], first_outcome[pair + 1] = listed, k
@@ -98,7 +100,7 @@ def sweep_loop(rule: Coded) -> Any:
     def plain_q(state: Any, action: int, sign: float, discount: float, values: Floats) -> float:
         earned = ahead = total = 0.0
         for p, next_state, r in outcomes(state, action):
-            if p != 0:
+            if not _is_zero(p):
                 at = unsigned(encode(next_state))
                 ahead += p * values[at if at < unsigned(len(values)) else unsigned(0)]
                 earned, total = earned + np.float64(p) * r, total + p

@@ -13,7 +13,7 @@ from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.box import Box
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
-from mdpkit.model.rows import average_rows, normalise_rows, sum_is_near_one
+from mdpkit.model.rows import average_rows, is_zero, normalise_rows, sum_is_near_one
 from mdpkit.scale.blocks import CHUNK, Block
 from mdpkit.scale.rules.loops import Room, coded, generate_loop, sweep_loop
 from mdpkit.scale.rules.translation import translated
@@ -103,7 +103,9 @@ class Rule:
         """Spot-check against plain Python. Sound rows may still be random, or come of arithmetic that differs."""
         for position in np.unique(np.linspace(0, len(self.states) - 1, 32).astype(int)).tolist():
             state, draft = self.states[position], next(self.drafts(range(position, position + 1)))
-            listed = (o for action in self._actions(state) for o in self._outcomes(state, int(action)) if o[0] != 0)
+            listed = (
+                o for action in self._actions(state) for o in self._outcomes(state, int(action)) if not is_zero(o[0])
+            )
             try:
                 with np.errstate(over="raise"):  # Compiled code widens NumPy's narrow integers.
                     plain = [(p, self._position(after), r) for p, after, r in islice(listed, SPOT_CHECKED)]
@@ -126,7 +128,7 @@ class Rule:
         try:
             for action in self._actions(state):
                 where = f"state {state!r}, action {action}"
-                if cause := self._fault([o for o in self._outcomes(state, int(action)) if o[0] != 0]):
+                if cause := self._fault([o for o in self._outcomes(state, int(action)) if not is_zero(o[0])]):
                     break
         except Exception as error:
             raise ModelError(f"{where}: the rule raised {type(error).__name__}: {error}") from error

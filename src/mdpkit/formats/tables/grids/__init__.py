@@ -9,6 +9,7 @@ from mdpkit.formats.tables.grids.delimited import delimited_grids
 from mdpkit.formats.tables.grids.frames import FrameGrid
 from mdpkit.formats.tables.grids.grid import Grid
 from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -31,9 +32,11 @@ def grids_of(source: Any, encoding: str | None = None) -> Sequence[Grid]:
 
 
 def choose_sheet(grids: Sequence[Grid], sheet: str | None) -> Sequence[Grid]:
-    """The one of `grids` that is called `sheet`, or else all of them."""
+    """The one of `grids` that is called `sheet`, or else all that are not hidden."""
     if sheet is None:
-        return grids
+        if all(grid.hidden for grid in grids):
+            raise ModelError(f"{grids[0].name} is hidden, and so are any others. Name one with {option('sheet')}.")
+        return [grid for grid in grids if not grid.hidden]
     sheets = {grid.sheet: grid for grid in grids if grid.sheet is not None}
     if sheet not in sheets:
         remedy = f"The sheets are {list(sheets)}." if sheets else f"{grids[0].name} is not a workbook."

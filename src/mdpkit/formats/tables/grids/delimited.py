@@ -67,9 +67,10 @@ class DelimitedGrid(Grid):
             for row in reader:
                 if row == [_END]:
                     return
-                if row and row[-1].endswith(_END):
-                    break
-                yield line, row
+                if row:
+                    if row[-1].endswith(_END):
+                        break
+                    yield line, row
                 line = skip + 1 + reader.line_num
         raise ModelError(
             f'{self.name}, line {line}: a cell opens with " and does not close, or has more than '

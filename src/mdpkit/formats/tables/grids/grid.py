@@ -63,6 +63,9 @@ class Grid:
     separator = ""
     sheet: str | None = None
 
+    hidden = False
+    """Whether it is a hidden sheet, which counts only if the user names it."""
+
     def read(self, request: Request) -> Body:
         """The columns that `request` asks for."""
         raise NotImplementedError
