@@ -42,9 +42,9 @@ def to_numpy(cells: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
 def encode(cells: pa.Array | pa.ChunkedArray) -> Coded:
     """`cells`, with their values numbered in order of first appearance. A null is None."""
     encoded = cells.dictionary_encode(null_encoding="encode")
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
-    return Coded(encoded.dictionary.to_pylist(), to_numpy(encoded.indices).view(np.uint32))
+    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+    codes = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks], pa.int32()))
+    return Coded(chunks[-1].dictionary.to_pylist() if chunks else [], codes.view(np.uint32))  # The chunks share it.
 
 
 def from_arrow(cells: pa.ChunkedArray) -> Column:

@@ -16,7 +16,7 @@ from mdpkit.formats.source import Source
 from mdpkit.formats.tables.grids.grid import Body, Request
 from mdpkit.model.coding import Coded
 from mdpkit.support.memory import require_memory
-from mdpkit.support.threads import in_blocks, thread_count
+from mdpkit.support.threads import in_blocks, side_by_side, thread_count
 
 _DECIMAL_COMMA = re.compile("-?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")  # Unlike 1,234, these leave no doubt.
 _PADDED_QUOTE = re.compile(' +"')  # Arrow keeps such quotes as part of the cell.
@@ -31,24 +31,26 @@ def read_regular(
     """
     numbers = (row[at] for row in first_rows for at in request.numbers if at < len(row))
     mark = "," if any(map(_DECIMAL_COMMA.fullmatch, numbers)) else "."
+    reading = partial(_read, source, skip, separator, request)
+    table, n_lines = side_by_side(partial(reading, mark), partial(_count_lines, source), np.inf)
     # Numbers such as 1/4 or 1,234 must be read as text, and so must a faulty one, to quote it.
-    table = _read(source, skip, separator, request, mark)
     if table is None or any(pc.all(pc.is_finite(table[str(at)])).as_py() is False for at in request.numbers):
-        table = _read(source, skip, separator, request, None)
-    # Arrow says nothing of the rows that a quote swallows if it is left open.
-    if table is None or skip + len(table) != _count_lines(source):
+        table = reading(None)
+    if table is None or skip + len(table) != n_lines:  # Arrow says nothing of the rows that an open quote swallows.
         return None
+    unread = dict(zip(request.positions, table.columns, strict=True))
+    del table  # The memory of each column then serves for converting the next.
 
     def convert(first: int, last: int) -> dict[int, Column]:
-        found = {at: table[str(at)] for at in request.positions[first:last]}
-        return {at: _labels(cells) if at in request.labels else arrow.from_arrow(cells) for at, cells in found.items()}
+        own = request.positions[first:last]
+        return {at: _labels(unread.pop(at)) if at in request.labels else arrow.from_arrow(unread.pop(at)) for at in own}
 
-    blocks = in_blocks(convert, len(request.positions), 10 * len(table))
+    blocks = in_blocks(convert, len(unread), 10 * n_lines)
     columns = {at: column for block in blocks for at, column in block.items()}
     texts = (text for column in columns.values() if isinstance(column, Coded) for text in column.values)
     if any(map(_PADDED_QUOTE.match, texts)):
         return None
-    return Body(columns, range(skip + 1, skip + 1 + len(table)))
+    return Body(columns, range(skip + 1, n_lines + 1))
 
 
 def _read(source: Source, skip: int, separator: str, request: Request, mark: str | None) -> pa.Table | None:
