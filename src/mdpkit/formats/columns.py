@@ -61,7 +61,7 @@ def from_objects(cells: Sequence[Any]) -> Column:
     if kinds == {float} or (kinds in ({int}, {int, float}) and max(map(abs, cells)) < 2**53):
         return np.array(cells, np.int64 if kinds == {int} else float)
     values, codes = encode(list(map(_native, cells)) if kinds & {list, dict, np.ndarray} else cells)
-    return Coded(list(map(_native, values)), codes)
+    return Coded(values if kinds == {str} else list(map(_native, values)), codes)
 
 
 def _native(cell: Any) -> Any:

@@ -59,7 +59,8 @@ def write_parquet(columns: Mapping[str, Column], file: IO[bytes], description: s
         return pa.array(column, from_pandas=True)  # NaN is a blank.
 
     table, packed = pa.table({name: as_arrow(column) for name, column in columns.items()}), io.BytesIO()
-    pq.write_table(table.replace_schema_metadata(description and {KEY: description}), packed, compression="zstd")
+    table = table.replace_schema_metadata(description and {KEY: description})
+    pq.write_table(table, packed, compression="zstd", use_dictionary=False)
     file.write(packed.getbuffer())  # Through Python, so that a full disk or a closed pipe raises the usual error.
 
 

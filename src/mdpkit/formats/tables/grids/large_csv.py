@@ -19,7 +19,7 @@ from mdpkit.support.memory import require_memory
 from mdpkit.support.threads import in_blocks, side_by_side, thread_count
 
 _DECIMAL_COMMA = re.compile("-?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")  # Unlike 1,234, these leave no doubt.
-_PADDED_QUOTE = re.compile(' +"')  # Arrow keeps such quotes as part of the cell.
+_PADDED_QUOTE = re.compile('\n +"')  # Arrow keeps such quotes as part of the cell.
 
 
 def read_regular(
@@ -47,8 +47,8 @@ def read_regular(
 
     blocks = in_blocks(convert, len(unread), 10 * n_lines)
     columns = {at: column for block in blocks for at, column in block.items()}
-    texts = (text for column in columns.values() if isinstance(column, Coded) for text in column.values)
-    if any(map(_PADDED_QUOTE.match, texts)):
+    texts = ("\n".join(["", *column.values]) for column in columns.values() if isinstance(column, Coded))
+    if any(map(_PADDED_QUOTE.search, texts)):
         return None
     return Body(columns, range(skip + 1, n_lines + 1))
 
