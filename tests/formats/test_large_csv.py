@@ -165,3 +165,13 @@ def test_damage_is_read_alike(quick_reads, save, monkeypatch):
     monkeypatch.setattr(delimited, "LARGE", math.inf)
     for text, reading in zip(texts, quick, strict=True):
         assert reading == reading_of(save(text)), text
+
+
+def test_many_numbered_states_beside_a_named_one(save):
+    rows = "".join(f"{state},0,{state - 1 or 'end'},1,0\n" for state in range(100_000, 0, -1))
+    assert mk.read(save(TOP + rows)).states == [*map(str, range(100_000, 0, -1)), "end"]
+
+
+def test_unsigned_labels_beside_negative_ones():
+    columns = {"state": pl.Series([0, 1], dtype=pl.UInt32), "action": 0, "to": [1, -1], "p": 1, "reward": 0}
+    assert mk.MDP.from_table(columns).states == [-1, 0, 1]

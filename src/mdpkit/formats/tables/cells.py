@@ -83,13 +83,23 @@ def read_labels(columns: Sequence[Column], *, typed: bool) -> LabelColumns:
     """The labels that `columns` share. Text in `typed` columns is just what was meant. In others it is tidied."""
     exact: set[str] = set()
     if not all(isinstance(column, np.ndarray) and column.dtype.kind != "f" for column in columns):
-        coded = [column if isinstance(column, Coded) else encode(listed(column)) for column in columns]
+        coded = list(map(_coded, columns))
         values, from_text = _of_one_kind([value for column in coded for value in column.values], typed)
         if not typed:
             values, exact = _tidied(values)
         remaining = iter(typed_labels(values) if from_text and not exact else values)
         columns = [Coded(list(islice(remaining, len(column.values))), column.codes) for column in coded]
     return LabelColumns(*code_labels(*columns, blanks=True), exact)
+
+
+def _coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if len(column) < 100_000:
+        return encode(listed(column))
+    from mdpkit.formats import arrow
+
+    return arrow.encode(arrow.to_arrow(column, present=~np.isnan(column)))
 
 
 def _of_one_kind(values: list[Any], typed: bool) -> tuple[list[Any], bool]:
