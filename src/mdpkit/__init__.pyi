@@ -9,7 +9,6 @@ from .examples import example as example
 from .formats.read import read as read
 from .formats.tables.policies import read_policy as read_policy
 from .formats.write import write as write
-from .learning.entrance import learn as learn
 from .learning.learned import Learned as Learned
 from .learning.learners import DoubleQLearning as DoubleQLearning
 from .learning.learners import DynaQ as DynaQ
@@ -24,6 +23,8 @@ from .learning.schedules import Decay as Decay
 from .learning.schedules import Linear as Linear
 from .learning.simulation import Simulation as Simulation
 from .learning.simulation import simulate as simulate
+from .learning.training import learn as learn
+from .mazes.maze import Maze as Maze
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
 from .model.policy_forms import as_policy as as_policy
@@ -38,6 +39,5 @@ from .solving import evaluate as evaluate
 from .solving import solve as solve
 from .support.errors import ModelError as ModelError
 from .support.errors import NotCertified as NotCertified
-from .worlds.maze import Maze as Maze
 
 __version__: str

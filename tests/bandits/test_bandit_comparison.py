@@ -56,11 +56,11 @@ def test_an_abrupt_change_comes_at_its_step():
     assert optimal[20] == pytest.approx(0.25, abs=0.04)
 
 
-def test_drift_is_one_walk_across_stretches():
+def test_drift_is_one_walk_across_segments():
     rng = np.random.default_rng(0)
-    walk = np.concatenate([each.means for each in Gaussian(spread=0, drift=2).stretches(1000, 40, rng)], axis=2)
+    walk = np.concatenate([each.means for each in Gaussian(spread=0, drift=2).segments(1000, 40, rng)], axis=2)
     assert walk.std(axis=(0, 1)) == pytest.approx(2 * np.arange(40) ** 0.5, rel=0.04)
-    *_, last = Bernoulli(means=[0.0, 1.0], drift=0.3).stretches(5000, 40, rng)
+    *_, last = Bernoulli(means=[0.0, 1.0], drift=0.3).segments(5000, 40, rng)
     assert np.quantile(last.means[:, :, -1], [0, 0.25, 0.5, 1]) == pytest.approx([0, 0.25, 0.5, 1], abs=0.02)
 
 
@@ -96,9 +96,9 @@ def test_an_agent_plays_as_its_simulation_does(name):
     strategy, means, rng, regrets = BUILT_IN[name](), [0.2, 0.5, 0.7], np.random.default_rng(0), []
     for seed in range(300):
         agent = bandits.Agent(strategy, range(3), seed=seed)
-        for luck in rng.random(60).tolist():
+        for noise in rng.random(60).tolist():
             decision = agent.choose()
-            agent.update(decision, float(luck < means[decision.arm]))
+            agent.update(decision, float(noise < means[decision.arm]))
         regrets.append(sum(count * (0.7 - means[arm]) for arm, count in agent.counts.items()))
     score = compare({name: strategy}, Bernoulli(means=means), steps=60, runs=10_000).scores[name]
     assert abs(score.regret - np.mean(regrets)) < 4 * np.std(regrets) / 300**0.5

@@ -57,10 +57,9 @@ def test_a_well_behaved_log_has_about_the_normal_interval(reward):
 
 @pytest.mark.parametrize("heading", ["impressions", "Views", "n_trials", "Impression count", "Number of users", "n"])
 def test_a_log_of_totals_is_refused_by_name(save, heading):
-    with pytest.raises(mk.ModelError, match=f"{heading!r} suggests that its rows are totals"):
+    with pytest.raises(mk.ModelError, match=f"{heading!r} seems to stand for a total"):
         bandits.read_log(path := save(f"variant,{heading},click\nsmall,100,20\nlarge,10000,300\n"))
-    assert bandits.read_log(path, columns={"impressions": None}).rewards.tolist() == [20, 300]
-    assert bandits.read_log(save(f"variant,{heading},click\nsmall,1,0\n")).arms == ["small"]
+    assert bandits.read_log(path, columns={heading: None}).rewards.tolist() == [20, 300]
 
 
 def test_intervals_cover_the_truth():

@@ -222,7 +222,7 @@ def test_each_learner_has_a_curve_of_its_own():
         ({"steps": 0}, "steps is 0"),
         ({"steps": 1e15}, "The limit is"),
         ({"seed": -1}, "seed is -1"),
-        ({"objective": mk.Average()}, "take only Discounted"),
+        ({"objective": mk.Average()}, "take only a discount"),
         ({"source": mk.MDP.from_table({"s": ["a"], "a": [0], "next": ["b"], "p": [1], "cost": [1]})}, "minimize"),
     ],
 )

@@ -1,19 +1,21 @@
 """Simulated returns against exact values."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mdpkit as mk
-from mdpkit.learning.dice import Dice
+from mdpkit.learning.samplers.alias import AliasTable
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.sampled_from([0, 1e-12, 0.1, 1, 2, 3, 7, 100]), min_size=1, max_size=12).filter(any))
-def test_the_faces_of_a_die_add_up_to_its_weights(weights):
+def test_the_entries_of_an_alias_table_add_up_to_its_weights(weights):
     weights = np.array(weights) / sum(weights)
-    _, chance, alias = Dice.weighted(np.array([0, len(weights)], np.uint32), weights)
+    _, chance, alias = AliasTable.of(weights)
     stands = np.minimum(chance, 1)
     shares = (stands + np.bincount(alias, 1 - stands, len(weights))) / len(weights)
     assert shares == pytest.approx(weights, abs=1e-14)
@@ -123,3 +125,11 @@ def test_policies_by_name_and_from_learning():
         mk.simulate(model, "best", aim, start="s")
     with pytest.raises(TypeError, match="to_mdp"):
         mk.simulate(mk.Maze.parse("S.G"), "random", aim)
+
+
+def test_results_can_be_pickled_and_serve_as_policies():
+    model, mixed = random_model(0)
+    played = mk.simulate(model, mixed, mk.Total(), episodes=20, start=0)
+    copy = pickle.loads(pickle.dumps(played))
+    assert copy.to_frame().equals(played.to_frame())
+    assert mk.as_policy(model, copy)[2] == pytest.approx(mixed[2])

@@ -8,7 +8,7 @@ from PIL import Image
 
 import mdpkit as mk
 from mdpkit import gallery, plots, textbook
-from mdpkit.worlds.cells import MOVES
+from mdpkit.mazes.cells import MOVES
 
 
 def arrows(ax, layer, cell):

@@ -23,17 +23,20 @@ BUILT_IN: Catalogue = {
 
 
 def name_of(kind: type[Strategy]) -> str:
+    """The name under which a `kind` of strategy is saved."""
     return next((name for name, known in BUILT_IN.items() if known is kind), f"custom:{kind.__name__}")
 
 
 def settings_of(name: str, catalogue: Catalogue = BUILT_IN) -> list[str]:
+    """The settings of the strategy called `name` in `catalogue`."""
     if name not in catalogue:
-        remedy = "Load it with Agent.load(path, custom=ITS_CLASS)" if name.startswith("custom:") else ""
-        raise ModelError(f"There is no strategy {name!r}. {remedy or 'Choose from ' + ', '.join(catalogue)}.")
+        own, known = "Load it with Agent.load(path, custom=ITS_CLASS)", f"Choose from {', '.join(catalogue)}"
+        raise ModelError(f"There is no strategy {name!r}. {own if name.startswith('custom:') else known}.")
     return list(inspect.signature(catalogue[name]).parameters)
 
 
 def build(name: str, settings: Mapping[str, Any], catalogue: Catalogue = BUILT_IN) -> Strategy:
+    """The strategy called `name` in `catalogue`, with these `settings`."""
     known = settings_of(name, catalogue)
     if unknown := [setting for setting in settings if setting not in known]:
         raise ModelError(f"{name} has no setting {unknown[0]!r}. It has {', '.join(known) or 'none'}.")

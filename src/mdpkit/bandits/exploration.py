@@ -13,10 +13,13 @@ from mdpkit.support.compiler import inlined
 Numbers = Floats | list[float]
 Choice = tuple[int, float]
 
+_UNTRIED = 1e300
+"""The bonus that makes all untried positions tie for the lead, apart from those whose value is -inf."""
+
 
 @inlined
 def rank(values: Numbers, start: int, stop: int) -> tuple[int, int, float]:
-    """The first position of the largest value, how many share that value, and the largest at any other position."""
+    """In `values[start:stop]`: the first position of the largest, how many share it, and the largest elsewhere."""
     leader, ties, top, rival = start, 0, -inf, -inf
     for position in range(start, stop):
         value = values[position]
@@ -32,7 +35,17 @@ def rank(values: Numbers, start: int, stop: int) -> tuple[int, int, float]:
 def epsilon_greedy(
     values: Numbers, start: int, stop: int, leader: int, ties: int, epsilon: float, draw: float
 ) -> Choice:
-    """Any position with probability `epsilon`, and otherwise a best one. `leader` and `ties` come from `rank`."""
+    """Any position with probability `epsilon`, and otherwise a best one.
+
+    Args:
+        values: The estimates.
+        start: The first position to choose from.
+        stop: The one after the last.
+        leader: From `rank`.
+        ties: From `rank`.
+        epsilon: From 0 to 1.
+        draw: Uniform in [0, 1).
+    """
     share = epsilon / (stop - start)
     if draw < epsilon:
         choice = start + int(draw / epsilon * (stop - start))
@@ -48,7 +61,14 @@ def epsilon_greedy(
 
 @inlined
 def greedy(values: Numbers, start: int, stop: int, draw: float) -> Choice:
-    """A position of the largest value, with ties broken at random."""
+    """A position of the largest value, with ties broken at random.
+
+    Args:
+        values: The estimates.
+        start: The first position to choose from.
+        stop: The one after the last.
+        draw: Uniform in [0, 1).
+    """
     leader, ties, _ = rank(values, start, stop)
     return (leader, 1.0) if ties == 1 else epsilon_greedy(values, start, stop, leader, ties, 0.0, draw)
 
@@ -57,15 +77,24 @@ def greedy(values: Numbers, start: int, stop: int, draw: float) -> Choice:
 def ucb(
     values: Numbers, counts: Numbers, start: int, stop: int, c: float, time: float, bounds: Numbers, draw: float
 ) -> Choice:
-    """An untried position, or else the largest value + c·sqrt(ln time / count). Overwrites the slice of `bounds`.
+    """An untried position, or else the largest value + c·sqrt(ln time / count).
 
     A value of -inf rules a position out, even if it is untried.
+
+    Args:
+        values: The estimates.
+        counts: How often each position has been tried.
+        start: The first position to choose from.
+        stop: The one after the last.
+        c: The weight of doubt.
+        time: At least 1.
+        bounds: Its slice is overwritten with the bounds.
+        draw: Uniform in [0, 1).
     """
     reach, leader, top, tied = c * sqrt(log(time)), start, -inf, False
     for position in range(start, stop):
         count = counts[position]
-        value = values[position]
-        bounds[position] = bound = value + reach / sqrt(count) if count else inf if value > -inf else value
+        bounds[position] = bound = values[position] + (reach / sqrt(count) if count else _UNTRIED)
         if bound >= top:
             leader, top, tied = position, bound, bound == top
     return greedy(bounds, start, stop, draw) if tied else (leader, 1.0)

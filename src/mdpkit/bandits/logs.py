@@ -1,24 +1,22 @@
 """Logs of past decisions, from files and data frames."""
 
+import logging
 from typing import Any, NamedTuple
 
 from mdpkit.formats.tables.records import Columns, Field, read_table
+from mdpkit.formats.tables.unused import ignored_columns
 from mdpkit.model.labels import Labels
 from mdpkit.support.arrays import Floats
-from mdpkit.support.errors import ModelError
-from mdpkit.support.options import option
+from mdpkit.support.wording import shortened
 
-_TOTALS = ["impressions", "views", "pageviews", "trials", "pulls", "plays", "visits", "visitors", "users", "sessions"]
-_TOTALS += ["exposures", "displays", "shown", "sent", "samples", "count", "frequency", "weight", "n"]
-_TOTAL_HEADINGS = [prefix + word for word in _TOTALS for prefix in ("", "n", "num", "number of", "total")]
-_TOTAL_HEADINGS += [word.removesuffix("s") + "count" for word in _TOTALS]
-
+_COUNTED = "impression|(page)?view|trial|pull|play|visit|visitor|user|session|exposure|display|sample"
+_TOTALS = f"(n|num|numberof|total)?({_COUNTED})(s|s?count)|shown|sent|count|frequency|weight|n"
+"""The headings that make a row stand for several decisions."""
 _FIELDS = {
     "arm": Field(["action", "item", "item_id", "variant"]),
     "reward": Field(["click", "conversion", "payoff"], number=True),
     "propensity": Field(["propensity_score", "probability", "pscore"], number=True, required=False),
     "target": Field(["target_probability"], number=True, required=False),
-    "impressions": Field(_TOTAL_HEADINGS, number=True, required=False),
 }
 
 
@@ -34,14 +32,17 @@ class Log(NamedTuple):
 
 
 def read_log(source: Any, *, columns: Columns = None, sheet: str | None = None, encoding: str | None = None) -> Log:
-    """Read a file or data frame with the columns `arm` and `reward`, and perhaps `propensity` and `target`."""
+    """Read a row for each decision, with the columns `arm` and `reward`, and perhaps `propensity` and `target`.
+
+    Args:
+        source: A file, "-" for standard input, or a data frame.
+        columns: The headings, as for `mdpkit.read`: `{"reward": "Sales"}`.
+        sheet: The sheet with the log, if several could be meant.
+        encoding: The encoding of a text file that is not UTF-8.
+    """
     table = read_table(source, _FIELDS, columns=columns, sheet=sheet, encoding=encoding)
-    if "impressions" in table and (table.numbers("impressions", quietly=True) != 1).any():
-        heading = table.header.headings[table.header.position("impressions")]
-        raise ModelError(
-            f"{table.name}: the column {heading!r} suggests that its rows are totals, and a log needs a row for each "
-            f"decision. If it means something else, pass over it with {option('columns', {'impressions': None})}."
-        )
+    if ignored := ignored_columns(table.header, _FIELDS, {"a total of several decisions": _TOTALS}):
+        logging.getLogger("mdpkit").info(f"{table.name}: these columns are ignored: {shortened(', '.join(ignored))}")
     labels, (codes,), _ = table.labels("arm")
     propensities, targets = (table.numbers(name) if name in table else None for name in ("propensity", "target"))
     if propensities is not None:

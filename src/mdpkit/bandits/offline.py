@@ -1,13 +1,13 @@
 """Estimate what a policy would have earned, from the log of another."""
 
-from collections.abc import Mapping
-from itertools import repeat
+from collections.abc import Iterable, Mapping
 from math import inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mdpkit.model.coding import encode
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import ANY, FRACTION, POSITIVE_FRACTION, interval, number, require
 from mdpkit.support.errors import ModelError
@@ -19,6 +19,8 @@ FEWEST_ROWS = 10
 
 
 class Estimate(NamedTuple):
+    """A `value`, and the `lower` and `upper` ends of its confidence interval."""
+
     value: float
     lower: float
     upper: float
@@ -38,7 +40,7 @@ class PolicyValue(NamedTuple):
 def estimate_value(
     policy: Mapping[Any, float] | ArrayLike,
     *,
-    arms: ArrayLike,
+    arms: Iterable[Any],
     rewards: ArrayLike,
     propensities: ArrayLike,
     confidence: float = 0.95,
@@ -56,7 +58,7 @@ def estimate_value(
             others, and are otherwise judged from the log's own extremes.
     """
     confidence = number("confidence", confidence, FRACTION)
-    names = _as_list(arms)
+    names = arms.tolist() if isinstance(arms, np.ndarray) else list(arms)
     if not (rows := len(names)):
         raise ModelError("The log is empty.")
     possible = interval("reward_range", reward_range)
@@ -69,19 +71,16 @@ def estimate_value(
     _check_support(logged, wanted, weights)
 
     low, high = _limits(earned, possible)
-    weighted = weights * earned
-    plain, normalised = float(weighted.mean()), float(weighted.sum() / weights.sum())
-    if low == high:
-        estimates = [Estimate(value, *possible) for value in (plain, normalised)]
-    else:
+    weighted, plain_ends, normalised_ends = weights * earned, possible, possible
+    if low < high:
         corners = np.outer([weights.min(), weights.max()], [low, high])
-        plain_bounds = _bounds(weighted, np.ones(rows), corners.min(), corners.max(), confidence)
-        estimates = [
-            Estimate(plain, *np.clip(plain_bounds, low, high).tolist()),
-            Estimate(normalised, *_bounds(earned, weights, low, high, confidence)),
-        ]
+        lower, upper = _bounds(weighted, np.ones(rows), corners.min(), corners.max(), confidence)
+        plain_ends = min(max(lower, low), high), min(max(upper, low), high)
+        normalised_ends = _bounds(earned, weights, low, high, confidence)
+    plain = Estimate(float(weighted.mean()), *plain_ends)
+    normalised = Estimate(float(weighted.sum() / weights.sum()), *normalised_ends)
     effective = float(weights.sum() ** 2 / np.square(weights).sum())
-    return PolicyValue(estimates[0], estimates[1], effective, float(weights.mean()), float(weights.max()), rows)
+    return PolicyValue(plain, normalised, effective, float(weights.mean()), float(weights.max()), rows)
 
 
 def _limits(rewards: Floats, given: tuple[float, float]) -> tuple[float, float]:
@@ -124,12 +123,6 @@ def _bounds(values: Floats, weights: Floats, low: float, high: float, confidence
     return ends[0], ends[1]
 
 
-def _as_list(names: Any) -> list[Any]:
-    if isinstance(names, list):
-        return names
-    return names.to_list() if hasattr(names, "to_list") else names.tolist() if hasattr(names, "tolist") else list(names)
-
-
 def _column(name: str, numbers: ArrayLike, rows: int, limits: tuple[float, float]) -> Floats:
     require(numbers is not None, numbers, f"a {name} for each row")
     try:
@@ -147,12 +140,10 @@ def _by_row(policy: Mapping[Any, float], names: list[Any]) -> Floats:
     chances = {arm: number(f"The probability of {arm!r}", chance, FRACTION) for arm, chance in policy.items()}
     if abs((total := sum(chances.values())) - 1) > 1e-6:
         raise ModelError(f"The policy's probabilities add up to {total:.8g}, not 1.")
-    places = {arm: place for place, arm in enumerate(chances, 1)}
-    codes = np.fromiter(map(places.get, names, repeat(0)), np.intp, len(names))
-    rows = np.bincount(codes, minlength=len(places) + 1)
-    if missing := [arm for arm, chance in chances.items() if chance and not rows[places[arm]]]:
-        raise ModelError(f"{CANNOT}: it never chose {missing[0]!r}.")
-    return np.array([0.0, *chances.values()]).take(codes)
+    logged, codes = encode(names)
+    if missing := {arm for arm, chance in chances.items() if chance} - set(logged):
+        raise ModelError(f"{CANNOT}: it never chose {min(missing, key=str)!r}.")
+    return np.array([chances.get(arm, 0.0) for arm in logged])[codes]
 
 
 def _check_support(logged: Floats, wanted: Floats, weights: Floats) -> None:

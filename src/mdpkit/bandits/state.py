@@ -20,17 +20,23 @@ Moderate = Annotated[float, Meta(ge=-1e150, le=1e150)]
 Hexadecimal = Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]  # Many JSON tools would round a number of 128 bits.
 
 
-class Header(Struct):
+class Preamble(Struct):
+    """What every version begins with."""
+
     format: str
     version: int
 
 
 class SavedStrategy(Struct, forbid_unknown_fields=True):
+    """A name in the catalogue, and the arguments for it."""
+
     name: str
     settings: dict[str, Any]
 
 
 class SavedArm(Struct, forbid_unknown_fields=True, gc=False):
+    """All that has been learned of one arm."""
+
     name: Name
     estimate: Moderate
     count: Count
@@ -38,6 +44,8 @@ class SavedArm(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class Pending(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """A decision whose reward is awaited."""
+
     id: Count
     arm: Name | None
     """None once the arm has been retired."""
@@ -57,10 +65,12 @@ class SavedGenerator(Struct, forbid_unknown_fields=True):
 
     @classmethod
     def of(cls, state: Any, draws: list[float]) -> "SavedGenerator":
+        """From NumPy's `state`, and the `draws` that are left."""
         spare_bits = state["uinteger"] if state["has_uint32"] else None
         return cls(f"{state['state']['state']:032x}", f"{state['state']['inc']:032x}", spare_bits, draws)
 
     def numpy_state(self) -> Any:
+        """The state as NumPy takes it."""
         return {
             "bit_generator": "PCG64",
             "state": {"state": int(self.state, 16), "inc": int(self.increment, 16)},
@@ -69,7 +79,9 @@ class SavedGenerator(Struct, forbid_unknown_fields=True):
         }
 
 
-class State(Header, forbid_unknown_fields=True, omit_defaults=True):
+class State(Preamble, forbid_unknown_fields=True, omit_defaults=True):
+    """The whole file."""
+
     strategy: SavedStrategy
     reward_range: tuple[float, float]
     arms: list[SavedArm]
@@ -93,12 +105,13 @@ class State(Header, forbid_unknown_fields=True, omit_defaults=True):
 
 
 def decode(text: bytes) -> State:
-    header = _parse(text, Header, "It is not a saved agent")
-    if header.format != FORMAT:
-        raise ModelError(f"Its format is {header.format!r}, not {FORMAT!r}.")
-    if header.version not in VERSIONS:
-        raise ModelError(f"It has version {header.version}, which this mdpkit cannot read. Upgrade mdpkit.")
-    return _parse(text, State, f"It does not fit version {header.version} of the format")
+    """The state in the JSON `text`. Raises `ModelError` unless it is sound."""
+    preamble = _parse(text, Preamble, "It is not a saved agent")
+    if preamble.format != FORMAT:
+        raise ModelError(f"Its format is {preamble.format!r}, not {FORMAT!r}.")
+    if preamble.version not in VERSIONS:
+        raise ModelError(f"It has version {preamble.version}, which this mdpkit cannot read. Upgrade mdpkit.")
+    return _parse(text, State, f"It does not fit version {preamble.version} of the format")
 
 
 def _parse(text: bytes, kind: type[Part], fault: str) -> Part:
@@ -109,7 +122,7 @@ def _parse(text: bytes, kind: type[Part], fault: str) -> Part:
 
 
 def encode(state: State) -> bytes:
-    """JSON that is known to read back, whatever a user's own strategy has left in the state."""
+    """`state` as JSON that is known to read back, whatever a user's own strategy has left in the state."""
     text = msgspec.json.format(msgspec.json.encode(state)) + b"\n"
     try:
         if state.strategy.name.startswith("custom:"):
@@ -120,7 +133,7 @@ def encode(state: State) -> bytes:
 
 
 def locked(path: PathLike) -> AbstractContextManager[object]:
-    """The right to replace a state file. The system takes it back from a process that dies."""
+    """The right to replace the state file `path`. The system takes it back from a process that dies."""
     from filelock import FileLock
 
     Path(path).parent.stat()  # FileLock would make a mistyped folder.

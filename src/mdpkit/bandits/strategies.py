@@ -16,31 +16,40 @@ from mdpkit.support.compiler import inlined
 FRESH, LEADER, RIVAL = range(3)  # The places in `Arms.cache`.
 
 
-@inlined
-def _fade_estimate(arms: Arms, arm: int, step_size: float | None) -> None:
-    """An estimate weighs as much as 1 / step_size + `memory` rewards. Each pull takes the share `step_size` of that."""
-    if step_size:
-        arms.memory[arm] = (1.0 - step_size) * arms.memory[arm] - 1.0
+class _Stepping(Strategy):
+    """With a step size, an estimate weighs as much as 1 / step_size + `memory` rewards, and each pull takes a share."""
+
+    step_size: float | None
+
+    __repr__ = as_call
+
+    def __post_init__(self) -> None:
+        settle(self, initial_value=ANY)
+        if self.step_size is not None:
+            settle(self, step_size=POSITIVE_FRACTION)
+
+    def forget(self, arms: Arms, arm: int) -> None:
+        """With a step size, let the earlier rewards of `arm` among `arms` fade."""
+        if self.step_size:
+            arms.memory[arm] = (1.0 - self.step_size) * arms.memory[arm] - 1.0
 
 
 @inlined
-def _update_estimate(arms: Arms, arm: int, reward: float, step_size: float | None) -> None:
-    """Add a reward to a weighted mean. Where each reward follows its pull, the step is exactly `step_size`."""
-    if step_size:
-        arms.memory[arm] += 1.0
-        step = step_size / max(1.0 + step_size * arms.memory[arm], step_size)
-    else:
-        step = 1.0 / arms.counts[arm]
-    arms.values[arm] += step * (reward - arms.values[arm])
+def _step(arms: Arms, arm: int, step_size: float) -> float:
+    """The share of a new reward in a weighted mean. Where each reward follows its pull, it is exactly `step_size`."""
+    arms.memory[arm] += 1.0
+    return float(step_size / max(1.0 + step_size * arms.memory[arm], step_size))
 
 
 @final  # `choose` relies on `learn` to keep the cache true.
-@dataclass(frozen=True)
-class EpsilonGreedy(Strategy):
+@dataclass(frozen=True, repr=False)
+class EpsilonGreedy(_Stepping):
     """Any arm with probability `epsilon`, and otherwise the one with the best estimate.
 
-    Estimates start at `initial_value`; a high one makes even greedy play try every arm. They are sample averages,
-    or move by `step_size` towards each reward, which follows drifting arms.
+    Args:
+        epsilon: From 0 to 1.
+        initial_value: Where the estimates start. A high one makes even greedy play try every arm.
+        step_size: How far an estimate moves towards each reward, which follows drifting arms. None keeps averages.
     """
 
     epsilon: float = 0.1
@@ -48,14 +57,12 @@ class EpsilonGreedy(Strategy):
     initial_value: float = 0.0
     step_size: float | None = None
 
-    __repr__ = as_call
-
     def __post_init__(self) -> None:
-        settle(self, epsilon=FRACTION, initial_value=ANY)
-        if self.step_size is not None:
-            settle(self, step_size=POSITIVE_FRACTION)
+        settle(self, epsilon=FRACTION)
+        super().__post_init__()
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """Any of the `arms` if `draw` is below ε, and otherwise a best one. `rng` plays no part."""
         values, cache = arms.values, arms.cache
         leader, ties = int(cache[LEADER]), 1
         if not (cache[FRESH] and values[leader] > cache[RIVAL]):  # Most of the time the leader stays in front.
@@ -64,34 +71,45 @@ class EpsilonGreedy(Strategy):
         return epsilon_greedy(values, 0, len(values), leader, ties, self.epsilon, draw)
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
+        """Move the estimate of `arm` among `arms` towards `reward`."""
         values, cache = arms.values, arms.cache
-        _update_estimate(arms, arm, reward, self.step_size)
+        step = _step(arms, arm, self.step_size) if self.step_size else 1.0 / arms.counts[arm]
+        arms.values[arm] += step * (reward - arms.values[arm])
         if arm != cache[LEADER] and values[arm] > cache[RIVAL]:
             cache[RIVAL] = values[arm]
 
-    def forget(self, arms: Arms, arm: int) -> None:
-        _fade_estimate(arms, arm, self.step_size)
-
     def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
+        """The exact chances of the `arms`, which need neither `samples` nor `rng`."""
         return self.epsilon / len(arms.values) + (1 - self.epsilon) * shares_of_best(arms.values)
 
 
 def Greedy(*, initial_value: float = 0.0, step_size: float | None = None) -> EpsilonGreedy:
-    """Always the arm with the best estimate."""
+    """Always the arm with the best estimate.
+
+    Args:
+        initial_value: Where the estimates start. A high one makes even greedy play try every arm.
+        step_size: How far an estimate moves towards each reward, which follows drifting arms. None keeps averages.
+    """
     return EpsilonGreedy(0.0, initial_value=initial_value, step_size=step_size)
 
 
 class _Optimist(Strategy):
     def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
+        """The exact chances of the `arms`, which need neither `samples` nor `rng`."""
         self.choose(arms, 0.0, rng)
         return shares_of_best(arms.scores)
 
 
-@dataclass(frozen=True)
-class UCB(_Optimist):
-    """Untried arms first, and then the largest Q + c·sqrt(ln t / N). `c` is in the units of the rewards.
+@dataclass(frozen=True, repr=False)
+class UCB(_Stepping, _Optimist):
+    """Untried arms first, and then the largest Q + c·sqrt(ln t / N).
 
     N includes the pulls whose rewards are still awaited, which spreads a burst of decisions over the arms.
+
+    Args:
+        c: The weight of doubt, in the units of the rewards.
+        initial_value: Where the estimates start.
+        step_size: How far an estimate moves towards each reward, which follows drifting arms. None keeps averages.
     """
 
     c: float = 2.0
@@ -99,24 +117,21 @@ class UCB(_Optimist):
     initial_value: float = 0.0
     step_size: float | None = None
 
-    __repr__ = as_call
-
     def __post_init__(self) -> None:
-        settle(self, c=NOT_NEGATIVE, initial_value=ANY)
-        if self.step_size is not None:
-            settle(self, step_size=POSITIVE_FRACTION)
+        settle(self, c=NOT_NEGATIVE)
+        super().__post_init__()
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """One of the `arms` with the largest bound. `draw` breaks ties, and `rng` plays no part."""
+        pulls = arms.pulls
         if 0.0 in arms.counts:
             _guess_awaited(arms)
-        pulls = arms.pulls
         return ucb(arms.values, pulls, 0, len(pulls), self.c, sum(pulls, 1.0), arms.scores, draw)
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
-        _update_estimate(arms, arm, reward, self.step_size)
-
-    def forget(self, arms: Arms, arm: int) -> None:
-        _fade_estimate(arms, arm, self.step_size)
+        """Move the estimate of `arm` among `arms` towards `reward`."""
+        step = _step(arms, arm, self.step_size) if self.step_size else 1.0 / arms.counts[arm]
+        arms.values[arm] += step * (reward - arms.values[arm])
 
 
 @dataclass(frozen=True)
@@ -124,6 +139,10 @@ class DiscountedUCB(_Optimist):
     """UCB that forgets: each decision multiplies the weight of all earlier rewards by `discount`.
 
     It remembers about 1 / (1 - discount) rewards. `memory` holds each arm's total weight.
+
+    Args:
+        c: The weight of doubt, in the units of the rewards.
+        discount: Above 0, and at most 1.
     """
 
     c: float = 1.0
@@ -135,6 +154,7 @@ class DiscountedUCB(_Optimist):
         settle(self, c=NOT_NEGATIVE, discount=POSITIVE_FRACTION)
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """One of the `arms` with the largest bound. `draw` breaks ties, and `rng` plays no part."""
         values, counts, pulls, weights, scores, _ = arms
         if 0.0 in counts:
             _guess_awaited(arms)
@@ -145,10 +165,12 @@ class DiscountedUCB(_Optimist):
         return ucb(values, scores, 0, len(values), self.c, time, scores, draw)
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
+        """Move the estimate of `arm` among `arms` towards `reward`."""
         arms.memory[arm] += 1
         arms.values[arm] += (reward - arms.values[arm]) / arms.memory[arm]
 
     def forget(self, arms: Arms, arm: int) -> None:
+        """Let the earlier rewards of all the `arms` fade, whichever `arm` was pulled."""
         weights = arms.memory
         for other in range(len(weights)):
             weights[other] *= self.discount
@@ -158,23 +180,22 @@ class DiscountedUCB(_Optimist):
 def _guess_awaited(arms: Arms) -> None:
     """Let an arm whose first reward is awaited equal the best. At 0, it could take every decision, or none."""
     values, counts, pulls, _, _, _ = arms
-    awaited = 0
+    best = -inf
     for arm in range(len(values)):
-        awaited += (counts[arm] == 0) & (pulls[arm] > 0)
-    if awaited:
-        best = -inf
-        for arm in range(len(values)):
-            best = max(best, values[arm] if counts[arm] else -inf)
-        for arm in range(len(values)):
-            if counts[arm] == 0 and pulls[arm] > 0 and best > -inf:
-                values[arm] = best
+        if counts[arm]:
+            best = max(best, values[arm])
+    for arm in range(len(values)):
+        if counts[arm] == 0 and pulls[arm] > 0 and best > -inf:
+            values[arm] = best
 
 
 @dataclass(frozen=True)
 class Gradient(Strategy):
     """Choose by the softmax of preferences, kept in `memory`, which climb the gradient of the expected reward.
 
-    With a `baseline`, each reward is measured against the mean of the earlier ones.
+    Args:
+        step_size: How far the preferences move, for each unit of reward.
+        baseline: Whether each reward is measured against the mean of the earlier ones.
     """
 
     step_size: float = 0.1
@@ -185,6 +206,7 @@ class Gradient(Strategy):
         object.__setattr__(self, "baseline", flag("baseline", self.baseline))
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """The one of the `arms` on which `draw` falls. `rng` plays no part."""
         _softmax(arms)
         chances, choice = arms.scores, 0
         for arm in range(len(chances)):
@@ -194,6 +216,7 @@ class Gradient(Strategy):
         return choice, chances[choice]
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
+        """Take a gradient step for the `reward` of `arm` among `arms`, and update its estimate."""
         values, counts, _, preferences, chances, cache = arms
         earlier, total = -1.0, -values[arm]  # The counts already include this reward.
         for other in range(len(values)):
@@ -209,18 +232,18 @@ class Gradient(Strategy):
         values[arm] += (reward - values[arm]) / counts[arm]
 
     def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
+        """The exact chances of the `arms`, which need neither `samples` nor `rng`."""
         _softmax(arms)
         return np.array(arms.scores)
 
     def reconcile(self, arms: Arms) -> None:
-        """Set the preferences from the estimates, since a gradient step is right only for the choice just made.
+        """Set the preferences of `arms` from the estimates, since a gradient step suits only the choice just made.
 
         Over many steps, an arm falls behind the best by the step size, times the gap between their means, times the
         harmonic mean of their counts. That sum does not depend on the order of the rewards.
         """
-        best, best_count = max(
-            ((value, count) for value, count in zip(*arms[:2], strict=True) if count), default=(0, 1)
-        )
+        tried = [(value, count) for value, count in zip(arms.values, arms.counts, strict=True) if count]
+        best, best_count = max(tried, default=(0.0, 1.0))
         for arm, (value, count) in enumerate(zip(arms.values, arms.counts, strict=True)):
             arms.memory[arm] = self.step_size * (value - best) * 2 * count * best_count / (count + best_count)
         arms.cache[FRESH] = 0.0

@@ -31,12 +31,12 @@ class Arms(NamedTuple):
     """Three numbers that only save time: they may return to 0 between any two calls."""
 
     def take(self, positions: Sequence[int]) -> "Arms":
-        """A copy of some of the arms."""
+        """A copy of the arms at `positions`."""
         values, counts, pulls, memory = ([field[position] for position in positions] for field in self[:4])
         return Arms(values, counts, pulls, memory, [0.0] * len(positions), [0.0] * 3)
 
     def put(self, positions: Sequence[int], part: "Arms") -> None:
-        """Write back what was taken."""
+        """Write back the `part` that was taken from `positions`."""
         for field, numbers in zip(self[:4], part[:4], strict=True):
             for position, number in zip(positions, numbers, strict=True):
                 field[position] = number
@@ -55,32 +55,31 @@ class Strategy(ABC):
 
     @abstractmethod
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
-        """An arm's position and the probability that it had, or NaN if that is unknown.
+        """The position of one of the `arms` and the probability that it had, or NaN if that is unknown.
 
         `draw` is uniform in [0, 1). `rng` is for rules that need more chance than that.
         """
 
     def learn(self, arms: Arms, arm: int, reward: float) -> None:
-        """Take in a reward, which `arms.counts` already includes."""
+        """Take in the `reward` of `arm`, which `arms.counts` already includes."""
         arms.values[arm] += (reward - arms.values[arm]) / arms.counts[arm]
 
     def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
-        """Each arm's chance of being chosen next. Unless overridden, its share of `samples` choices."""
+        """The chance of each of the `arms`. Unless overridden, its share of `samples` choices made with `rng`."""
         choices = [self.choose(arms, rng.random(), rng)[0] for _ in range(samples)]
         return np.bincount(choices, minlength=len(arms.values)) / samples
 
     def forget(self, arms: Arms, arm: int) -> None:  # noqa: B027
-        """Let earlier rewards fade for one pull of `arm`. It is called for each decision, before the next `learn`.
+        """Let earlier rewards of `arms` fade for a pull of `arm`. Each decision calls it before the next `learn`.
 
         Fading here, and not in `learn`, gives the rewards of a batch equal weight, in whatever order they come.
         """
 
     def reconcile(self, arms: Arms) -> None:  # noqa: B027
-        """Follows `learn` for rewards that come from a log, or whose decisions were awaited together with others."""
+        """Set `arms` right after rewards from a log, or for decisions that were awaited together with others."""
 
 
 def shares_of_best(scores: Any) -> Floats:
     """1, split evenly between the largest scores (of each column)."""
     best = np.equal(scores, np.max(scores, axis=0))
-    shares: Floats = best / best.sum(axis=0)
-    return shares
+    return np.asarray(best / best.sum(axis=0))

@@ -31,14 +31,19 @@ class _Thompson(Strategy):
     _sample: ClassVar[Any]
 
     def probabilities(self, arms: Arms, samples: int, rng: Generator) -> Floats:
+        """How often each of the `arms` wins in so many `samples` from `rng`."""
         scores = np.array([self._sample(*arm, rng, samples) for arm in zip(arms.values, arms.counts, strict=True)])
-        shares: Floats = shares_of_best(scores).mean(axis=1)
-        return shares
+        return np.asarray(shares_of_best(scores).mean(axis=1))
 
 
 @dataclass(frozen=True)
 class ThompsonBeta(_Thompson):
-    """For rewards from 0 to 1, with a Beta(`alpha`, `beta`) prior. A reward r counts as r wins and 1 - r losses."""
+    """Thompson sampling for rewards from 0 to 1. A reward r counts as r wins and 1 - r losses.
+
+    Args:
+        alpha: The wins that the beta prior stands for.
+        beta: Its losses.
+    """
 
     alpha: float = 1.0
     beta: float = 1.0
@@ -50,6 +55,7 @@ class ThompsonBeta(_Thompson):
         settle(self, alpha=POSITIVE, beta=POSITIVE)
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """The one of the `arms` with the largest sample from `rng`. `draw` breaks ties."""
         for arm in range(len(arms.scores)):
             arms.scores[arm] = _sample_beta(self, arms.values[arm], arms.counts[arm], rng, None)
         return greedy(arms.scores, 0, len(arms.scores), draw)[0], nan
@@ -57,7 +63,13 @@ class ThompsonBeta(_Thompson):
 
 @dataclass(frozen=True)
 class ThompsonGaussian(_Thompson):
-    """For rewards with deviation `noise`, about means whose prior is normal, with `mean` and deviation `spread`."""
+    """Thompson sampling for normal rewards, about means whose prior is normal.
+
+    Args:
+        noise: The deviation of a reward.
+        mean: The centre of the prior.
+        spread: Its deviation.
+    """
 
     noise: float = 1.0
     mean: float = 0.0
@@ -69,6 +81,7 @@ class ThompsonGaussian(_Thompson):
         settle(self, noise=POSITIVE, mean=ANY, spread=POSITIVE)
 
     def choose(self, arms: Arms, draw: float, rng: Generator) -> Choice:
+        """The one of the `arms` with the largest sample from `rng`. `draw` breaks ties."""
         for arm in range(len(arms.scores)):
             arms.scores[arm] = _sample_gaussian(self, arms.values[arm], arms.counts[arm], rng, None)
         return greedy(arms.scores, 0, len(arms.scores), draw)[0], nan

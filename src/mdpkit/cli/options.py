@@ -18,9 +18,9 @@ from mdpkit.support.wording import counted, shortened
 
 if TYPE_CHECKING:
     from mdpkit.formats.tables.header import Columns
+    from mdpkit.mazes.maze import Maze
     from mdpkit.model.mdp import MDP
     from mdpkit.planning.objectives.objective import Objective
-    from mdpkit.worlds.maze import Maze
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -76,7 +76,7 @@ class MazeOptions:
 
     def model_of(self, maze: "Maze", start: str | None = None) -> "MDP":
         """The model of `maze`, perhaps with another `start` than is drawn."""
-        from mdpkit.worlds.cells import parse_cell
+        from mdpkit.mazes.cells import parse_cell
 
         settings: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(MazeOptions)}
         settings["start"] = start
@@ -112,7 +112,7 @@ class ModelOptions(MazeOptions):
     def load(self, *, need_rewards: bool = True) -> "MDP":
         """The one place where a command's argument becomes a model."""
         from mdpkit.formats.source import Source
-        from mdpkit.worlds.drawings import holds_maze
+        from mdpkit.mazes.drawings import holds_maze
 
         kind, colon, name = self.source.partition(":")
         with terminal.Status(f"Reading {self.source}"):
@@ -120,7 +120,7 @@ class ModelOptions(MazeOptions):
                 self.refuse_options()
                 return model_from_script(self.source)
             if (colon and kind == "maze") or holds_maze(Source(self.source, self.encoding)):
-                from mdpkit.worlds.maze import Maze
+                from mdpkit.mazes.maze import Maze
 
                 self._refuse_file_options()
                 return self.model_of(Maze.read(self.source.removeprefix("maze:")))

@@ -14,7 +14,7 @@ Plot = Annotated[str | None, text_option("FILE", "Draw the values and the policy
 
 
 def check_picture(path: str | None, *inputs: str | None) -> None:
-    """Find out before the work, and not after it, that the picture has nowhere to go."""
+    """Find out before the work, and not after it, that the picture `path` cannot be written, or is among `inputs`."""
     if path is not None:
         from mdpkit.plots.style import picture_format
 
@@ -23,7 +23,7 @@ def check_picture(path: str | None, *inputs: str | None) -> None:
 
 
 def save_picture(path: str | None, drawing: Callable[[Any], Any]) -> None:
-    """If a picture is wanted, make it by calling `drawing` with the module `mdpkit.plots`."""
+    """If there is a `path`, make its picture by calling `drawing` with the module `mdpkit.plots`."""
     if path is not None:
         from mdpkit import plots
 
@@ -33,4 +33,5 @@ def save_picture(path: str | None, drawing: Callable[[Any], Any]) -> None:
 
 
 def draw(solution: "Solution", path: str | None) -> None:
+    """Draw `solution` to `path`, if there is one."""
     save_picture(path, lambda plots: plots.solution(solution))

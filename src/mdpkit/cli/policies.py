@@ -10,6 +10,7 @@ from mdpkit.support.errors import ModelError
 from mdpkit.support.options import spelling_options
 
 if TYPE_CHECKING:
+    from mdpkit.model.choices import Choices
     from mdpkit.model.mdp import MDP
 
 
@@ -20,7 +21,7 @@ class PolicyOptions:
     policy_columns: Annotated[str | None, text_option("NAMES", "As --columns, for the policy.")] = None
     policy_sheet: Annotated[str | None, text_option("NAME", "The sheet that holds the policy.")] = None
 
-    def read(self, path: str, model: "MDP", source: ModelOptions) -> Any:
+    def read(self, path: str, model: "MDP | Choices", source: ModelOptions) -> Any:
         """The policy for `model`, which came from `source`, in the table `path`; or, for that word, the uniform one."""
         if path in ("uniform", "random"):
             from mdpkit.model.policy_forms import as_policy

@@ -1,7 +1,7 @@
 """What `mdpkit learn` and `mdpkit simulate` share: where samples come from, and where tables go."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -17,45 +17,61 @@ if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
 
 
+class Sampled(NamedTuple):
+    """A model or an environment; any model behind it; its states and actions; and the options for its episodes."""
+
+    source: Any
+    model: "MDP | None"
+    choices: Any
+    settings: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class EpisodeOptions:
+    """How episodes begin and end."""
+
     start: Annotated[list[str] | None, text_option("STATE", "Where episodes start. Repeat it for several.")] = None
     anywhere: Annotated[bool, Option("--anywhere", help="Start in any state that has actions.")] = False
     max_steps: Annotated[int | None, count_option("Cut episodes short after N steps.")] = None
     live: Annotated[bool, Option("--live", help="Step a gym: environment itself, even if it has a table.")] = False
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0
 
-    def open(self, source: ModelOptions, *, need_rewards: bool = True) -> tuple[Any, "MDP", bool, dict[str, Any]]:
-        """What to sample; a model that names its states and actions; whether its transitions are real; and settings."""
-        if not source.source.startswith("gym:"):
-            if self.live:
-                raise ModelError(f"--live is for gym: environments, and {source.source} is not one.")
-            model = source.load(need_rewards=need_rewards)
-            return model, model, True, self._settings(model)
-        from mdpkit.learning.live import Live
+    def open(self, source: ModelOptions, *, need_rewards: bool = True) -> Sampled:
+        """What to sample for `source`. Unless they `need_rewards`, a file's rewards may be left unchosen."""
+        if self.anywhere and self.start:
+            raise ModelError("Choose one of --start and --anywhere.")
+        if source.source.startswith("gym:"):
+            source.refuse_options()
+            return self._open_environment(environment(source.source.removeprefix("gym:")))
+        if self.live:
+            raise ModelError(f"--live is for gym: environments, and {source.source} is not one.")
+        return self._of_model(source.load(need_rewards=need_rewards), self.max_steps)
+
+    def _open_environment(self, env: Any) -> Sampled:
+        from mdpkit.learning.samplers.environment import EnvironmentSampler
         from mdpkit.model.assemble import assemble
         from mdpkit.model.builders.environments import changing_wrapper, draft_from_gymnasium
         from mdpkit.model.mdp import MDP
 
-        source.refuse_options()
-        env = environment(source.source.removeprefix("gym:"))
         if not hasattr(env.unwrapped, "P") or changing_wrapper(env):
-            return env, (layout := Live(env).layout), False, self._settings(layout)
+            choices = EnvironmentSampler(env, self.start or self.anywhere or None).choices
+            return Sampled(env, None, choices, {"max_steps": self.max_steps})
         draft, start = draft_from_gymnasium(env, playing=True)
-        model = MDP(assemble(draft), start=start)
         if limit := env.spec.max_episode_steps:
             terminal.note(f"Episodes end at the environment's limit of {limit:,} steps. Exact values have no limit.")
-        return env if self.live else model, model, True, self._settings(model, limit)
+        max_steps = min(filter(None, [self.max_steps, limit]), default=None)
+        sampled = self._of_model(MDP(assemble(draft), start=start), max_steps)
+        return sampled._replace(source=env) if self.live else sampled
 
-    def _settings(self, model: "MDP", limit: int | None = None) -> dict[str, Any]:
-        if self.anywhere and self.start:
-            raise ModelError("Choose one of --start and --anywhere.")
-        acting = model.acting.nonzero()[0]
-        start = model.states.take(acting) if self.anywhere else states_named(model, self.start)
-        return {"start": start, "max_steps": min(filter(None, [self.max_steps, limit]), default=None)}
+    def _of_model(self, model: "MDP", max_steps: int | None) -> Sampled:
+        start = model.states.take(model.acting.nonzero()[0]) if self.anywhere else states_named(model, self.start)
+        if start is None and model.start is None:
+            raise ModelError("The model does not say where episodes start. Give --start STATE or --anywhere.")
+        return Sampled(model, model, model.choices, {"start": start, "max_steps": max_steps})
 
 
 def check_outputs(results: OutputOptions, tables: list[str | None], plot: str | None, *inputs: str | None) -> None:
+    """Before the work, see that `results`, `tables` and `plot` can be written, and over none of the `inputs`."""
     if "-" in tables:
         raise ModelError("Standard output is taken by the result. Give the name of a file.")
     for each in results, *(OutputOptions(output=path) for path in tables):

@@ -1,5 +1,3 @@
-from .entrance import compare as compare
-from .entrance import learn as learn
 from .learned import Learned as Learned
 from .learners import DoubleQLearning as DoubleQLearning
 from .learners import DynaQ as DynaQ
@@ -14,3 +12,5 @@ from .schedules import Decay as Decay
 from .schedules import Linear as Linear
 from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate
+from .training import compare as compare
+from .training import learn as learn

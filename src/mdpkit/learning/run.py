@@ -1,15 +1,15 @@
-"""One learner's life in one world, and the loop that drives it."""
+"""One learner on one sampler, and the loop that drives it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.learning.learners import Estimate, Learner, Prediction
-from mdpkit.learning.live import Live
-from mdpkit.learning.rules import LARGEST_DISCOUNT, UNDECIDED
-from mdpkit.learning.table import Settings, Table, rank_actions
-from mdpkit.learning.world import World
+from mdpkit.learning.learners import Beliefs, Learner
+from mdpkit.learning.q_table import QTable, Settings, rank_actions
+from mdpkit.learning.rules import UNDECIDED
+from mdpkit.learning.samplers.sampler import Sampler
+from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import Flags
 
 _PERIOD, _LONGEST_STREAK = 2500, 1000.0
@@ -28,38 +28,30 @@ class Episode(NamedTuple):
     due: float = _PERIOD - 1.0
     """From this step to the end of the period is a streak, in which the one draw `held` picks the action."""
     held: float = 0.0
-    chancy: bool = False
+    stochastic: bool = False
     """Whether a pair has been seen to lead to two states."""
 
 
 def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]:
-    def learn(
-        world: Any,
-        table: Table,
-        own: Any,
-        settings: Settings,
-        episode: Episode,
-        rng: Any,
-        terms: tuple[int, int, float],
-    ) -> tuple[Any, ...]:
-        state, pair, length, earned, finished, finished_reward, terminated, due, held, chancy = episode
+    def learn(parts: Any, table: QTable, memory: Any, settings: Settings, episode: Any, rng: Any, terms: Any) -> Any:
+        state, pair, length, earned, finished, finished_reward, terminated, due, held, stochastic = episode
         steps, max_steps, sign = terms
         clock, visits, tries = table.clock, table.visits, table.tries
-        due, watching = due if settings.streaks else np.inf, settings.watching and not chancy
+        due, watching = due if settings.streaks else np.inf, settings.watching and not stochastic
         for _ in range(steps):
             if not length:
-                state, pair, earned = reset(world, rng), UNDECIDED, 0.0
+                state, pair, earned = reset(parts, rng), UNDECIDED, 0.0
             if clock[0] >= due:
                 pair = table.first[state] + int(held * (table.first[state + 1] - table.first[state]))
                 pair = pair if table.q[pair] > -np.inf else UNDECIDED
                 if (clock[0] + 1) % _PERIOD == 0:
                     due, held = clock[0] + 1 + _PERIOD - _LONGEST_STREAK ** rng.random(), rng.random()
             if pair < 0:
-                pair = choose(table, own, settings, state, rng)
-            after, reward, over = step(world, pair, rng)
+                pair = choose(table, memory, settings, state, rng)
+            after, reward, over = step(parts, pair, rng)
             if watching:
-                chancy = tries[pair] > 0 and table.scratch[pair] != after
-                table.scratch[pair], watching = float(after), not chancy
+                stochastic = tries[pair] > 0 and table.scratch[pair] != after
+                table.scratch[pair], watching = float(after), not stochastic
             visits[state] += 1.0
             tries[pair] += 1.0
             length += 1
@@ -69,58 +61,67 @@ def _loop(reset: Any, step: Any, choose: Any, update: Any) -> Callable[..., Any]
                 finished += 1
                 finished_reward += earned
                 terminated += table.ends[after]
-            pair = update(table, own, settings, (state, pair, sign * reward, after, over), rng)
+            pair = update(table, memory, settings, (state, pair, sign * reward, after, over), rng)
             state = after
             clock[0] += 1.0
-        return state, pair, length, earned, finished, finished_reward, terminated, due, held, chancy
+        return state, pair, length, earned, finished, finished_reward, terminated, due, held, stochastic
 
     return learn
 
 
 class Run:
-    """Episodes are cut short after `max_steps` steps, unless that is 0. `sign` is -1 to minimise."""
+    """The state of learning.
 
-    def __init__(
-        self, world: World, learner: Learner, discount: float, sign: float, max_steps: int, seed: int | None
-    ) -> None:
-        self.world, self.learner, self.sign, self.max_steps = world, learner, sign, max_steps
-        self.settings = learner._settings(min(discount, LARGEST_DISCOUNT), 1.0, 1.0)
+    Args:
+        sampler: Where the samples come from.
+        learner: The rules and their settings.
+        objective: Gives the discount, and whether to minimise.
+        max_steps: Episodes are cut short at this length, unless it is 0.
+        seed: For the run's generator.
+    """
+
+    def __init__(self, sampler: Sampler, learner: Learner, objective: Objective, max_steps: int, seed: Any) -> None:
+        self.sampler, self.learner, self.max_steps = sampler, learner, max_steps
+        self.sign = -1.0 if objective.minimize else 1.0
+        self.settings = learner._settings(min(float(objective.discount), learner._largest_discount), 1.0, 1.0)
         self._review = 0
-        self.table = Table.open(world, learner._initial_value(sign))
-        if isinstance(world, Live):
-            world.on_mask = self._obey
-        self.own = learner._memory(world, self.table)
-        self.episode, self.rng = Episode(), world.generator(seed)
+        self.table = QTable.empty(sampler, learner._initial_value(self.sign))
+        if sampler.masks:
+            sampler.masks.obey = self._obey
+        self.memory = learner._memory(sampler, self.table)
+        self.episode, self.rng = Episode(), sampler.generator(seed)
 
     @property
     def steps(self) -> int:
+        """How many samples have been taken."""
         return int(self.table.clock[0])
 
     def loop(self, steps: int) -> Callable[..., Any]:
-        return self.world.bind(_loop, *self.learner._rules, steps=steps)
+        """The learner's loop, in the quickest form for so many `steps`."""
+        return self.sampler.bind(_loop, *self.learner._rules, steps=steps)
 
     def advance(self, loop: Callable[..., Any], until: int) -> None:
-        """How the steps are split between calls changes nothing."""
+        """Run `loop` `until` that step. How the steps are split between calls changes nothing."""
         while self.steps < until:
             if self.steps == self._review:
                 self._revise()
             steps = min(until, self._review) - self.steps
-            self.own, steps = self.learner._ready(self.world, self.table, self.own, self.settings, steps)
-            table, settings = self.world.record(self.table), self.world.record(self.settings)
+            self.memory, steps = self.learner._ready(self.sampler, self.table, self.memory, self.settings, steps)
             terms = steps, self.max_steps, self.sign
-            ending = loop(self.world.parts, table, self.own, settings, self.episode, self.rng, terms)
+            ending = loop(self.sampler.parts, self.table, self.memory, self.settings, self.episode, self.rng, terms)
             self.episode = Episode(*(each.item() if isinstance(each, np.generic) else each for each in ending))
 
     def _revise(self) -> None:
+        """Fit the default step size to what has been seen, each time that the steps have doubled."""
         discount, endings = self.settings.discount, (self.episode.terminated + 1) / (self.steps + 100)
-        layout = self.world.layout
-        caution = max(4, layout.n_pairs / int(layout.acting.sum())) if self.episode.chancy else 1.0
-        if self.episode.chancy and self.learner.rehearsals:
+        choices = self.sampler.choices
+        caution = max(4, choices.n_pairs / int(choices.acting.sum())) if self.episode.stochastic else 1.0
+        if self.episode.stochastic and self.settings.rehearsals:
             # Rehearsals repeat the luck of the first samples. So they share one careful step, and begin afresh.
-            caution *= 1 + self.learner.rehearsals
+            caution *= 1 + self.settings.rehearsals
             if self.settings.watching:
-                fresh = Table.open(self.world, self.learner._initial_value(self.sign))
-                self.table.adopt(self.world, np.where(np.isneginf(self.table.q), -np.inf, fresh.q))
+                fresh = QTable.empty(self.sampler, self.learner._initial_value(self.sign))
+                self.table.adopt(self.sampler, np.where(np.isneginf(self.table.q), -np.inf, fresh.q))
                 self.table.updates[:] = fresh.updates
         self.settings = self.learner._settings(discount, 1 / (1 - discount + endings), caution)
         self._review = max(125, 2 * self.steps)
@@ -128,13 +129,17 @@ class Run:
     def _obey(self, state: int, allowed: Flags) -> None:
         for pair in (self.table.first[state] + np.flatnonzero(~allowed)).tolist():
             self.table.q[pair] = -np.inf
-            self.learner._forbid(self.own, pair)
+            self.learner._forbid(self.memory, pair)
         rank_actions(self.table, state)
 
-    def abandon_episode(self) -> None:
-        self.learner._interrupt(self.own)
-        self.episode = self.episode._replace(length=0)
+    def resume(self) -> None:
+        """Prepare to go on. Somebody else may have used a live environment, so its episode is given up."""
+        if self.sampler.is_live:
+            self.table.backlog[0] = 0
+            self.episode = self.episode._replace(length=0)
 
-    def estimate(self) -> Estimate:
-        found = self.learner._estimate(self.world, self.table, self.own, self.settings)
-        return found._replace(policy=self.world.obeying(found.policy, learned=not isinstance(self.learner, Prediction)))
+    def beliefs(self) -> Beliefs:
+        """What has been learned so far."""
+        found = self.learner._beliefs(self.sampler, self.table, self.memory, self.settings)
+        masks = self.sampler.masks
+        return found._replace(policy=masks.applied(found.policy, learned=not self.learner.predicts)) if masks else found

@@ -16,6 +16,11 @@ class Decay:
 
     For ε, n counts the earlier visits to the state. For the step size, it counts the earlier updates of the estimate,
     so that `Decay(1, 0, half_life=1)` gives sample averages.
+
+    Args:
+        start: The value at first, from 0 to 1.
+        end: The value that it tends to, from 0 to 1.
+        half_life: The n at which it is half way.
     """
 
     start: float
@@ -28,7 +33,13 @@ class Decay:
 
 @dataclass(frozen=True)
 class Linear:
-    """Moves in a straight line from `start` to `end` over the first `steps` steps of learning, and then stays."""
+    """Moves in a straight line over the first steps of learning, and then stays.
+
+    Args:
+        start: The value at first, from 0 to 1.
+        end: The value at last, from 0 to 1.
+        steps: How many steps that takes.
+    """
 
     start: float
     end: float
@@ -42,6 +53,7 @@ Schedule = float | Decay | Linear
 
 
 def curve(name: str, schedule: Schedule) -> Curve:
+    """`schedule`, which is the setting called `name`, in the form that `scheduled` reads."""
     if isinstance(schedule, Decay):
         return schedule.end, schedule.start - schedule.end, schedule.half_life, 0.0
     if isinstance(schedule, Linear):
@@ -51,8 +63,8 @@ def curve(name: str, schedule: Schedule) -> Curve:
 
 @inlined
 def scheduled(curve: Curve, visits: float, clock: Any) -> float:
-    """The value after so many `visits`, and `clock[0]` steps in all."""
-    end, drop, half_life, pace = curve
+    """The value of `curve` after so many `visits`, and `clock[0]` steps in all."""
+    end, drop, half_life, rate = curve
     if half_life:
         return end + drop * half_life / (half_life + visits)
-    return end + drop * max(0.0, 1.0 - clock[0] * pace) if pace else end
+    return end + drop * max(0.0, 1.0 - clock[0] * rate) if rate else end

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, log
 from secrets import randbits
 from typing import TYPE_CHECKING, Any
@@ -12,17 +11,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpkit.learning.episodes import Steps, play, playbook
 from mdpkit.learning.learned import Progress
-from mdpkit.learning.live import Live
-from mdpkit.learning.world import Simulator, World, absorbing_states, start_of
+from mdpkit.learning.rollouts import PolicyTable, Steps, roll_out
+from mdpkit.learning.samplers.environment import EnvironmentSampler
+from mdpkit.learning.samplers.model import ModelSampler, absorbing_states, start_of
+from mdpkit.learning.samplers.sampler import Sampler
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.planning.objectives.objective import Objective, require_objective
-from mdpkit.support.arrays import Flags, Floats, Integers, owners, read_only
+from mdpkit.support.arrays import Flags, Floats, Integers, read_only
 from mdpkit.support.checks import FRACTION, number, whole
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
+from mdpkit.support.options import option
 from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ MOST_EPISODES = LONGEST_EPISODE = 10**9
 NEGLIGIBLE = 1e-9
 """By default, a discounted episode is cut short once the future weighs this little."""
 
-PATIENCE = 100_000
+UNDISCOUNTED = 100_000
 """The default length at which an undiscounted episode is cut short."""
 
 AVERAGED = 10_000
@@ -41,17 +43,32 @@ AVERAGED = 10_000
 
 
 class Simulation:
-    """Episodes of one policy. `returns`, `lengths` and `truncated` have an entry for each."""
+    """Episodes of one policy, as `simulate` returns them.
+
+    Attributes:
+        objective: What they were scored by.
+        costs: Whether the returns are costs.
+        returns: Each episode's score.
+        lengths: Each one's steps.
+        truncated: Whether each was cut short.
+    """
 
     def __init__(
-        self, layout: MDP, objective: Objective, returns: Floats, lengths: Integers, truncated: Flags, replay: Replay
+        self, sampler: Sampler, policy: Policy, objective: Objective, scores: tuple[Floats, Integers, Flags], log: Any
     ) -> None:
-        self.objective, self._layout, self._replay = objective, layout, replay
-        self.returns, self.lengths, self.truncated = read_only(returns), read_only(lengths), read_only(truncated)
+        """`log` is a list of the steps, or a function that plays so many episodes again into a list."""
+        self.objective, self.costs, self._choices = objective, sampler.costs, sampler.choices
+        self.returns, self.lengths, self.truncated = read_only(scores[0]), read_only(scores[1]), read_only(scores[2])
+        self._policy, self._log = policy, log
 
     @property
     def mean(self) -> float:
+        """The mean return."""
         return float(self.returns.mean())
+
+    def to_policy(self) -> Policy:
+        """The policy that was given."""
+        return self._policy
 
     @cached_property
     def variance(self) -> float:
@@ -75,20 +92,20 @@ class Simulation:
         import polars as pl
 
         lengths = self.lengths[: None if episodes is None else whole("episodes", episodes)]
-        total, layout = int(lengths.sum()), self._layout
+        total, choices, kept = int(lengths.sum()), self._choices, self._log
         require_memory(150 * total, f"A table of {total:,} steps")
-        pairs, rewards, afters = (
-            np.concatenate(part)[:total] for part in zip(*self._replay(len(lengths)), strict=True)
-        )
+        if callable(kept):
+            self._log(len(lengths), kept := [])
+        pairs, rewards, afters = (np.concatenate(part)[:total] for part in zip(*kept, strict=True))
         episode, ends = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths)
-        last, states = np.arange(total) == ends[episode] - 1, layout.states.column()
+        last, states = np.arange(total) == ends[episode] - 1, choices.states.column()
         return pl.DataFrame(
             {
                 "episode": episode,
                 "step": np.arange(total) - (ends - lengths)[episode],
-                "state": states.gather(owners(layout.dynamics.first_pair)[pairs]),
-                "action": layout.action_labels.column().gather(layout.choices.action[pairs]),
-                "cost" if layout.costs else "reward": rewards,
+                "state": states.gather(choices.owner[pairs]),
+                "action": choices.action_labels.column().gather(choices.action[pairs]),
+                "cost" if self.costs else "reward": rewards,
                 "next_state": states.gather(afters),
                 "terminated": last & ~self.truncated[episode],
                 "truncated": last & self.truncated[episode],
@@ -98,10 +115,6 @@ class Simulation:
     def __repr__(self) -> str:
         mean = f"mean {self.mean:.6g} ± {self.standard_error:.2g}"
         return f"<Simulation: {counted(len(self.returns), 'episode')}, {self.objective}, {mean}>"
-
-
-Replay = Callable[[int], list[Steps]]
-"""Gives at least the steps of so many episodes."""
 
 
 def simulate(
@@ -115,10 +128,14 @@ def simulate(
     max_steps: int | None = None,
     progress: Progress | None = None,
 ) -> Simulation:
-    """Play `policy` on `source`, which is an `MDP` or a Gymnasium environment, and score each episode by `objective`.
+    """Play a policy for many episodes.
 
     Args:
-        policy: Anything that `evaluate` takes, what `learn` returned, a function of the state, or "uniform".
+        source: An `MDP` or a Gymnasium environment.
+        policy: In any form that `mdpkit.as_policy` takes.
+        objective: What each episode is scored by.
+        episodes: How many to play.
+        seed: The same seed gives the same episodes, and None fresh ones.
         start: Where a model's episodes start: a state, a list of states, or `{state: probability}`.
         max_steps: Cut episodes short at this length. By default that is where the discount leaves 1e-9 of the future;
             or 10,000 steps for `Average`; or else 100,000, with a warning if it happens.
@@ -129,47 +146,42 @@ def simulate(
     >>> mk.simulate(model, {"table": "bet"}, mk.Total(), start="table").quantile([0.1, 0.9])
     [-2.0, 10.0]
     """
-    episodes, seed = (
-        whole("episodes", episodes, most=MOST_EPISODES),
-        randbits(64) if seed is None else whole("seed", seed, 0),
-    )
+    episodes = whole("episodes", episodes, most=MOST_EPISODES)
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
     require_objective(objective)
-    world: World
-    if isinstance(source, MDP):
-        distribution, stops = start_of(source, start), objective.stopping_states(source) | ~source.acting
-        if objective.has_goal:
-            stops |= absorbing_states(source, stops, rewarded=False)
-        elif objective.horizon is None:
-            stops |= absorbing_states(source, distribution > 0)
-        world = Simulator(source, distribution, stops, rewarded=objective.counts_rewards)
-    else:
-        world = Live(source, start)
-        if objective.has_goal:
-            raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
-    layout, limit, ending_values = world.layout, _limit(objective, max_steps), objective.ending_values(world.layout)
-    followed = policy_to_follow(layout.choices, policy, ~world.ends, objective.horizon)
-    book = playbook(world, followed, float(objective.discount), limit)
+    sampler, limit = _sampler(source, objective, start), _limit(objective, max_steps)
+    ending_values = objective.ending_values(source if isinstance(source, MDP) else sampler.choices)
+    policy, discount = policy_to_follow(sampler.choices, policy, ~sampler.ends, objective.horizon), objective.discount
+    seed = randbits(64) if seed is None else whole("seed", seed, 0)
+    play = partial(roll_out, sampler, PolicyTable.of(policy, sampler, limit), float(discount), limit, seed)
 
-    kept: list[Steps] = []  # A model's steps can be played again from the seed, and an environment's cannot.
-    returns, lengths, ends = play(world, book, episodes, seed, None if layout is source else kept, progress)
-
-    def replay(count: int) -> list[Steps]:
-        again: list[Steps] = []
-        if not kept:
-            play(world, book, count, seed, again, None)
-        return kept or again
-
-    truncated = ~world.ends[ends]
-    returns += book.discount**lengths * np.where(~truncated | (lengths == objective.horizon), ending_values[ends], 0.0)
+    # A model's steps can be played again from the seed, and an environment's must be kept.
+    kept: list[Steps] | None = [] if sampler.is_live else None
+    returns, lengths, last_states = play(episodes, kept, progress)
+    truncated = ~sampler.ends[last_states]
+    finished = ~truncated | (lengths == objective.horizon)
+    returns += float(discount) ** lengths * np.where(finished, ending_values[last_states], 0.0)
     if objective.is_per_step:
         returns = np.where(truncated, returns / np.maximum(lengths, 1), 0.0)
-    is_negligible = book.discount**limit <= 2 * NEGLIGIBLE
-    intended = max_steps or objective.horizon is not None or objective.is_per_step or is_negligible
-    if not intended and (unfinished := np.count_nonzero(truncated & (lengths == limit))):
+    intended = max_steps or objective.is_per_step or float(discount) ** limit <= 2 * NEGLIGIBLE
+    if not intended and (unfinished := np.count_nonzero(~finished & (lengths == limit))):
         cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
-        warnings.warn(f"{cause}, so their returns are incomplete. Set max_steps (--max-steps).", stacklevel=2)
-    return Simulation(layout, objective, returns, lengths, truncated, replay)
+        warnings.warn(f"{cause}, so their returns are incomplete. Set {option('max_steps')}.", stacklevel=2)
+    return Simulation(sampler, policy, objective, (returns, lengths, truncated), kept or play)
+
+
+def _sampler(source: Any, objective: Objective, start: Any) -> Sampler:
+    if not isinstance(source, MDP):
+        sampler = EnvironmentSampler(source, start)
+        if objective.has_goal:
+            raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
+        return sampler
+    distribution, ends = start_of(source, start), objective.stopping_states(source) | ~source.acting
+    if objective.has_goal:
+        ends |= absorbing_states(source, ends, rewarded=False)
+    elif objective.horizon is None:
+        ends |= absorbing_states(source, distribution > 0)
+    return ModelSampler(source, distribution, ends, rewarded=objective.counts_rewards)
 
 
 def _limit(objective: Objective, max_steps: int | None) -> int:
@@ -177,5 +189,5 @@ def _limit(objective: Objective, max_steps: int | None) -> int:
     if objective.horizon is not None:
         return min(objective.horizon, given or objective.horizon)
     if objective.discount < 1:
-        return given or min(ceil(log(NEGLIGIBLE) / log(max(objective.discount, NEGLIGIBLE))), 100 * PATIENCE)
-    return given or (AVERAGED if objective.is_per_step else PATIENCE)
+        return given or min(ceil(log(NEGLIGIBLE) / log(max(objective.discount, NEGLIGIBLE))), 100 * UNDISCOUNTED)
+    return given or (AVERAGED if objective.is_per_step else UNDISCOUNTED)

@@ -20,7 +20,7 @@ _FORMS = (
 )
 
 
-def as_policy(model: MDP, policy: Any) -> Policy:
+def as_policy(model: MDP | Choices, policy: Any) -> Policy:
     """A policy in any form, as a `Policy` for `model`. Every function that takes a policy takes all these forms.
 
     Args:
@@ -35,8 +35,15 @@ def as_policy(model: MDP, policy: Any) -> Policy:
     >>> policy["used"]
     {'run': 0.5, 'service': 0.5}
     """
+    return _policy(choices_of(model), policy, model.acting, None)
+
+
+def choices_of(model: MDP | Choices) -> Choices:
+    """The states and actions of `model`. A live environment has only those."""
+    if isinstance(model, Choices):
+        return model
     require_model(model)
-    return _policy(model.choices, policy, model.acting, None)
+    return model.choices
 
 
 def policy_to_follow(choices: Choices, given: Any, acting: Flags | None = None, steps: int | None = None) -> Policy:

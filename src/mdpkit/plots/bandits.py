@@ -14,19 +14,23 @@ from matplotlib.ticker import PercentFormatter
 from mdpkit.plots import style
 from mdpkit.support.arrays import Floats, Integers
 from mdpkit.support.checks import require
-from mdpkit.support.errors import ModelError
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from mdpkit.bandits.comparison import Curves
+    from mdpkit.bandits.simulation.comparison import Curves
 
 _TITLES = {"reward": "Mean reward", "optimal": "Optimal pulls", "regret": "Total regret"}
 _MOST_BINS = 1000
 
 
 def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figure:
-    """A panel for each measure, against the step. Nothing is smoothed."""
+    """A panel for each measure, against the step. Nothing is smoothed.
+
+    Args:
+        curves: The result of `bandits.compare`.
+        measures: Among "reward", "optimal" and "regret".
+    """
     require(hasattr(curves, "regret"), curves, "the result of bandits.compare")
     figure, row = _panels(measures, "Step")
     for measure, axes in row.items():
@@ -41,7 +45,12 @@ def comparison(curves: Curves, measures: Sequence[str] = tuple(_TITLES)) -> Figu
 
 
 def study(table: pl.DataFrame, measures: Sequence[str] = ("reward",)) -> Figure:
-    """A panel for each measure, against the value of the setting."""
+    """A panel for each measure, against the value of the setting.
+
+    Args:
+        table: The result of `bandits.study`.
+        measures: Among "reward", "optimal" and "regret".
+    """
     require(hasattr(table, "partition_by"), table, "the result of bandits.study")
     figure, row = _panels(measures, "Value of the setting")
     families = [family.sort("value") for family in table.partition_by("strategy")]
@@ -67,12 +76,7 @@ def _extremes(curve: Floats) -> Integers:
 
 
 def _panels(measures: Sequence[str], across: str) -> tuple[Figure, dict[str, Axes]]:
-    measures = [measures] if isinstance(measures, str) else measures
-    if not measures or not set(measures) <= set(_TITLES):
-        raise ModelError(f"The measures are {list(measures)}. Choose from {list(_TITLES)}.")
-    figure, row = style.panels(len(measures), size=(max(6.4, 3.8 * len(measures)), 3.5))
-    for measure, axes in zip(measures, row, strict=True):
-        axes.set(xlabel=across, title=_TITLES[measure])
-        if measure == "optimal":
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure, dict(zip(measures, row, strict=True))
+    figure, row = style.measure_panels(measures, _TITLES, across, (3.8, 3.5))
+    if "optimal" in row:
+        row["optimal"].yaxis.set_major_formatter(PercentFormatter(1))
+    return figure, row

@@ -1,6 +1,6 @@
 """What the pictures of values share: their axes, a colour scale for a grid, and the actions to show."""
 
-from collections.abc import Iterator
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,6 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.objectives.average import Average
-from mdpkit.planning.objectives.horizon import Horizon
-from mdpkit.planning.objectives.reach import Reach
-from mdpkit.planning.operators.rows import row_expectations
 from mdpkit.planning.solution import Solution
 from mdpkit.plots import style
 from mdpkit.support.arrays import NONE, Flags, Floats, Integers
@@ -23,12 +19,14 @@ from mdpkit.textbook.sweep import Sweep
 
 Result = Solution | Sweep
 
+_MOST_WITH_TIES = 5000
+
 SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.33, 1, 256)))
 """Lightness rises with the value, whatever the reader's colour vision. The dark end is left to walls and arrows."""
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
-    """The caller's axes, or else new ones that a notebook shows as their figure."""
+    """`ax`, or else new axes of this `size` that a notebook shows as their figure."""
     if ax is None:
         figure, (ax,) = style.panels(size=size)
         figure.set_layout_engine("compressed")
@@ -38,54 +36,36 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes
 
 
 def model_of(result: Result) -> MDP:
-    source = "evaluate(model, learned, objective)" if hasattr(result, "learner") else "solve(model, objective)"
-    wanted = (
-        "one sweep, such as textbook.last(sweeps)" if isinstance(result, Iterator) else f"a solution, from {source}"
-    )
+    """The model of `result`. Raises `TypeError` unless that is a solution or a sweep."""
+    wanted = "textbook.last(sweeps), or a solution from solve or evaluate(model, learned, objective)"
     require(isinstance(result, Result), result, wanted)
     return result.model
 
 
 def resolution(result: Result) -> float:
-    """The differences between values that mean nothing."""
+    """The differences between the values of `result` that mean nothing."""
     if isinstance(result, Sweep):
-        return result._task.theta
+        return result.theta
     finite = np.isfinite(result.values)
     return float((result.upper[finite] - result.lower[finite]).max(initial=0))
 
 
 def shown_pairs(result: Result, shown: Flags) -> tuple[Integers, Integers]:
-    """In the `shown` states: the pairs that the policy takes, and those that tie with them."""
-    model, policy, owner = result.model, result.to_policy(), result.model.choices.owner
-    chosen = policy.pairs(model.choices)
-    shown = shown & (chosen != NONE)
-    pairs = np.flatnonzero(shown[owner])
-    if policy.rule().mixture:
-        return pairs[policy.weights(model.choices)[pairs] > 0], pairs[:0]
-    own = chosen[owner[pairs]]
-    with np.errstate(invalid="ignore"):
-        q = _q(result, shown, pairs)
-        close = pairs[np.isclose(q[pairs], q[own], rtol=1e-5, atol=2 * resolution(result)) & (pairs != own)]
-    best = {state: result.best_actions(model.states[state]) for state in set(owner[close].tolist())}
-    tied = [model.action_labels[model.choices.action[pair]] in best[owner[pair]] for pair in close]
-    return chosen[shown], close[np.array(tied, bool)]
-
-
-def _q(result: Result, shown: Flags, pairs: Integers) -> Floats:
-    """By pair, and all at once where the objective allows. `pairs` are those of the `shown` states."""
-    model, objective = result.model, result.objective
-    if isinstance(result, Sweep):
-        return result.q.array
-    if isinstance(objective, Horizon | Average):
-        q = np.zeros(model.n_pairs)
-        q[pairs] = [each for state in np.flatnonzero(shown) for each in result.q(model.states[state]).values()]
-        return q
-    ahead = row_expectations(model.dynamics, result.values.copy())[model.dynamics.row]
-    return ahead if isinstance(objective, Reach) else model.rewards + getattr(objective, "discount", 1) * ahead
+    """In the `shown` states: the pairs that the policy of `result` takes, and those that tie with them."""
+    policy, choices = result.to_policy(), result.model.choices
+    chosen, tied, margin = policy.weights(choices) * shown[choices.owner] > 0, [], 2 * resolution(result)
+    has_ties = policy.rule().mixture is None and np.count_nonzero(shown) <= _MOST_WITH_TIES
+    for position in np.flatnonzero(shown & (policy.rule().action != NONE)) if has_ties else []:
+        state = choices.states[position]
+        q, own = result.q(state), policy.action(state)
+        close = [action for action in q if action != own and isclose(q[action], q[own], rel_tol=1e-5, abs_tol=margin)]
+        best = result.best_actions(state) if close else []
+        tied += [choices.pair(state, action) for action in close if action in best]
+    return np.flatnonzero(chosen), np.array(tied, int)
 
 
 def colour_scale(values: Floats, floor: float = 0) -> Normalize:
-    """Linear, unless most values would look like 0, as under a discount in a large maze: then logarithmic."""
+    """Linear, unless most `values` would look like 0: then logarithmic, down to the `floor` that means nothing."""
     values = values[np.isfinite(values)]
     if not len(values):
         return Normalize(0, 1)
@@ -105,7 +85,7 @@ def colour_scale(values: Floats, floor: float = 0) -> Normalize:
 
 
 def heat_map(ax: Axes, grid: Floats, scale: Normalize, title: str, colours: Any = SHADES) -> AxesImage:
-    """A square for each cell, with row 0 at the top, and a colour bar."""
+    """Draw `grid` on `ax` in `colours` by `scale`, with row 0 at the top, and a colour bar with this `title`."""
     image = ax.imshow(grid, cmap=colours, norm=scale, interpolation="nearest" if max(grid.shape) <= 600 else "auto")
     low, high = image.get_clim()
     beyond: Any = "min" if (grid < low).any() else "max" if (grid > high).any() else "neither"
@@ -125,4 +105,5 @@ def heat_map(ax: Axes, grid: Floats, scale: Normalize, title: str, colours: Any 
 
 
 def value_title(result: Result) -> str:
+    """What the values of `result` are called."""
     return "Cost" if result.model.costs else "Value"

@@ -1,20 +1,20 @@
 """Curves of learning, and the spread of simulated returns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from mdpkit.learning.learned import Learned
+from mdpkit.learning.learners import names_of
+from mdpkit.learning.simulation import Simulation
 from mdpkit.plots import style
 from mdpkit.support.checks import require
 from mdpkit.support.errors import ModelError
 
-if TYPE_CHECKING:
-    from mdpkit.learning import Learned, Simulation
+Runs = Learned | Sequence[Learned]
 
 _TITLES = {
     "gap": "Gap to the optimum",
@@ -25,25 +25,21 @@ _TITLES = {
 _MARKED = {0.05: "5%", 0.5: "median", 0.95: "95%"}
 
 
-def learning_curves(
-    runs: Learned | Sequence[Learned] | Mapping[str, Learned | Sequence[Learned]], measures: Sequence[str] | None = None
-) -> Figure:
+def learning_curves(runs: Runs | Mapping[str, Runs], measures: Sequence[str] | None = None) -> Figure:
     """A panel for each measure in `history()`, against the steps: by default the exact gap, where there is a model.
 
     Each line is the median over a learner's seeds, in a band that holds the middle 80% of them.
-    """
-    from mdpkit.learning.learners import Prediction
 
+    Args:
+        runs: The result of `learn` or `learning.compare`, or a list of runs.
+        measures: Among "gap", "exact_value", "estimate" and "episode_reward".
+    """
     groups = _grouped(runs)
     histories = {name: [each.history() for each in group] for name, group in groups.items()}
-    known = [name for name in _TITLES if all(name in group[0] for group in histories.values())]
-    measures = known[:1] if measures is None else [measures] if isinstance(measures, str) else measures
-    if not measures or not set(measures) <= set(known):
-        raise ModelError(f"The measures are {list(measures)}. Choose from {known}.")
+    known = {name: title for name, title in _TITLES.items() if all(name in group[0] for group in histories.values())}
     first = next(iter(groups.values()))[0]
-    figure, row = style.panels(len(measures), size=(max(6.4, 4.4 * len(measures)), 3.8))
-    for measure, axes in zip(measures, row, strict=True):
-        axes.set(xlabel="Steps", title=_TITLES[measure])
+    figure, row = style.measure_panels(list(known)[:1] if measures is None else measures, known, "Steps", (4.4, 3.8))
+    for measure, axes in row.items():
         lines = []
         for series, (name, frames) in enumerate(histories.items()):
             steps = frames[0]["step"].to_numpy()
@@ -59,42 +55,40 @@ def learning_curves(
             axes.set_xscale("log")
         if measure == "gap":
             axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])
-            if isinstance(first.learner, Prediction):
-                axes.set_title("Error in the value of the start")
-            else:
-                axes.set_title(f"{_TITLES[measure]} of {first.optimum:.4g}")
-        elif measure == "episode_reward" and first._layout.costs:
+            error = "Error in the value of the start"
+            axes.set_title(error if first.learner.predicts else f"{_TITLES[measure]} of {first.optimum:.4g}")
+        elif measure == "episode_reward" and first.costs:
             axes.set_title("Cost per episode while learning")
     style.legend(figure, lines, list(groups))
     return figure
 
 
-def _grouped(
-    runs: Learned | Sequence[Learned] | Mapping[str, Learned | Sequence[Learned]],
-) -> dict[str, Sequence[Learned]]:
+def _grouped(runs: Any) -> dict[str, Sequence[Learned]]:
     """Runs of different learners must not pass for the seeds of one."""
-    from mdpkit.learning.entrance import names_of
-
-    def listed(group: Learned | Sequence[Learned]) -> Sequence[Learned]:
-        each: Sequence[Learned] = group if isinstance(group, Sequence) else [group]
-        require(len(each) > 0 and hasattr(each[0], "learner"), group, "the result of learn or of learning.compare")
-        return each
-
     if runs and isinstance(runs, Mapping):
-        return {name: listed(group) for name, group in runs.items()}
-    flat = listed(cast("Sequence[Learned]", runs))
-    names = names_of([each.learner for each in flat])
-    return {name: [each for each, own in zip(flat, names, strict=True) if own == name] for name in names}
+        return {name: _listed(group) for name, group in runs.items()}
+    names = names_of([each.learner for each in _listed(runs)])
+    return {name: [each for each, own in zip(_listed(runs), names, strict=True) if own == name] for name in names}
+
+
+def _listed(runs: Runs) -> Sequence[Learned]:
+    each = runs if isinstance(runs, Sequence) else [runs]
+    require(len(each) > 0 and isinstance(each[0], Learned), runs, "the result of learn or of learning.compare")
+    return each
 
 
 def returns(simulation: Simulation) -> Figure:
-    """The share of episodes with each return, with the mean and three quantiles marked."""
-    require(hasattr(simulation, "returns"), simulation, "the result of simulate(model, policy, objective)")
+    """The share of episodes with each return, with the mean and three quantiles marked.
+
+    Args:
+        simulation: The result of `simulate`.
+    """
+    require(isinstance(simulation, Simulation), simulation, "the result of simulate(model, policy, objective)")
     finite = simulation.returns[np.isfinite(simulation.returns)]
     figure, (axes,) = style.panels(size=(7.6, 3.8))
     left_out = len(simulation.returns) - len(finite)
     title = f"{len(simulation.returns):,} episodes" + (f", of which {left_out:,} are infinite" if left_out else "")
-    phrase = str(simulation.objective).replace("reward", "cost", simulation._layout.costs)
+    phrase = str(simulation.objective).replace("reward", "cost", simulation.costs)
     axes.set(title=title, ylabel="Share of episodes")
     axes.set_xlabel(style.plain(phrase[0].upper() + phrase[1:]), **style.PLAIN)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

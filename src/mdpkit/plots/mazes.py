@@ -9,13 +9,12 @@ from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Affine2D
 
-from mdpkit.model.mdp import MDP
+from mdpkit.mazes.cells import MOVES, Cell, Cells, is_maze
+from mdpkit.mazes.routes import route, start_of
 from mdpkit.plots import grids, style
 from mdpkit.plots.grids import Result
-from mdpkit.support.arrays import Flags, Floats
+from mdpkit.support.arrays import Flags, Floats, Integers
 from mdpkit.support.errors import ModelError
-from mdpkit.worlds.cells import MOVES, Cell, Cells
-from mdpkit.worlds.routes import route, start_of
 
 MOST_NUMBERED, MOST_WITH_ARROWS = 12, 64
 """The longest sides, in cells, at which values are written out and at which arrows are drawn."""
@@ -24,10 +23,8 @@ _ABOVE, _BELOW, _SHRUNK = 0.3, 0.15, 0.68
 """In a numbered cell: how far above the centre the number stands, and how far below it and how small the arrows are."""
 
 _WALL, _BLANK = "0.12", "0.88"
-
-
-def is_maze(model: MDP) -> bool:
-    return isinstance(model.states, Cells) and all(action in MOVES for action in model.action_labels)
+_ARROW: dict[str, Any] = {"headwidth": 4.5, "headlength": 4, "headaxislength": 4, "minshaft": 0.5, "zorder": 4}
+_ARROW |= {"edgecolor": "black", "angles": "xy", "scale_units": "xy", "units": "xy", "scale": 1}
 
 
 def maze(
@@ -35,8 +32,13 @@ def maze(
 ) -> Axes:
     """Draw a solution or a sweep of a maze or gridworld. The policy's arrows are black, and tied actions' white.
 
-    Cells of infinite value are grey. Arrows appear up to 64 cells a side, so look into a large maze through a
-    `window`: its top left and bottom right cells.
+    Cells of infinite value are grey. Arrows appear up to 64 cells a side.
+
+    Args:
+        result: A solution or a sweep.
+        ax: The Matplotlib axes to draw on. By default, those of a new figure.
+        start: Where the route begins, in place of the model's start.
+        window: The top left and bottom right cells of the part to show.
     """
     view = View(result, ax, window)
     model, side = result.model, max(view.shape)
@@ -45,7 +47,7 @@ def maze(
     if side <= MOST_NUMBERED:
         view.draw_numbers()
     if (start := start or start_of(model)) is not None:
-        if "gate" in model.set_positions and not hasattr(result.objective, "steps"):
+        if "gate" in model.set_positions and result.objective.horizon is None:
             view.draw_route(route(model, result.to_policy(), start) or [])
         view.mark([model.states.position(start)], "Start", "o", "white", corner=side <= MOST_WITH_ARROWS)
     view.draw_key()
@@ -53,7 +55,7 @@ def maze(
 
 
 class View:
-    """The coloured cells of a maze, its gates and its pits, on which more can be drawn."""
+    """A maze's coloured cells, gates and pits, on which more can be drawn. Arguments are as for `maze`."""
 
     def __init__(self, result: Result, ax: Axes | None = None, window: tuple[Cell, Cell] | None = None) -> None:
         model = grids.model_of(result)
@@ -86,10 +88,14 @@ class View:
         self.mark(model.set_positions.get("gate", []), "Gate", "*", "white")
 
     def grid(self, values: Floats) -> Floats:
+        """The `values` laid out as the maze, with NaN where no colour is to show."""
         return self.cells.spread(np.where(self._acting & np.isfinite(values), values, np.nan))
 
     def mark(self, positions: Any, name: str, marker: str, colour: str, *, corner: bool = False) -> None:
-        """Marks stay visible however small the cells are, and shrink where there are crowds of them."""
+        """Put a `marker` of some `colour` in the cells at `positions`, or in their `corner`, and `name` it in the key.
+
+        Marks stay visible however small the cells are, and shrink where there are crowds of them.
+        """
         if not len(positions):
             return
         least = 11 if len(positions) <= 5 else 4 if len(positions) <= 1000 else 1.5
@@ -102,34 +108,31 @@ class View:
         self._key += self.ax.plot([], [], markersize=8, markeredgewidth=0.7, label=name, **look)
 
     def draw_arrows(self) -> None:
-        model, (own, tied) = self.result.model, grids.shown_pairs(self.result, self._shown)
-        owner, moves = model.choices.owner, np.array([MOVES[name] for name in model.action_labels])
+        """Draw the policy's actions, and those that tie with them."""
+        own, tied = grids.shown_pairs(self.result, self._shown)
+        owner = self.result.model.choices.owner
         several, rivalled = np.bincount(owner[own])[owner[own]] > 1, np.isin(owner[own], owner[tied])
-        layers = (
-            (own, np.select([several, rivalled], [0, -0.12], -0.35), "black", "Policy"),
-            (tied, 0.12, "white", "Tied"),
-        )
-        for pairs, start, colour, name in layers:
-            if not len(pairs):
-                continue
-            row, column, move = (
-                self.cells.rows[owner[pairs]],
-                self.cells.columns[owner[pairs]],
-                moves[model.choices.action[pairs]].T,
-            )
-            (down, right), tail = self._size * move / np.hypot(*move) ** 0.5, start
-            x, y, reach = column + tail * right, row + self._below + tail * down, 0.46 - tail
-            shape: dict[str, Any] = {
-                "width": self._size**2 * (0.08 if pairs is own else 0.065),
-                "headwidth": 4.5,
-                "minshaft": 0.5,
-            }
-            shape |= {"headlength": 4, "headaxislength": 4, "edgecolor": "black", "linewidth": self._points / 110}
-            units: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "xy", "scale": 1}
-            self.ax.quiver(x, y, reach * right, reach * down, color=colour, zorder=4, **shape, **units)
-            self._key += self.ax.plot([], [], ">", color=colour, markeredgecolor="black", label=name)
+        self._arrows(own, np.select([several, rivalled], [0, -0.12], -0.35), 0.08, "black", "Policy")
+        self._arrows(tied, 0.12, 0.065, "white", "Tied")
+
+    def _arrows(self, pairs: Integers, tail: Any, width: float, colour: str, name: str) -> None:
+        """Each begins `tail` beyond the middle of its cell."""
+        if not len(pairs):
+            return
+        choices = self.result.model.choices
+        cell, move = choices.owner[pairs], np.array([*map(MOVES.get, choices.action_labels)])[choices.action[pairs]].T
+        down, right = self._size * move / np.hypot(*move) ** 0.5
+        x, y = self.cells.columns[cell] + tail * right, self.cells.rows[cell] + self._below + tail * down
+        look: dict[str, Any] = _ARROW | {
+            "color": colour,
+            "width": width * self._size**2,
+            "linewidth": self._points / 110,
+        }
+        self.ax.quiver(x, y, (0.46 - tail) * right, (0.46 - tail) * down, **look)
+        self._key += self.ax.plot([], [], ">", color=colour, markeredgecolor="black", label=name)
 
     def draw_numbers(self) -> None:
+        """Write out each cell's value."""
         for position in np.flatnonzero(self._shown):
             (row, column), value = self.cells[position], self.result.values[position]
             text = f"{value:.3g}" if 0.1 <= abs(value) < 1000 else f"{value + 0:.2g}".replace("e-0", "e-")
@@ -144,6 +147,7 @@ class View:
             )
 
     def draw_route(self, cells: list[Cell]) -> None:
+        """Draw a line through `cells`."""
         if len(cells) > 1:
             rows, columns = np.array(cells).T
             width = max(1.3, 0.45 * self._size**2 * self._points)
@@ -155,6 +159,7 @@ class View:
             self._key += self.ax.plot([], [], color=colour, linewidth=4, label="Route")
 
     def draw_key(self) -> None:
+        """Name all that has been drawn, above the maze."""
         if self._key:
             place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
             spacing: dict[str, Any] = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "fontsize": 9}

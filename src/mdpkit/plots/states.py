@@ -11,18 +11,22 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mdpkit.mazes.cells import Cells, is_maze
 from mdpkit.model.labels import Labels
 from mdpkit.plots import grids, mazes, style
 from mdpkit.plots.grids import Result
 from mdpkit.support.arrays import NONE, Floats
-from mdpkit.worlds.cells import Cells
 
-_MOST_TICKS, _MOST_WITH_TIES = 25, 2000
+_MOST_TICKS = 25
 
 
 def solution(result: Result) -> Figure:
-    """The picture that suits the model: its maze, or else its values beside its policy."""
-    if mazes.is_maze(grids.model_of(result)):
+    """The picture that suits the model: its maze, or else its values beside its policy.
+
+    Args:
+        result: A solution or a sweep.
+    """
+    if is_maze(grids.model_of(result)):
         return mazes.maze(result).figure.figure
     figure, (left, right) = style.panels(2, size=(10.5, 4.2))
     values(result, left)
@@ -31,12 +35,16 @@ def solution(result: Result) -> Figure:
 
 
 def values(result: Result, ax: Axes | None = None) -> Axes:
-    """The value of each state in a solution or a sweep. Infinite values are triangles on the edge."""
+    """The value of each state in a solution or a sweep. Infinite values are triangles on the edge.
+
+    Args:
+        result: A solution or a sweep.
+        ax: The Matplotlib axes to draw on. By default, those of a new figure.
+    """
     ax, states, numbers = grids.axes_or_new(ax), grids.model_of(result).states, result.values
     if isinstance(states, Cells):
-        grids.heat_map(
-            ax, states.spread(numbers), grids.colour_scale(numbers, grids.resolution(result)), grids.value_title(result)
-        )
+        scale = grids.colour_scale(numbers, grids.resolution(result))
+        grids.heat_map(ax, states.spread(numbers), scale, grids.value_title(result))
         return _name_sides(ax, result)
     x, finite = _places(ax.xaxis, states), np.isfinite(numbers)
     style.line(ax, x[finite], numbers[finite], **_dots(len(x)))
@@ -50,16 +58,18 @@ def values(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def policy(result: Result, ax: Axes | None = None) -> Axes:
-    """The action of each state in a solution or a sweep. Up to 2,000 states, tied actions are rings."""
-    ax, model, pairs = grids.axes_or_new(ax), grids.model_of(result), result.to_policy().pairs(result.model.choices)
+    """The action of each state in a solution or a sweep. Up to 5,000 states, tied actions are rings.
+
+    Args:
+        result: A solution or a sweep.
+        ax: The Matplotlib axes to draw on. By default, those of a new figure.
+    """
+    ax, model, codes = grids.axes_or_new(ax), grids.model_of(result), result.to_policy().rule().action
     states, actions = model.states, model.action_labels
     if isinstance(states, Cells):
-        return _policy_grid(
-            ax, result, states, np.where(pairs == NONE, np.nan, model.choices.action.take(pairs, mode="clip"))
-        )
+        return _policy_grid(ax, result, states, np.where(codes == NONE, np.nan, codes))
     x, y = _places(ax.xaxis, states), _places(ax.yaxis, actions)
-    owner, acting = model.choices.owner, pairs != NONE
-    own, tied = grids.shown_pairs(result, acting) if len(states) <= _MOST_WITH_TIES else (pairs[acting], pairs[:0])
+    owner, (own, tied) = model.choices.owner, grids.shown_pairs(result, model.acting)
     dots = _dots(len(x))
     style.line(ax, x[owner[own]], y[model.choices.action[own]], label="Policy", zorder=3, **dots)
     if len(tied):
@@ -79,7 +89,7 @@ def _policy_grid(ax: Axes, result: Result, cells: Cells, codes: Floats) -> Axes:
 
 
 def _name_sides(ax: Axes, result: Result) -> Axes:
-    if not mazes.is_maze(result.model):
+    if not is_maze(result.model):
         ax.set(xlabel="Second part of the state", ylabel="First part of the state")
         ax.invert_yaxis()
     return ax
@@ -97,7 +107,8 @@ def _places(axis: Axis, labels: Labels) -> Floats:
         axis.set_major_locator(MaxNLocator("auto", integer=type(labels[0]) is int, min_n_ticks=1, steps=[1, 2, 5, 10]))
         return np.array(labels, float)
     _name_ticks(axis, labels)
-    (axis.axes.set_xlim if axis is axis.axes.xaxis else axis.axes.set_ylim)(-0.5, len(labels) - 0.5)
+    set_limits = axis.axes.set_xlim if axis is axis.axes.xaxis else axis.axes.set_ylim
+    set_limits(-0.5, len(labels) - 0.5)
     return np.arange(len(labels), dtype=float)
 
 

@@ -5,7 +5,7 @@ import io
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -40,6 +40,7 @@ class Film(NamedTuple):
     gif: bytes
 
     def save(self, path: PathLike) -> None:
+        """Write the film to `path`, which must end in .gif."""
         if Path(path).suffix.lower() != ".gif":
             raise ModelError(f"A film is a GIF, so the name {str(path)!r} must end in .gif.")
         with replacing(path) as file:
@@ -63,14 +64,27 @@ def panels(count: int = 1, *, size: tuple[float, float] = (6.4, 4.0)) -> tuple[F
     return figure, row
 
 
+def measure_panels(
+    measures: Sequence[str], titles: dict[str, str], across: str, size: tuple[float, float]
+) -> tuple[Figure, dict[str, Axes]]:
+    """A panel of this `size` for each of `measures`, which must be among the `titles`. `across` names the x axes."""
+    measures = [measures] if isinstance(measures, str) else measures
+    if not measures or not set(measures) <= set(titles):
+        raise ModelError(f"The measures are {list(measures)}. Choose from {list(titles)}.")
+    figure, row = panels(len(measures), size=(max(6.4, size[0] * len(measures)), size[1]))
+    for measure, axes in zip(measures, row, strict=True):
+        axes.set(xlabel=across, title=titles[measure])
+    return figure, dict(zip(measures, row, strict=True))
+
+
 def plain(label: object, longest: int = 120) -> str:
-    """A user's label on one line, with unprintable characters spelled out. Draw it with `PLAIN`."""
+    """A user's `label` on one line of at most `longest` characters, all printable. Draw it with `PLAIN`."""
     text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(label))
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def line(axes: Axes, x: Floats, y: Floats, margin: Floats | None = None, *, series: int = 0, **style: Any) -> Line2D:
-    """Draw the `series`-th line, in a band of ± `margin`. Dashes tell lines apart once the colours run out."""
+    """Draw `y` against `x` on `axes` as the `series`-th line, in a band of ± `margin`. Later lines get dashes."""
     turn, place = divmod(series, len(PALETTE))
     if margin is not None:
         axes.fill_between(x, y - margin, y + margin, color=PALETTE[place], alpha=0.2, linewidth=0)
@@ -79,7 +93,7 @@ def line(axes: Axes, x: Floats, y: Floats, margin: Floats | None = None, *, seri
 
 
 def legend(figure: Figure, lines: Sequence[Line2D], labels: Sequence[object]) -> None:
-    """Name the lines below the panels, where the names hide nothing. The figure grows to make room."""
+    """Give `lines` their `labels` below the panels, where they hide nothing. The `figure` grows to make room."""
     texts = [textwrap.fill(plain(label), 64) for label in labels]
     columns = max(1, min(len(texts), int(figure.get_figwidth() / (0.8 + 0.08 * min(64, max(map(len, texts)))))))
     key = figure.legend(lines, [""] * len(texts), loc="outside lower center", ncols=columns, frameon=False)
@@ -97,17 +111,10 @@ def picture_format(path: PathLike) -> str:
 
 
 def save(figure: Figure | Axes | Film, path: PathLike) -> None:
-    """Write a figure, or that of some axes, whole or not at all, in the format of the file's extension."""
+    """Write a `figure`, that of some axes, or a film to `path`, whole or not at all, as its extension says."""
     require(isinstance(figure, Figure | Axes | Film), figure, "what a plot returned, and then the name of a file")
     if isinstance(figure, Film):
-        return figure.save(path)
-    kind, whole = picture_format(path), cast("Figure", figure.figure)
-    if ahead := isinstance(whole, _Figure) and whole.get_layout_engine():
-        ahead.execute(whole)  # Left to `savefig`, this would draw everything twice.
-        whole.set_layout_engine(None)
-    try:
+        figure.save(path)
+    else:
         with replacing(path) as file:
-            whole.savefig(file, format=kind)
-    finally:
-        if ahead:
-            whole.set_layout_engine(ahead)
+            figure.figure.figure.savefig(file, format=picture_format(path))

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,17 +22,13 @@ _MARKERS = "os^Dv"
 _SWEEPS = "the sweeps of a textbook algorithm"
 
 
-class Measured(Protocol):
-    """As much of a sweep as `convergence` needs."""
+def convergence(runs: Mapping[Any, Iterable[Sweep]] | Iterable[Sweep], ax: Axes | None = None) -> Axes:
+    """For each named run of a textbook algorithm, the true error after each sweep and, dotted, the largest change.
 
-    @property
-    def change(self) -> float: ...
-    @property
-    def error(self) -> float: ...
-
-
-def convergence(runs: Mapping[Any, Iterable[Measured]] | Iterable[Measured], ax: Axes | None = None) -> Axes:
-    """For each named run of a textbook algorithm, the true error after each sweep and, dotted, the largest change."""
+    Args:
+        runs: `{name: sweeps}`, or the sweeps of one run.
+        ax: The Matplotlib axes to draw on. By default, those of a new figure.
+    """
     runs = runs if isinstance(runs, Mapping) else {"error": runs}
     if not runs:
         raise ModelError("There are no runs to draw. Give {name: sweeps}.")
@@ -41,12 +37,8 @@ def convergence(runs: Mapping[Any, Iterable[Measured]] | Iterable[Measured], ax:
         errors, changes = np.array([(sweep.error, sweep.change) for sweep in _checked(sweeps)]).T
         numbers = np.arange(1.0, len(errors) + 1)
         gap = 1 + len(errors) // 8  # Staggered marks show a line that lies beneath another.
-        marks: dict[str, Any] = {
-            "marker": _MARKERS[series % len(_MARKERS)],
-            "markersize": 4,
-            "markevery": (gap * series // len(runs), gap),
-        }
-        lines.append(style.line(ax, numbers, errors, series=series, **marks))
+        marker, every = _MARKERS[series % len(_MARKERS)], (gap * series // len(runs), gap)
+        lines.append(style.line(ax, numbers, errors, series=series, marker=marker, markersize=4, markevery=every))
         style.line(ax, numbers, changes, series=series, linestyle=":", linewidth=1)
     if any(np.any(np.greater(line.get_ydata(), 0)) for line in ax.lines):
         ax.set_yscale("log")
@@ -59,7 +51,12 @@ def convergence(runs: Mapping[Any, Iterable[Measured]] | Iterable[Measured], ax:
 
 
 def spreading(sweeps: Iterable[Sweep], *, frames: int = 60) -> style.Film:
-    """The values of a maze sweep by sweep, in at most `frames` evenly spaced pictures. Cells still at 0 are grey."""
+    """The values of a maze sweep by sweep, as a film. Cells still at 0 are grey.
+
+    Args:
+        sweeps: Of a textbook algorithm on a maze or a gridworld.
+        frames: The most pictures, which are evenly spaced.
+    """
     kept = _thinned(_checked(sweeps), whole("frames", frames, 2, 10_000))
     view = View(kept[-1])
     view.draw_key()
@@ -89,11 +86,10 @@ def _checked(sweeps: Iterable[Any]) -> Iterator[Any]:
 
 def _thinned(sweeps: Iterable[Sweep], most: int) -> list[Sweep]:
     """The first sweep, the last, and evenly spaced ones between, without holding more than `most` at a time."""
-    kept, latest, stride = list[Sweep](), list[Sweep](), 1
+    kept, stride = list[Sweep](), 1
     for place, sweep in enumerate(sweeps):
         if place % stride == 0:
             kept.append(sweep)
         if len(kept) >= most:
             kept, stride = kept[::2], 2 * stride
-        latest = [sweep]
-    return kept if kept[-1:] == latest else kept + latest
+    return kept if kept[-1] is sweep else [*kept, sweep]

@@ -1,26 +1,32 @@
-"""The single steps that the algorithms are made of. Policies come back as `{state: action}`."""
+"""The single steps that the algorithms are made of. Greedy policies come back as `{state: action}`."""
 
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.model.policy_forms import as_policy, policy_to_follow
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.planning.objectives.objective import Objective
-from mdpkit.planning.operators.table import q_values
 from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
-from mdpkit.textbook.backups import state_values
-from mdpkit.textbook.choices import greedy, improved
+from mdpkit.textbook.exercise import Exercise, require_q
+from mdpkit.textbook.greedy import greedy
 from mdpkit.textbook.sweep import ActionValues
-from mdpkit.textbook.task import Task
+
+
+def uniform_policy(model: MDP) -> Policy:
+    """The policy that takes each action of a state of `model` equally often, as the book begins."""
+    return as_policy(model, "uniform")
 
 
 def discounted_return(rewards: Iterable[float], discount: float) -> float:
     """r₁ + discount·r₂ + discount²·r₃ + ...
+
+    Args:
+        rewards: In the order in which they come.
+        discount: From 0 to 1.
 
     >>> discounted_return([0, 0, 12], 0.5)
     3.0
@@ -30,13 +36,25 @@ def discounted_return(rewards: Iterable[float], discount: float) -> float:
 
 
 def q_from_v(model: MDP, values: Any, objective: Objective | float) -> ActionValues:
-    """q(s, a) = Σ p·(r + discount·v(s'))."""
-    task = Task(model, objective)
-    return ActionValues(task, q_values(task.problem, task.values(values)))
+    """q(s, a) = Σ p·(r + discount·v(s')).
+
+    Args:
+        model: The model.
+        values: v: a number, an array, `{state: value}`, a sweep or a solution.
+        objective: A discount, `Discounted` or `Total()`.
+    """
+    exercise = Exercise(model, objective)
+    return ActionValues(exercise, exercise.q_of(exercise.values(values)))
 
 
 def greedy_from_v(model: MDP, values: Any, objective: Objective | float) -> dict[Any, Any]:
-    """The best action by one step of looking ahead. Ties go to the first, unless it would never end."""
+    """The best action by one step of looking ahead. Ties go to the first, unless it would never end.
+
+    Args:
+        model: The model.
+        values: v: a number, an array, `{state: value}`, a sweep or a solution.
+        objective: A discount, `Discounted` or `Total()`.
+    """
     return greedy_from_q(q_from_v(model, values, objective))
 
 
@@ -45,14 +63,17 @@ def greedy_from_q(q: Mapping[Any, Mapping[Any, float]], *, minimize: bool = Fals
 
     A q that came from this module knows its objective and its model, and breaks ties as `greedy_from_v` does.
 
+    Args:
+        q: The value of each action in each state.
+        minimize: Take the least value instead.
+
     >>> greedy_from_q({"low": {"wait": 1, "recharge": 3}, "flat": {}})
     {'low': 'recharge', 'flat': None}
     """
     minimize = flag("minimize", minimize)
     if isinstance(q, ActionValues):
-        return _by_state(q._task, greedy(q._task, 0.0 - q.array if minimize else q._q))
-    if not (isinstance(q, Mapping) and all(isinstance(row, Mapping) for row in q.values())):
-        raise ModelError("Write q as {state: {action: value}}.")
+        return _by_state(greedy(q._exercise, 0.0 - q.array) if minimize else q.to_policy())
+    require_q(q)
     for state, row in q.items():
         if any(map(math.isnan, row.values())):
             raise ModelError(f"q of state {state!r} is {row}, so no action is best. Give each action a number.")
@@ -60,20 +81,33 @@ def greedy_from_q(q: Mapping[Any, Mapping[Any, float]], *, minimize: bool = Fals
 
 
 def policy_improvement(model: MDP, policy: Any, values: Any, objective: Objective | float) -> dict[Any, Any]:
-    """The greedy policy for the `values` of `policy`, which keeps its action where that ties with the best."""
-    task = Task(model, objective)
-    return _by_state(task, improved(task, q_values(task.problem, task.values(values)), task.policy(policy)))
+    """The greedy policy for the `values` of `policy`, which keeps its action where that ties with the best.
+
+    Args:
+        model: The model.
+        policy: In any form that `mdpkit.as_policy` takes.
+        values: v: a number, an array, `{state: value}`, a sweep or a solution.
+        objective: A discount, `Discounted` or `Total()`.
+    """
+    exercise = Exercise(model, objective)
+    return _by_state(greedy(exercise, exercise.q_of(exercise.values(values)), policy_to_follow(model.choices, policy)))
 
 
 def bellman_residual(model: MDP, values: Any, objective: Objective | float, policy: Any = None) -> float:
     """The most that one backup would change a value: with the best action, or with those of `policy`.
 
     With a discount below 1, no value is further than residual / (1 - discount) from the truth.
+
+    Args:
+        model: The model.
+        values: v: a number, an array, `{state: value}`, a sweep or a solution.
+        objective: A discount, `Discounted` or `Total()`.
+        policy: In any form that `mdpkit.as_policy` takes.
     """
-    task = Task(model, objective)
-    v, weight = task.values(values), None if policy is None else task.policy(policy).weights(model.choices)
-    return float(np.abs(state_values(task.problem, q_values(task.problem, v), weight) - v).max())
+    exercise = Exercise(model, objective)
+    policy = None if policy is None else policy_to_follow(model.choices, policy)
+    return exercise.residual(exercise.values(values), policy)
 
 
-def _by_state(task: Task, policy: Policy) -> dict[Any, Any]:
-    return dict(zip(task.model.states, policy.to_array().tolist(), strict=True))
+def _by_state(policy: Policy) -> dict[Any, Any]:
+    return dict(zip(policy.states, policy.to_array().tolist(), strict=True))

@@ -9,6 +9,7 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.counts import count_option
+from mdpkit.cli.flags import as_flag
 from mdpkit.cli.options import ModelOptions, grouped, text_option
 from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
@@ -36,6 +37,8 @@ _SCHEDULES = "0.1, decay:START,END,HALF_LIFE or linear:START,END,STEPS"
 
 @dataclass(frozen=True)
 class LearnerOptions:
+    """The learners, and their settings."""
+
     learner: Annotated[
         list[str] | None, text_option("NAME", f"{', '.join(_LEARNERS)}. Repeat it to compare. [default: q-learning]")
     ] = None
@@ -48,7 +51,7 @@ class LearnerOptions:
     policy: Annotated[str | None, text_option("FILE", "For prediction: a table of the policy, or uniform.")] = None
 
     def build(self, policy: Any) -> dict[str, Any]:
-        """Each setting goes to the learners that have it."""
+        """The learners by name, which in prediction follow `policy`. Each setting goes to those that have it."""
         from mdpkit import learning
 
         given = {field.name: getattr(self, field.name) for field in fields(self)[1:]} | {"policy": policy}
@@ -63,8 +66,8 @@ class LearnerOptions:
             settings = {field.name: given[field.name] for field in fields(kind) if given[field.name] is not None}
             learners[name] = kind(**settings)
             unused -= settings.keys()
-        for name in sorted(unused):
-            raise ModelError(f"--{name.replace('_', '-')} has no meaning for {' or '.join(learners)}.")
+        if unused:
+            raise ModelError(f"{as_flag(min(unused), ...)} has no meaning for {' or '.join(learners)}.")
         return learners
 
 
@@ -78,7 +81,7 @@ def _schedule(name: str, text: str) -> Any:
         if len(values) != (3 if word else 1):
             raise ValueError
     except (KeyError, ValueError):
-        raise ModelError(f"--{name.replace('_', '-')} is {text!r}. Write {_SCHEDULES}.") from None
+        raise ModelError(f"{as_flag(name, ...)} is {text!r}. Write {_SCHEDULES}.") from None
     return kind(*values)
 
 
@@ -103,7 +106,7 @@ def learn(
 
     Try: mdpkit learn gym:FrozenLake-v1 --discount 0.99 --plot gap.png
     """
-    from mdpkit.learning.entrance import compare
+    from mdpkit.learning.training import compare
     from mdpkit.planning.objectives.discounted import Discounted
     from mdpkit.planning.objectives.total import Total
 
@@ -112,8 +115,9 @@ def learn(
     objective = Total(minimize=minimize) if discount is None else Discounted(discount, minimize=minimize)
     check_outputs(results, [history], plot, choice.policy, *source.files())
     numbers = range(episodes.seed, episodes.seed + (seeds or (10 if plot else 1)))
-    sampled, model, exact, settings = episodes.open(source)
-    learners = choice.build(choice.policy and reading.read(choice.policy, model, source))
+    sampled, model, choices, settings = episodes.open(source)
+    exact = model is not None
+    learners = choice.build(choice.policy and reading.read(choice.policy, choices, source))
     started, in_all = perf_counter(), steps * len(numbers) * len(learners)
     with terminal.Status("Starting") as status:
         runs = compare(
@@ -122,7 +126,7 @@ def learn(
             objective,
             steps=steps,
             seeds=numbers,
-            model=model if exact else None,
+            model=model,
             checkpoints=None if plot or history or not exact else 1,
             progress=lambda done: setattr(status, "text", f"Learning: {done:,} of {in_all:,} steps"),
             **settings,
@@ -132,7 +136,7 @@ def learn(
 
     first = next(iter(runs.values()))[0]
     terminal.note(f"{counted(len(numbers), 'run')} of {counted(steps, 'step')} for each learner, in {seconds:.2f} s.")
-    _summarise(first, histories, exact, predicting=choice.policy is not None)
+    _summarise(first, histories, exact)
     facts = {"objective": str(objective), "minimize": minimize, "steps": steps, "gap": first.gap if exact else None}
     results.deliver_frame(first.to_frame(), facts)
     if history:
@@ -147,33 +151,24 @@ def learn(
     save_picture(plot, lambda plots: plots.learning_curves(runs))
 
 
-def _summarise(first: "Learned", histories: dict[str, list[Any]], exact: bool, *, predicting: bool) -> None:
+def _summarise(first: "Learned", histories: dict[str, list[Any]], exact: bool) -> None:
     import numpy as np
 
     several = max(map(len, histories.values())) > 1
-    measures: dict[str, tuple[str, Any]]
-    if not exact:
-        terminal.note(
-            "There is no model, so the gap is unknown. The reward is that of the last episodes, exploring included."
-        )
-        measures = {"reward per episode": ("episode_reward", np.median)}
+    measures: dict[str, tuple[str, Any]] = {"reward per episode": ("episode_reward", np.median)}
+    if exact:
+        aim = "policy's exact value" if first.learner.predicts else "optimum"
+        value = first.exact_value if first.learner.predicts else first.optimum
+        terminal.note(f"The {aim} is {value:.7g} at the start, for {first.objective}.")
+        measures = {name.replace("_", " "): (name, np.median) for name in ("estimate", "exact_value", "gap")}
+        if several:
+            measures["worst gap"] = "gap", np.max
     else:
-        aim = (
-            f"The policy's exact value is {first.exact_value:.7g}"
-            if predicting
-            else f"The optimum is {first.optimum:.7g}"
-        )
-        terminal.note(f"{aim} at the start, for {first.objective}.")
-        measures = {"estimate": ("estimate", np.median), "exact value": ("exact_value", np.median)}
-        measures |= {"gap": ("gap", np.median)} | ({"worst gap": ("gap", np.max)} if several else {})
-    with np.errstate(invalid="ignore"):
-        rows = [
-            [
-                name,
-                *(f"{summary([frame[column][-1] for frame in frames]):.5g}" for column, summary in measures.values()),
-            ]
-            for name, frames in histories.items()
-        ]
-    terminal.show_table(
-        ["learner (median run)" if several else "learner", *measures], rows, right=measures, file=sys.stderr
-    )
+        terminal.note("With no model, the gap is unknown. The reward is that of the last episodes, exploring included.")
+    rows = []
+    for name, frames in histories.items():
+        with np.errstate(invalid="ignore"):
+            figures = [summary([frame[column][-1] for frame in frames]) for column, summary in measures.values()]
+        rows.append([name, *(f"{figure:.5g}" for figure in figures)])
+    header = ["learner (median run)" if several else "learner", *measures]
+    terminal.show_table(header, rows, right=measures, file=sys.stderr)

@@ -20,9 +20,9 @@ from mdpkit.support.files import check_output, replacing, require_distinct
 from mdpkit.support.wording import counted
 
 if TYPE_CHECKING:
+    from mdpkit.mazes.maze import Maze
+    from mdpkit.mazes.routes import Arrival
     from mdpkit.planning.solution import Solution
-    from mdpkit.worlds.journey import Journey
-    from mdpkit.worlds.maze import Maze
 
 _FILE = "A drawing of # . S G F, a Moving AI .map, or - for standard input. With none, the maze is random."
 _ARROWS, _ROUTE_ARROWS = "↑↓←→↖↗↙↘", "⇑⇓⇐⇒⇖⇗⇙⇘"
@@ -49,8 +49,8 @@ def maze(
 
     Try: mdpkit maze --slip 0.2 --step-reward -0.01
     """
+    from mdpkit.mazes.routes import Arrival
     from mdpkit.solving import solve
-    from mdpkit.worlds.journey import Journey
 
     if aim.discount is None and aim.horizon is None and not (aim.reach or aim.average):
         aim = replace(aim, total=True)
@@ -64,7 +64,7 @@ def maze(
     model, read = rules.model_of(drawn, start), perf_counter()
     with terminal.Status("Solving"):
         solution = solve(model, aim.build(model), rtol=rtol, atol=atol)
-        solved, journey = perf_counter(), Journey(solution)
+        solved, arrival = perf_counter(), Arrival(solution)
     seconds = f"{read - started:.2f} s to read, {solved - read:.2f} s to solve"
     summarise(solution, "least" if aim.minimize else "greatest", seconds)
 
@@ -72,8 +72,8 @@ def maze(
     if as_data:
         results.deliver(solution)
     else:
-        _show(solution, journey)
-    for line in _story(solution, journey):
+        _show(solution, arrival)
+    for line in _story(solution, arrival):
         (terminal.note if as_data else terminal.say)(line)
     draw(solution, plot)
     if save:
@@ -83,7 +83,7 @@ def maze(
 
 
 def _maze(file: str | None, size: str | None, seed: int | None) -> "Maze":
-    from mdpkit.worlds.maze import Maze
+    from mdpkit.mazes.maze import Maze
 
     if file is not None:
         if size is not None or seed is not None:
@@ -94,14 +94,14 @@ def _maze(file: str | None, size: str | None, seed: int | None) -> "Maze":
     return Maze.random(int(sides[1]), int(sides[2] or sides[1]), seed=seed or 0)
 
 
-def _show(solution: "Solution", journey: "Journey") -> None:
+def _show(solution: "Solution", arrival: "Arrival") -> None:
     """The whole maze or, on a terminal that is too small for it, the part around the start."""
-    grid = _symbols(solution, journey)
+    grid = _symbols(solution, arrival)
     height, width = grid.shape
     rows, columns = (100, shutil.get_terminal_size().columns) if sys.stdout.isatty() else (height, 2 * width)
     top, left = (
         max(0, min(centre - room // 2, side - room))
-        for centre, room, side in zip(journey.start or (0, 0), (rows, columns), grid.shape, strict=True)
+        for centre, room, side in zip(arrival.start or (0, 0), (rows, columns), grid.shape, strict=True)
     )
     part = grid[top : top + rows, left : left + columns]
     gap = " " if 2 * width <= columns else ""
@@ -114,52 +114,49 @@ def _show(solution: "Solution", journey: "Journey") -> None:
         terminal.note(f"These are {seen}. For all of it, use --plot FILE, or send the output to a file.")
 
 
-def _symbols(solution: "Solution", journey: "Journey") -> Any:
+def _symbols(solution: "Solution", arrival: "Arrival") -> Any:
     import numpy as np
 
     from mdpkit.support.arrays import NONE
 
     model, pairs = solution.model, solution.to_policy().pairs(solution.model.choices)
-    action, on_route = (
-        model.choices.action.take(pairs, mode="clip"),
-        [model.states.position(cell) for cell in journey.route or ()],
-    )
+    action, on_route = model.choices.action.take(pairs, mode="clip"), model.states.positions(arrival.route or [])
     symbols = np.array(list(_ARROWS))[action]
     symbols[on_route] = np.array(list(_ROUTE_ARROWS))[action[on_route]]
-    symbols[~journey.has_route | (pairs == NONE)] = "·"
-    if journey.start is not None:
-        symbols[model.states.position(journey.start)] = "S"
+    symbols[~arrival.has_route | (pairs == NONE)] = "·"
+    if arrival.start is not None:
+        symbols[model.states.position(arrival.start)] = "S"
     symbols[model.set_positions["gate"]], symbols[model.set_positions["pit"]] = "G", "F"
-    grid = np.full(journey.cells.is_open.shape, "█")
-    grid[journey.cells.is_open] = symbols
+    grid = np.full(arrival.cells.is_open.shape, "█")
+    grid[arrival.cells.is_open] = symbols
     return grid
 
 
-def _story(solution: "Solution", journey: "Journey") -> Iterator[str]:
-    start, goal = journey.start, f"the {journey.goal_name}"
-    if journey.depends_on_step:
+def _story(solution: "Solution", arrival: "Arrival") -> Iterator[str]:
+    start, goal = arrival.start, f"the {arrival.goal_name}"
+    if arrival.depends_on_step:
         yield "The policy depends on the step, so there is no one route. These are its first moves."
     if start is None:
         yield "The maze has no start. To see a route, draw an S or give --start ROW,COLUMN."
-    elif not journey.has_route[journey.cells.index(start)]:
+    elif not arrival.has_route[arrival.cells.index(start)]:
         yield f"No route exists from {start} to {goal}."
-    elif journey.route:
-        steps = counted(len(journey.route) - 1, "step")
-        yield f"Route from {start} to {journey.goal_name} {journey.route[-1]}, {steps}{_legs(solution, journey.route)}."
-        if chances := journey.chances():
-            ends = [f"{name} {_percent(chance)}" for name, chance in chances.items() if chance]
+    elif arrival.route:
+        steps = counted(len(arrival.route) - 1, "step")
+        yield f"Route from {start} to {arrival.goal_name} {arrival.route[-1]}, {steps}{_legs(solution, arrival.route)}."
+        if chances := arrival.chances():
+            ends = [f"{name} {_percent(chance)}" for name, chance in chances.items()]
             yield f"Slips can change it. From the start: {', '.join(ends)}."
-    elif not journey.depends_on_step:
-        choice = "ending in a pit" if journey.may_fall() else "staying away"
+    elif not arrival.depends_on_step:
+        choice = "ending in a pit" if arrival.may_enter(solution.model.members("pit")) else "staying away"
         yield f"A route from {start} to {goal} exists, but {choice} is optimal."
-    if count := int(journey.stays_away.sum()):
+    if count := int(arrival.stays_away.sum()):
         yield f"Staying away from {goal} is optimal in {counted(count, 'cell')} with a route to it."
-    if count := int(journey.cut_off.sum()):
+    if count := int(arrival.cut_off.sum()):
         yield f"There is no route from {counted(count, 'cell')}, shown as dots."
 
 
 def _legs(solution: "Solution", route: list[tuple[int, int]]) -> str:
-    from mdpkit.worlds.cells import MOVES
+    from mdpkit.mazes.cells import MOVES
 
     names = {move: name for name, move in MOVES.items()}
     moves = [(names[after[0] - cell[0], after[1] - cell[1]], solution.action(cell)) for cell, after in pairwise(route)]

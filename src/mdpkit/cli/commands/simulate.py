@@ -46,15 +46,16 @@ def simulate(
     path = policy or policy_file
     aim.check()
     check_outputs(results, [log, returns], plot, path, *source.files())
-    sampled, model, exact, settings = options.open(source, need_rewards=not aim.reach)
-    if not path and not exact:
-        raise ModelError(f"{source.source} has no model to solve. Give a policy, such as learn's output, or uniform.")
-    objective = aim.build(model)
-    given = reading.read(path, model, source) if path else None
+    sampled, model, choices, settings = options.open(source, need_rewards=not aim.reach)
+    if model is None and (not path or aim.reach or aim.until):
+        remedy = "Give a policy, such as learn's output or uniform, and an objective with no goal."
+        raise ModelError(f"{source.source} has no model to solve. {remedy}")
+    objective = aim.build(model or choices)
+    given = reading.read(path, choices, source) if path else None
     with terminal.Status("Starting" if path else "Solving") as status:
         played = simulate(
             sampled,
-            given if path else solve(model, objective),
+            solve(model, objective) if model and not path else given,
             objective,
             episodes=episodes,
             seed=options.seed,
@@ -64,7 +65,7 @@ def simulate(
 
     lengths = f"{played.lengths.mean():,.1f} steps long on average, and {played.truncated.sum():,} cut short"
     terminal.note(f"{counted(episodes, 'episode')} of {'the' if path else 'the best'} policy, {lengths}.")
-    terminal.note(f"Each is scored by its {str(objective).replace('reward', 'cost', model.costs)}.")
+    terminal.note(f"Each is scored by its {str(objective).replace('reward', 'cost', played.costs)}.")
     shares = _QUANTILES | {"greatest": 1}
     figures = {"mean": played.mean, "standard error": played.standard_error, "deviation": played.variance**0.5}
     figures |= zip(shares, played.quantile(list(shares.values())), strict=True)

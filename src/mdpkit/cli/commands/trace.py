@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from mdpkit.textbook import Sweep
 
 _MOST_COLUMNS = 1000
+_POLICY = "The policy to evaluate (by default uniform) or start from: a table, or uniform."
 _PLOT = "Draw the convergence to a .png, .svg or .pdf file, or a maze's values sweep by sweep to a .gif."
 
 
@@ -39,42 +41,35 @@ class Algorithm(StrEnum):
     q_policy_evaluation = "q-policy-evaluation"
 
 
-class Measures(NamedTuple):
-    change: float
-    error: float
+_ALGORITHMS = f"{', '.join(Algorithm)}. The first is the default; repeat to compare."
 
 
 @dataclass(frozen=True)
 class SweepOptions:
-    algorithm: Annotated[
-        list[Algorithm] | None,
-        text_option(
-            "NAME", f"{', '.join(Algorithm)}. The first is the default; repeat to compare.", "--algorithm", "-a"
-        ),
-    ] = None
+    """The algorithms, and their settings."""
+
+    algorithm: Annotated[list[Algorithm] | None, text_option("NAME", _ALGORITHMS, "--algorithm", "-a")] = None
     theta: Annotated[float, Option(metavar="X", help="Stop once no value changes by this much.")] = 1e-6
     k: Annotated[int | None, text_option("N", "Sweeps per policy, if generalised. [default: 5]", "--k", "-k")] = None
     in_place: Annotated[bool, Option("--in-place", help="Use each new value at once, not in the next sweep.")] = False
-    policy: Annotated[
-        str | None,
-        text_option("FILE", "The policy to evaluate (by default uniform) or start from: a table, or uniform."),
-    ] = None
+    policy: Annotated[str | None, text_option("FILE", _POLICY)] = None
     initial_value: Annotated[float, Option(metavar="X", help="The value that every state starts with.")] = 0
     max_sweeps: Annotated[int, count_option("Give up after this many sweeps.")] = 100_000
 
     @property
     def algorithms(self) -> list[Algorithm]:
+        """Those that were chosen, each once."""
         return list(dict.fromkeys(self.algorithm or [Algorithm.value_iteration]))
 
     def check(self) -> None:
+        """Refuse an option that none of the algorithms takes."""
         if self.k is not None and Algorithm.generalised_policy_iteration not in self.algorithms:
             raise ModelError("--k goes with --algorithm generalised-policy-iteration.")
         if self.policy and not any("policy" in algorithm for algorithm in self.algorithms):
-            raise ModelError(
-                "Value iteration takes no --policy. Add --algorithm policy-evaluation or policy-iteration."
-            )
+            raise ModelError("Value iteration takes no --policy. Add -a policy-evaluation or -a policy-iteration.")
 
     def run(self, algorithm: Algorithm, model: "MDP", objective: "Objective", policy: Any) -> "Iterator[Sweep]":
+        """The sweeps of `algorithm` on `model` for `objective`, from `policy` if it takes one."""
         from mdpkit import textbook
 
         settings: dict[str, Any] = {"theta": self.theta, "in_place": self.in_place, "max_sweeps": self.max_sweeps}
@@ -102,22 +97,24 @@ def trace(
 
     Try: mdpkit trace gallery:forest --discount 0.9 --theta 0.5 --values
     """
+    from mdpkit.mazes.cells import is_maze
+
     aim.check()
     how.check()
     check_outputs(results, [], plot, how.policy, *source.files())
     model = source.load()
     objective, policy = aim.build(model), reading.read(how.policy or "uniform", model, source)
     filming = plot is not None and plot.lower().endswith(".gif")
-    if filming:
-        _check_film(model, how)
+    if filming and (len(how.algorithms) > 1 or not is_maze(model)):
+        raise ModelError("A .gif shows one algorithm in a maze or gridworld. For convergence, use .png, .svg or .pdf.")
     if values and len(model.states) > _MOST_COLUMNS:
         raise ModelError(f"--values shows at most {_MOST_COLUMNS:,} states, and there are {len(model.states):,}.")
 
-    printer, runs = _Printer(model, how.algorithms, results, values=values), dict[str, list[Measures]]()
+    printer, runs = _Printer(model, how.algorithms, results, values=values), dict[str, list[Any]]()
     for algorithm in how.algorithms:
         for sweep in how.run(algorithm, model, objective, policy):
             printer.write(algorithm, sweep)
-            runs.setdefault(algorithm, []).append(Measures(sweep.change, sweep.error))
+            runs.setdefault(algorithm, []).append(SimpleNamespace(change=sweep.change, error=sweep.error))
         sys.stdout.flush()
         terminal.note(_verdict(algorithm, sweep))
     printer.finish({"objective": str(objective)})
@@ -125,13 +122,6 @@ def trace(
         save_picture(plot, lambda plots: plots.spreading(how.run(how.algorithms[0], model, objective, policy)))
     else:
         save_picture(plot, lambda plots: plots.convergence(runs))
-
-
-def _check_film(model: "MDP", how: SweepOptions) -> None:
-    from mdpkit.plots.mazes import is_maze
-
-    if not is_maze(model) or len(how.algorithms) > 1:
-        raise ModelError("A .gif shows one algorithm in a maze or gridworld. For convergence, use .png, .svg or .pdf.")
 
 
 def _verdict(algorithm: Algorithm, sweep: "Sweep") -> str:

@@ -10,11 +10,12 @@ from mdpkit.formats.tables.grids import choose_sheet, grids_of
 from mdpkit.formats.tables.header import Columns, Field, Header, find_headers, first_fitting
 from mdpkit.formats.tables.records import Records
 from mdpkit.formats.tables.unused import ignored_columns
+from mdpkit.model.choices import Choices
 from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
-from mdpkit.model.mdp import MDP, require_model
+from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import weighted_rule
+from mdpkit.model.policy_forms import choices_of, weighted_rule
 from mdpkit.model.rows import RESIDUE
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers
 from mdpkit.support.errors import ModelError, Problems
@@ -28,7 +29,7 @@ _FIELDS = {
 
 
 def read_policy(
-    source: Any, model: MDP, *, columns: Columns = None, sheet: str | None = None, encoding: str | None = None
+    source: Any, model: MDP | Choices, *, columns: Columns = None, sheet: str | None = None, encoding: str | None = None
 ) -> Policy:
     """Read a policy from a table, to pass to `evaluate` or `simulate`.
 
@@ -42,53 +43,55 @@ def read_policy(
         sheet: The sheet with the policy, if several could be meant.
         encoding: The encoding of a text file that is not UTF-8.
     """
-    require_model(model)
+    choices = choices_of(model)
     headers = find_headers(choose_sheet(grids_of(source, encoding), sheet), _FIELDS, columns)
     header = first_fitting(headers, lambda header: header.matches.keys() >= {"state", "action"})
     header.require("state")
     problems = Problems()
-    table, row, pairs, weights = _choices(header, model, problems)
+    table, row, pairs, weights = _choices(header, choices, problems)
     ignored_columns(table.header, table.header.matches)
     steps = _steps(table) if "step" in table else None
     problems.check()
     if steps is None:
-        return Policy(model.states, model.action_labels, _rule(model, table, row, pairs, weights))
+        return Policy(choices.states, choices.action_labels, _rule(choices, table, row, pairs, weights))
     order = np.argsort(steps[row], kind="stable")
     parts = np.split(order, np.searchsorted(steps[row][order], np.arange(1, steps.max() + 1)))
-    rules = [_rule(model, table, row[part], pairs[part], None if weights is None else weights[part]) for part in parts]
-    return Policy(model.states, model.action_labels, rules)
+    rules = [
+        _rule(choices, table, row[part], pairs[part], None if weights is None else weights[part]) for part in parts
+    ]
+    return Policy(choices.states, choices.action_labels, rules)
 
 
-def _choices(header: Header, model: MDP, problems: Problems) -> tuple[Records, Integers, Indices, Floats | None]:
+def _choices(header: Header, choices: Choices, problems: Problems) -> tuple[Records, Integers, Indices, Floats | None]:
     """The table; and the row, pair and any weight of each choice in it."""
-    columns = wide.named_columns(header, model.action_labels)[0]
+    columns = wide.named_columns(header, choices.action_labels)[0]
     # A column headed "a" may be that of an action called so.
     if not columns or ("action" in header.matches and len(header.headings[header.position("action")]) > 1):
         header.require("action")
         table = Records(header, _FIELDS, problems)
         blank = table.blank("action")
         row = np.flatnonzero(~blank)
-        actions = table.positions("action", model.action_labels, optional=True)[row]
+        actions = table.positions("action", choices.action_labels, optional=True)[row]
         weights = table.numbers("probability", optional=blank)[row] if "probability" in table else None
     else:
         table = wide.read_columns(header, {name: _FIELDS[name] for name in ("state", "step")}, columns, problems)
         chances = wide.matrix(table, columns)
         row, column = np.nonzero(chances)
-        codes = np.array([model.action_labels.find_printed(name) for name in columns.values()], np.uint32)
+        codes = np.array([choices.action_labels.find_printed(name) for name in columns.values()], np.uint32)
         actions, weights = codes[column], chances[row, column]
 
-    states = table.positions("state", model.states)
+    states = table.positions("state", choices.states)
     table.report(
         (states == NONE) & ~table.blank("state"),
-        lambda at: f"the model has no state {table.cell('state', at)!r}. Its states are {model.states!r}.",
+        lambda at: f"the model has no state {table.cell('state', at)!r}. Its states are {choices.states!r}.",
     )
     problems.check()
-    pairs = model.choices.find_pairs(states[row], actions)
+    pairs = choices.find_pairs(states[row], actions)
 
     def unknown(place: int) -> str:
-        state = model.states[states[row[place]]]
-        action = table.cell("action", row[place]) if "action" in table else model.action_labels[actions[place]]
-        remedy = f"Its actions are {Labels(known)!r}." if (known := model.actions(state)) else "It is terminal."
+        state = choices.states[states[row[place]]]
+        action = table.cell("action", row[place]) if "action" in table else choices.action_labels[actions[place]]
+        remedy = f"Its actions are {Labels(known)!r}." if (known := choices.actions(state)) else "It is terminal."
         return f"{table.where(row[place])}: state {state!r} has no action {action!r}. {remedy}"
 
     problems.add(np.flatnonzero(pairs == NONE), unknown)
@@ -106,20 +109,20 @@ def _steps(table: Records) -> Integers:
     return np.where(np.isin(steps, np.arange(count)), steps, 0).astype(np.int64)
 
 
-def _rule(model: MDP, table: Records, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
-    states = np.searchsorted(model.choices.first_pair, pairs, "right") - 1
+def _rule(choices: Choices, table: Records, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
+    states = np.searchsorted(choices.first_pair, pairs, "right") - 1
     if weights is not None:
         weights = np.where(weights < -RESIDUE, weights, np.maximum(weights, 0))
         try:
-            return weighted_rule(model.choices, states, model.choices.action[pairs], weights)
+            return weighted_rule(choices, states, choices.action[pairs], weights)
         except ModelError as error:
             raise ModelError(f"{table.name}: {error}") from None
-    chosen = np.full(len(model.states), NONE, np.uint32)
+    chosen = np.full(len(choices.states), NONE, np.uint32)
     chosen[states[::-1]] = pairs[::-1]
     if (second := chosen[states] != pairs).any():
         place = second.argmax()
         raise ModelError(
-            f"{table.where(row[place])}: state {model.states[states[place]]!r} already has another action. Keep one, "
+            f"{table.where(row[place])}: state {choices.states[states[place]]!r} already has another action. Keep one, "
             "or add a probability column."
         )
-    return DecisionRule(model.choices.codes(chosen))
+    return DecisionRule(choices.codes(chosen))

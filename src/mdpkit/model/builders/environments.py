@@ -17,7 +17,7 @@ _OBSERVERS |= {"RecordVideo", "RenderCollection", "HumanRendering"}
 
 
 def draft_from_gymnasium(env: Any, *, playing: bool = False) -> tuple[Draft, Floats | None]:
-    """The table of an environment, without its masked actions; and its start distribution, if it has one.
+    """The table of `env`, without its masked actions; and its start distribution, if it has one.
 
     Taxi's mask only warns of wasted steps, which its table defines, so it counts only for `playing` episodes.
     """
@@ -55,12 +55,12 @@ def draft_from_gymnasium(env: Any, *, playing: bool = False) -> tuple[Draft, Flo
 
 
 def layers(env: Any) -> list[Any]:
-    """The wrappers from the outside in, and then the environment itself."""
+    """The wrappers of `env` from the outside in, and then the environment itself."""
     return [env] if env is getattr(env, "unwrapped", env) or not hasattr(env, "env") else [env, *layers(env.env)]
 
 
 def changing_wrapper(env: Any) -> str | None:
-    """The name of the outermost wrapper that may make the environment differ from its table."""
+    """The name of the outermost wrapper that may make `env` differ from its table."""
     for wrapper in layers(env)[:-1]:
         for method in wrapper.step, wrapper.reset:
             if not method.__module__.startswith("gym") or method.__qualname__.partition(".")[0] not in _OBSERVERS:

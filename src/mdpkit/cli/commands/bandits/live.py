@@ -6,19 +6,16 @@ from collections import Counter
 from collections.abc import Iterable
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mdpkit import bandits
 from mdpkit.cli import terminal
-from mdpkit.cli.commands.bandits import words
+from mdpkit.cli.commands.bandits import shared
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.options import parse_columns
 from mdpkit.support.errors import ModelError
-
-if TYPE_CHECKING:
-    from mdpkit.bandits import Agent
 
 MOST_DECISIONS = 1_000_000
 
@@ -30,13 +27,13 @@ Id = Annotated[int, Argument(help="The decision's id, as printed by choose.")]
 def new(
     state: State,
     arms: Arms,
-    strategy: Annotated[str, Option(help=words.STRATEGIES)] = "epsilon-greedy",
+    strategy: Annotated[str, Option(help=shared.STRATEGIES)] = "epsilon-greedy",
     seed: Annotated[int | None, Option(help="Makes the decisions repeatable.")] = None,
     reward_range: Annotated[tuple[float, float] | None, Option(help="Refuse rewards outside these limits.")] = None,
     log: Annotated[str | None, Option(help="Learn first from this table of arms and rewards.")] = None,
-    columns: words.ColumnsOption = None,
-    sheet: words.SheetOption = None,
-    encoding: words.EncodingOption = None,
+    columns: shared.ColumnsOption = None,
+    sheet: shared.SheetOption = None,
+    encoding: shared.EncodingOption = None,
 ) -> None:
     """Start an agent in a new file.
 
@@ -44,7 +41,7 @@ def new(
     """
     from mdpkit.bandits.state import locked
 
-    (_, _, rule), *others = words.strategies(strategy)
+    (_, _, rule), *others = shared.strategies(strategy)
     if others:
         raise ModelError(f"{strategy!r} gives a setting several values. An agent needs one.")
     agent = bandits.Agent(rule, arms, seed=seed, reward_range=reward_range or (-inf, inf))
@@ -62,7 +59,7 @@ def choose(
     state: State,
     available: Annotated[list[str] | None, Argument(help="Choose among these arms only.")] = None,
     count: Annotated[int, count_option(f"How many decisions to make, up to {MOST_DECISIONS:,}.")] = 1,
-    format: words.FormatOption = words.Format.table,
+    format: shared.FormatOption = shared.Format.table,
 ) -> None:
     """Make a decision, and print its id, arm and probability.
 
@@ -74,7 +71,7 @@ def choose(
         offered = _as_named(agent, available) if available else None
         decisions = [agent.choose(offered) for _ in range(count)]
     rows = [(decision.id, decision.arm, decision.probability) for decision in decisions]
-    words.show(format, ["id", "arm", "probability"], rows, names=["arm"])
+    shared.show(format, ["id", "arm", "probability"], rows, names=["arm"])
 
 
 def update(state: State, id: Id, reward: Annotated[float, Argument(help="What it earned.")]) -> None:
@@ -120,7 +117,7 @@ def retire(state: State, arms: Arms) -> None:
 def status(
     state: State,
     pending: Annotated[bool, Option("--pending", help="List the decisions that await a reward instead.")] = False,
-    format: words.FormatOption = words.Format.table,
+    format: shared.FormatOption = shared.Format.table,
 ) -> None:
     """Show each arm's estimate, count and chance of being chosen.
 
@@ -128,19 +125,19 @@ def status(
     """
     agent = bandits.Agent.load(state)
     if pending:
-        words.show(format, ["id", "arm"], list(agent.pending.items()), names=["arm"])
+        shared.show(format, ["id", "arm"], list(agent.pending.items()), names=["arm"])
         return
     estimates, counts, awaited = agent.estimates, agent.counts, Counter(agent.pending.values())
     rows = [
         (arm, estimates[arm] if counts[arm] else None, counts[arm], awaited[arm], chance)
         for arm, chance in (agent.probabilities() if counts else {}).items()
     ]
-    if format is words.Format.table:
+    if format is shared.Format.table:
         terminal.note(agent.strategy)
-    words.show(format, ["arm", "estimate", "count", "pending", "probability"], rows, names=["arm"])
+    shared.show(format, ["arm", "estimate", "count", "pending", "probability"], rows, names=["arm"])
 
 
-def _as_named(agent: Agent, texts: Iterable[str]) -> list[Any]:
+def _as_named(agent: bandits.Agent, texts: Iterable[str]) -> list[Any]:
     """An agent made in Python may have integers for names."""
     names = {str(name): name for name in agent.arms}
     return [names.get(text, text) for text in texts]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mdpkit import bandits
 from mdpkit.cli import terminal
-from mdpkit.cli.commands.bandits import words
+from mdpkit.cli.commands.bandits import shared
 from mdpkit.cli.options import parse_columns
 from mdpkit.support.errors import ModelError
 
@@ -23,10 +23,10 @@ def estimate(
     policy: Annotated[list[str] | None, Option(help=_POLICY)] = None,
     confidence: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
     reward_range: Annotated[tuple[float, float], Option(help=_RANGE, show_default=False)] = (-inf, inf),
-    columns: words.ColumnsOption = None,
-    sheet: words.SheetOption = None,
-    encoding: words.EncodingOption = None,
-    format: words.FormatOption = words.Format.table,
+    columns: shared.ColumnsOption = None,
+    sheet: shared.SheetOption = None,
+    encoding: shared.EncodingOption = None,
+    format: shared.FormatOption = shared.Format.table,
 ) -> None:
     """Estimate a policy's mean reward from the log of another.
 
@@ -53,7 +53,7 @@ def estimate(
     )
     estimates = {"inverse propensity": value.inverse_propensity, "self-normalised": value.self_normalised}
     rows = [(method, *each, value.effective_sample_size) for method, each in estimates.items()]
-    words.show(format, ["method", "value", "lower", "upper", "effective_sample_size"], rows, names=["method"])
+    shared.show(format, ["method", "value", "lower", "upper", "effective_sample_size"], rows, names=["method"])
 
 
 def _policy(texts: list[str], arms: dict[str, Any]) -> dict[Any, float]:
@@ -64,5 +64,5 @@ def _policy(texts: list[str], arms: dict[str, Any]) -> dict[Any, float]:
         name, chance = (text, "1") if text in arms or "=" not in text else text.rsplit("=", 1)
         if (arm := arms.get(name, name)) in policy:
             raise ModelError(f"The policy names {name!r} twice.")
-        policy[arm] = words.number(chance, text)
+        policy[arm] = shared.number(chance, text)
     return policy

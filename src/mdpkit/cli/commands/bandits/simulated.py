@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from math import floor, isnan, log10
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from mdpkit import bandits
 from mdpkit.cli import terminal
-from mdpkit.cli.commands.bandits import words
+from mdpkit.cli.commands.bandits import shared
 from mdpkit.cli.counts import count_option
-from mdpkit.cli.pictures import check_picture, save_picture
+from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.results import OutputOptions
+from mdpkit.cli.sampling import check_outputs
 from mdpkit.support.errors import ModelError
-from mdpkit.support.files import require_distinct
 from mdpkit.support.wording import counted
-
-if TYPE_CHECKING:
-    from mdpkit.bandits import Strategy
 
 _COMPARISON = ["greedy", "epsilon-greedy:0.01,0.1", "greedy:initial_value=5,step_size=0.1", "ucb:2"]
 _STUDY = [
@@ -31,7 +29,7 @@ _STUDY = [
 
 def run(
     context: typer.Context,
-    strategies: Annotated[list[str] | None, typer.Argument(help=words.STRATEGIES)] = None,
+    strategies: Annotated[list[str] | None, typer.Argument(help=shared.STRATEGIES)] = None,
     bernoulli: Annotated[bool, Option("--bernoulli", help="Rewards of 0 or 1, rather than normal ones.")] = False,
     arms: Annotated[int | None, count_option("How many arms have random means.  [default: 10]")] = None,
     means: Annotated[str | None, Option(help="The arms' true means, such as 0.1,0.15,0.3.")] = None,
@@ -46,25 +44,19 @@ def run(
     seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw the result to a .png, .svg or .pdf file.")] = None,
     curves: Annotated[str | None, Option(metavar="FILE", help="Write every step to a table (compare only).")] = None,
-    format: words.FormatOption = words.Format.table,
+    format: shared.FormatOption = shared.Format.table,
 ) -> None:
-    from mdpkit import bandits
-
+    """Simulate the strategies: side by side, or as a study if the command's name is that."""
     is_study = context.info_name == "study"
-    normal = {
-        key: value for key, value in {"mean": mean, "spread": spread, "noise": noise}.items() if value is not None
-    }
+    normal = {"mean": mean, "spread": spread, "noise": noise}
+    normal = {key: value for key, value in normal.items() if value is not None}
     for key in normal:
         if bernoulli or (means and key != "noise"):
             raise ModelError(f"--{key} has no meaning with {'--bernoulli' if bernoulli else '--means'}.")
     if is_study and curves:
         raise ModelError("A study has no curves. Give the same strategies to `mdpkit bandits compare`.")
-    if curves == "-":
-        raise ModelError("Standard output is taken by the scores. Give --curves the name of a file.")
-    OutputOptions(output=curves).check()
-    check_picture(plot)
-    require_distinct(plot, curves)
-    given = [words.number(word, means) for word in means.split(",")] if means else None
+    check_outputs(OutputOptions(), [curves], plot)
+    given = [shared.number(word, means) for word in means.split(",")] if means else None
     kind: Any = bandits.Bernoulli if bernoulli else bandits.Gaussian
     testbed = kind(arms, means=given, drift=drift, change_every=change_every, **normal)
 
@@ -75,24 +67,24 @@ def run(
             table = bandits.study(dict(map(_family, strategies or _STUDY)), testbed, **options)
             header, rows = table.columns, table.rows()
         else:
-            named = {label: each for text in strategies or _COMPARISON for label, _, each in words.strategies(text)}
+            named = {label: each for text in strategies or _COMPARISON for label, _, each in shared.strategies(text)}
             result = bandits.compare(named, testbed, **options)
             header, rows = ["strategy", *bandits.Score._fields], [(key, *row) for key, row in result.scores.items()]
 
-    if format is words.Format.table:
+    if format is shared.Format.table:
         scored = f"the last {last:,}" if last else "all"
         terminal.note(f"{testbed.arms:,} {kind.__name__} arms, {counted(runs, 'run')} of {counted(steps, 'step')}.")
         terminal.note(f"Reward per step, optimal pulls and total regret over {scored} steps, ± one standard error.")
         _show_scores(header, rows)
     else:
-        words.show(format, header, rows, names=["strategy"])
+        shared.show(format, header, rows, names=["strategy"])
     if curves:
         OutputOptions(output=curves).deliver_frame(result.to_frame(), {"runs": runs})
     save_picture(plot, lambda plots: plots.study(table) if is_study else plots.comparison(result))
 
 
-def _family(text: str) -> tuple[str, dict[float, Strategy]]:
-    found = words.strategies(text)
+def _family(text: str) -> tuple[str, dict[float, bandits.Strategy]]:
+    found = shared.strategies(text)
     label, varied, _ = found[0]
     if len(varied) != 1:
         raise ModelError(f"{text!r} must give several values of exactly one setting, as in ucb:c=0.5,1,2.")

@@ -1,0 +1,1 @@
+"""Simulated play: the testbeds, the compiled loop, and comparisons over many runs."""

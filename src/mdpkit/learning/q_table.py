@@ -1,0 +1,137 @@
+"""What every learner keeps, and how it chooses. Values are always maximised: costs come in negated."""
+
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.bandits.exploration import epsilon_greedy, rank, ucb
+from mdpkit.learning.samplers.sampler import Sampler
+from mdpkit.learning.schedules import Curve, scheduled
+from mdpkit.support.arrays import Floats
+from mdpkit.support.compiler import inlined
+
+FAINT_HOPE = 1e-100
+"""The default initial value. Any real reward outweighs it, whatever the units. Until one is found, discounting wears
+it down along the ways already taken, so that the search is systematic and not a random walk."""
+
+
+class Settings(NamedTuple):
+    """A learner's settings, as its loop takes them."""
+
+    discount: float
+    epsilon: Curve
+    step_size: Curve
+    ucb: float
+    """UCB's c, or 0 for ε-greedy choices."""
+    rehearsals: int
+    streaks: bool = False
+    """Whether to repeat one random action now and then, which goes where single ones almost never do."""
+    watching: bool = False
+    """Whether to look out for chance in the transitions."""
+
+
+class QTable(NamedTuple):
+    """Arrays over a model, and lists over a live environment. State s has the pairs `first[s]:first[s + 1]`."""
+
+    first: Any
+    clock: Any
+    """One number: the steps taken."""
+    backlog: Any
+    """One number: the steps of this episode that Monte Carlo has yet to learn from."""
+
+    # By pair.
+    q: Any
+    """-inf where the action is masked."""
+    tries: Any
+    updates: Any
+    scratch: Any
+    """UCB's bounds or, while `watching`, the last next state."""
+
+    # By state.
+    ends: Any
+    """Whether it ends an episode, and so is worth 0."""
+    value: Any
+    """The largest q, and 0 in a terminal state. In prediction, the estimate itself."""
+    visits: Any
+    leader: Any
+    """The first pair with the largest q."""
+    ties: Any
+    rival: Any
+    """At least as large as any q but the leader's, which spares most updates a search."""
+
+    @classmethod
+    def empty(cls, sampler: Sampler, initial_value: float) -> "QTable":
+        """A table for `sampler`, in which each action is worth `initial_value`."""
+        first, value = sampler.choices.first_pair.astype(np.int64), np.where(sampler.ends, 0.0, initial_value)
+        counts = np.diff(first)
+        by_pair = np.repeat(value, counts), *np.zeros((3, first[-1]))
+        by_state = sampler.ends, value, np.zeros(len(value)), first[:-1].copy(), counts, value.copy()
+        return cls(*map(sampler.hold, (first, np.zeros(1), np.zeros(1, np.int64), *by_pair, *by_state)))
+
+    def adopt(self, sampler: Sampler, q: Floats) -> None:
+        """Replace every q by `q`, held as `sampler` prefers, and rank each state's actions afresh."""
+        choices = sampler.choices
+        value, leader = np.zeros(len(self.value)), np.zeros(len(self.value), np.int64)
+        value[choices.acting] = np.maximum.reduceat(q, choices.first_pair[:-1][choices.acting])
+        best = np.flatnonzero(q == value[choices.owner])[::-1]
+        leader[choices.owner[best]] = best
+        self.q[:], self.leader[:] = sampler.hold(q), sampler.hold(leader)
+        self.value[:] = self.rival[:] = sampler.hold(value)
+        self.ties[:] = sampler.hold(np.bincount(choices.owner[best], minlength=len(value)))
+
+
+@inlined
+def rank_actions(table: QTable, state: int) -> None:
+    """Find the leader, ties, rival and value of `state` in `table` from its q."""
+    leader, table.ties[state], table.rival[state] = rank(table.q, table.first[state], table.first[state + 1])
+    table.leader[state], table.value[state] = leader, table.q[leader]
+
+
+@inlined
+def store(table: QTable, state: int, pair: int, q: float) -> None:
+    """Set the `q` of `pair` in `table`, and keep the ranking of its `state` true."""
+    table.q[pair] = q
+    if pair == table.leader[state]:
+        if q > table.rival[state]:
+            table.value[state], table.ties[state] = q, 1
+            return
+    elif q < table.value[state] and table.ties[state] == 1:
+        if q > table.rival[state]:
+            table.rival[state] = q
+        return
+    rank_actions(table, state)
+
+
+@inlined
+def moved(estimates: Any, updates: Any, at: int, target: float, settings: Settings, clock: Any) -> float:
+    """`estimates[at]` after one more move towards `target`, which is counted in `updates`.
+
+    The step size is that of the `settings`, when `clock[0]` steps have been taken.
+    """
+    estimate: float = estimates[at]
+    # The first news of a prize restarts the count. It would otherwise fade away along a long route.
+    earlier = 0.0 if 0.0 < estimate <= FAINT_HOPE < target else updates[at]
+    updates[at] = earlier + 1.0
+    return estimate + scheduled(settings.step_size, earlier, clock) * (target - estimate)
+
+
+@inlined
+def explore(table: QTable, memory: Any, settings: Settings, state: int, rng: Any) -> int:
+    """Choose a pair in `state` as a bandit would, with its actions as the arms. A masked one is drawn again.
+
+    `table`, `memory`, `settings` and `rng` are as for the update rules.
+    """
+    visits, draw = table.visits[state], rng.random()
+    if settings.ucb:
+        start, stop = table.first[state], table.first[state + 1]
+        return ucb(table.q, table.tries, start, stop, settings.ucb, visits + 1.0, table.scratch, draw)[0]
+    epsilon = scheduled(settings.epsilon, visits, table.clock)
+    leader: int = table.leader[state]
+    if draw >= epsilon and table.ties[state] == 1:
+        return leader
+    start, stop = table.first[state], table.first[state + 1]
+    pair = epsilon_greedy(table.q, start, stop, leader, table.ties[state], epsilon, draw)[0]
+    while table.q[pair] == -inf:
+        pair = start + int(rng.random() * (stop - start))
+    return pair

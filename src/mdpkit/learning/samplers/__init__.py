@@ -1,0 +1,1 @@
+"""Where samples come from: a model's table, or a live environment."""

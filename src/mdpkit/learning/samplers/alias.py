@@ -1,0 +1,67 @@
+"""Draw from any of many distributions in constant time, by Walker's alias method."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpkit.support.arrays import Flags, Floats, Indices, signed
+from mdpkit.support.compiler import inlined, kernel
+
+
+class AliasTable(NamedTuple):
+    """Distribution d has the entries `first[d]:first[d + 1]`. Each stands with its `chance`, or else its `alias`."""
+
+    first: Any
+    chance: Any
+    alias: Any
+
+    @classmethod
+    def of(cls, weights: Floats, first: Indices | None = None) -> "AliasTable":
+        """The table for `weights` that sum to 1 in each distribution. Without `first`, there is one distribution."""
+        first = np.array([0, len(weights)], np.uint32) if first is None else first
+        table = cls(first, weights.astype(float), np.arange(len(weights), dtype=np.uint32))
+        _balance(*table)
+        return table
+
+    def restrict(self, distribution: int, allowed: Flags) -> bool:
+        """Share the weight of a `distribution` among its `allowed` entries. Returns False if they have none."""
+        own = slice(self.first[distribution], self.first[distribution + 1])
+        chance, alias = np.minimum(self.chance[own], 1), np.subtract(self.alias[own], own.start)
+        weights = allowed * (chance + np.bincount(alias, 1 - chance, len(chance)))
+        if weights.any():
+            _, chance, alias = AliasTable.of(weights / weights.sum())
+            self.chance[own], self.alias[own] = chance.tolist(), (own.start + alias).tolist()
+        return bool(weights.any())
+
+
+@inlined
+def sample(table: AliasTable, distribution: int, rng: Any) -> Any:
+    """An entry of `table`, drawn from one `distribution` with the generator `rng`."""
+    start = table.first[distribution]
+    if table.first[distribution + 1] - start == 1:
+        return start
+    spot = rng.random() * (table.first[distribution + 1] - start)
+    whole = int(spot)
+    entry = start + whole
+    alias = table.alias[entry]
+    return entry if spot - whole < table.chance[entry] else alias
+
+
+@kernel
+def _balance(first: Indices, chance: Floats, alias: Indices) -> None:
+    """Fill up each light entry from a heavy one, which may become light in its turn."""
+    for distribution in range(len(first) - 1):
+        start, stop = signed(first[distribution]), signed(first[distribution + 1])
+        for entry in range(start, stop):
+            chance[entry] *= stop - start
+        heavy = start
+        for entry in range(start, stop):
+            light = entry
+            while light <= entry and chance[light] < 1 and alias[light] == light:
+                while heavy < stop and chance[heavy] < 1:
+                    heavy += 1
+                if heavy == stop:  # What is missing is only rounding.
+                    break
+                alias[light] = heavy
+                chance[heavy] -= 1 - chance[light]
+                light = heavy

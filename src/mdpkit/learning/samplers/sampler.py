@@ -1,0 +1,47 @@
+"""A sampler has two moves, `reset` and `step`, and shows a learner nothing else but its states and actions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mdpkit.learning.samplers.masks import Masks
+from mdpkit.model.choices import Choices
+from mdpkit.support.arrays import Flags
+
+Loop = Callable[..., Callable[..., Any]]
+"""Makes a loop out of a sampler's `reset` and `step`, and any further functions."""
+
+
+class Sampler(ABC):
+    """A source of episodes.
+
+    Attributes:
+        choices: Names the states and their actions, and numbers the pairs.
+        ends: The states that end an episode.
+        costs: Whether the rewards are costs.
+        is_live: Whether it is an environment, which others may use too and whose steps cannot be played again.
+        masks: What has been seen of its action masks, if it can have any.
+        parts: The first argument of `reset` and `step`.
+        stride: The steps to take between two chances to report progress, or to hear Ctrl-C.
+    """
+
+    choices: Choices
+    ends: Flags
+    costs = is_live = False
+    masks: Masks | None = None
+    parts: Any
+    stride: int
+
+    def generator(self, seed: int | None) -> Any:
+        """Something with a method `random`, which starts from `seed`."""
+        return np.random.Generator(np.random.SFC64(seed))
+
+    @abstractmethod
+    def bind(self, loop: Loop, *rules: Any, steps: float) -> Callable[..., Any]:
+        """`loop` with its `rules` over this sampler, in the quickest form for taking about so many `steps`."""
+
+    def hold(self, array: np.ndarray) -> Any:
+        """`array`, in the form that the loop reads fastest."""
+        return array

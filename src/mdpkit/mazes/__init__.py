@@ -1,0 +1,1 @@
+"""Mazes: their drawings, their models, and the routes that policies take through them."""

@@ -1,0 +1,16 @@
+from .algorithms import generalised_policy_iteration as generalised_policy_iteration
+from .algorithms import policy_evaluation as policy_evaluation
+from .algorithms import policy_iteration as policy_iteration
+from .algorithms import q_policy_evaluation as q_policy_evaluation
+from .algorithms import q_value_iteration as q_value_iteration
+from .algorithms import value_iteration as value_iteration
+from .definitions import bellman_residual as bellman_residual
+from .definitions import discounted_return as discounted_return
+from .definitions import greedy_from_q as greedy_from_q
+from .definitions import greedy_from_v as greedy_from_v
+from .definitions import policy_improvement as policy_improvement
+from .definitions import q_from_v as q_from_v
+from .definitions import uniform_policy as uniform_policy
+from .sweep import ActionValues as ActionValues
+from .sweep import Sweep as Sweep
+from .sweep import last as last

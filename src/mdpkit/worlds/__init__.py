@@ -1,1 +1,0 @@
-"""Ready-made worlds: mazes, their files and routes, and the gallery's catalogue."""
