@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -113,3 +114,11 @@ def test_a_live_agent_imports_nothing_heavy(run):
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "mdpkit.bandits.agent" in modules
     assert not {"numba", "polars", "scipy", "matplotlib"} & set(modules)
+
+
+@pytest.mark.parametrize("disabled", ["0", "1"])
+def test_a_tiny_comparison_in_a_fresh_process(disabled):
+    line = "bandits compare thompson-gaussian:mean=1 greedy --means 3,3 --noise 0 --runs 2 --steps 5 --format json"
+    environment = os.environ | {"NUMBA_DISABLE_JIT": disabled}
+    ending = subprocess.run([sys.executable, "-m", "mdpkit", *line.split()], capture_output=True, env=environment)
+    assert [row["reward"] for row in json.loads(ending.stdout)] == [3, 3]

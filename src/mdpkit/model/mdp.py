@@ -109,9 +109,10 @@ class MDP:
 
     @classmethod
     def from_gymnasium(cls, env: Any) -> MDP:
-        """Build from `env.unwrapped.P`, keeping the state numbers and the start distribution.
+        """Build from the table `env.unwrapped.P`, keeping the state numbers and the start distribution.
 
-        Outcomes that terminate go to one extra last state, "terminated". Wrappers, such as a time limit, play no part.
+        Outcomes that terminate go to one extra last state, "terminated". The model has no time limit, and a wrapper
+        that may change rewards, observations or actions is refused.
         """
         draft, start = environments.draft_from_gymnasium(env)
         return cls(assemble(draft), start=start)

@@ -14,7 +14,7 @@ from mdpkit.bandits.catalogue import BUILT_IN
 from mdpkit.bandits.simulation.testbeds import Bernoulli, Segment
 from mdpkit.bandits.strategy import Arms, Strategy
 from mdpkit.support.arrays import Floats
-from mdpkit.support.compiler import Kernel, register_inlined
+from mdpkit.support.compiler import Kernel, is_jit_disabled, register_inlined
 
 
 class Batch(NamedTuple):
@@ -74,22 +74,20 @@ def _loop(choose: Any, forget: Any, learn: Any) -> Callable[..., None]:
 
 def player(strategy: Strategy) -> Callable[[Batch, Segment, Generator], None]:
     """The loop for `strategy`. In compiled code, `self` is a NumPy record of the strategy's settings."""
-    kind = type(strategy)
+    kind, cause = type(strategy), "Its settings are not all numbers."
     settings = {name: 0.0 if name == "step_size" and value is None else value for name, value in vars(strategy).items()}
-    if all(isinstance(value, int | float | np.number) for value in settings.values()):
+    if not is_jit_disabled() and all(isinstance(value, int | float | np.number) for value in settings.values()):
         record = np.rec.fromrecords([tuple(settings.values())], [(name, type(settings[name])) for name in settings])[0]
-        if kind in BUILT_IN.values():
-            return partial(_built_in(kind), record)
+        if kind in BUILT_IN.values():  # Never interpreted, since in Python a record's methods hide a setting `mean`.
+            return partial(_built_in(kind).compiled, record)
         try:
-            trial = partial(_custom(kind), record)
-            rng = np.random.default_rng(0)
+            trial, rng = partial(_custom(kind), record), np.random.default_rng(0)
             trial(Batch.begin(strategy, 0, 1, 1, 0, 0.0), next(Bernoulli().segments(1, 1, rng)), rng)
             return trial
         except Exception as error:  # The trial has no runs, so this is Numba's, which raises many kinds.
             cause = f"Numba says: {type(error).__name__}: {error}"
-    else:
-        cause = "Its settings are not all numbers."
-    warnings.warn(f"{kind.__name__} cannot be compiled, so it runs as slow, plain Python. {cause}", stacklevel=3)
+    if not is_jit_disabled():
+        warnings.warn(f"{kind.__name__} cannot be compiled, so it runs as slow, plain Python. {cause}", stacklevel=3)
     return partial(_loop(kind.choose, kind.forget, kind.learn), strategy)
 
 
