@@ -37,7 +37,8 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes
 
 def model_of(result: Result) -> MDP:
     """The model of `result`. Raises `TypeError` unless that is a solution or a sweep."""
-    wanted = "textbook.last(sweeps), or a solution from solve or evaluate(model, learned, objective)"
+    source = "evaluate(model, learned, objective)" if hasattr(result, "learner") else "solve(model, objective)"
+    wanted = f"one sweep, such as textbook.last(sweeps), or a solution, from {source}"
     require(isinstance(result, Result), result, wanted)
     return result.model
 
