@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import linalg
 
 import mdpkit as mk
 
@@ -60,3 +61,21 @@ def mdpsolver(read, **options):
         return np.array(read(model))
 
     return prepare, build, solve
+
+
+def krylov_policy_iteration(m, width):
+    """Inexact policy iteration with BiCGSTAB, the method of madupite, on SciPy."""
+    n = m.transitions.shape[1]
+    first, values, horizon = np.searchsorted(m.states, np.arange(n)), np.zeros(n), m.discount / (1 - m.discount)
+    while True:
+        q = m.rewards + m.discount * (m.transitions @ values)
+        best = np.maximum.reduceat(q, first)
+        change = best - values
+        if horizon * np.ptp(change) <= width:
+            return best + horizon * (change.min() + change.max()) / 2
+        winners = np.flatnonzero(q == best[m.states])
+        chain = m.discount * m.transitions[winners[np.searchsorted(winners, first)]]
+        system = linalg.LinearOperator((n, n), lambda x, chain=chain: x - chain @ x, dtype=float)
+        size = np.abs(change).max()
+        step = size * linalg.bicgstab(system, change / size, rtol=0.02, maxiter=500)[0]
+        values = values + step if np.isfinite(step).all() else best
