@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks import families
+from benchmarks import families, hard
 from benchmarks.families import every_pair, pairs
 
 
@@ -38,10 +38,12 @@ SAMPLES = {
     "garnet": lambda seed: families.garnet(0.005, seed),
     "dense": lambda seed: families.dense(0.04, seed),
     "shared rows": lambda seed: families.inventory(0.2, seed),
+    "quantities": lambda seed: families.savings(0.3, seed),
     "leaking": leaking,
     "acyclic": lambda seed: families.project(0.04, seed),
     "maze": lambda seed: families.maze(0.04, seed),
     "queue": lambda seed: families.queue(0.02, seed),
+    "clusters": lambda seed: hard.clusters(2000, seed=seed)._replace(discount=0.99999),
     "floor": lambda seed: families.warehouse(0.04, seed)._replace(discount=0.8),
     "roads": roads,
     "corridor": corridor,

@@ -11,10 +11,10 @@ import pytest
 import mdpkit as mk
 from mdpkit.planning import certify as core
 from mdpkit.planning.certify.by_state import certify_by_elimination, certify_by_state
-from mdpkit.planning.certify.gains import certify_gains
+from mdpkit.planning.certify.gains import certify_chain_gains, certify_gains
 from mdpkit.planning.certify.span import certify
-from mdpkit.planning.methods import howard, ordering, search, tuning
-from mdpkit.planning.methods.krylov import Krylov
+from mdpkit.planning.methods import howard, iteration, ordering, search, tuning
+from mdpkit.planning.methods.equations import evaluation, incomplete
 from mdpkit.planning.operators.table import TableOperator
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import NONE
@@ -97,6 +97,22 @@ def test_wrong_relative_values():
         assert_true(model, built, mk.Average(), certify(TableOperator(problem), relative, found.policy[::-1]))
 
 
+def test_the_gain_of_a_chain_in_any_order():
+    proven = 0
+    for seed in range(60):
+        rng = Random(seed)
+        rare = rng.choice([0.5, 2.0**-20, 2.0**-45])
+        model = {s: {0: [(rare, (s + 1) % 5, rng.gauss()), (1 - rare, rng.randrange(5), 0)]} for s in range(5)}
+        built = exact.build(model)
+        order = np.array(rng.sample(range(5), 5) if seed % 6 else [0, 1, 2, 2, 4], np.uint32)
+        if bounds := certify_chain_gains(
+            Problem(built.dynamics, built.rewards, 1.0), np.zeros(1, np.uint32), order, 1e6
+        ):
+            assert bounds[0][0] <= exact.optimal_values(model, mk.Average())[0] <= bounds[1][0]
+            proven += 1
+    assert proven == 50
+
+
 @np.errstate(all="ignore")
 def test_nonsense_leaves_nothing_behind_in_an_operator_that_skips_pairs():
     model = SAMPLES["garnet"](0)
@@ -127,10 +143,17 @@ def wrong_numbering(array, rng):
 METHODS = {
     # The place, what to spoil given the arguments and the result, and the samples that run it.
     "dense": (howard, "policy_iteration", lambda given, _: given[-2:], ["small"]),
-    "sweeps": ("mdpkit.planning.operators.table", "sweep", lambda given, _: given[4:5], ["leaking"]),
+    "sweeps": (
+        "mdpkit.planning.operators.table",
+        "sweep_to_and_fro",
+        lambda given, _: given[2:5:2],
+        ["leaking"],
+    ),
     "Gauss-Seidel": (search, "gauss_seidel", lambda given, _: given[2:3], ["acyclic", "acyclic total", "corridor"]),
-    "BiCGSTAB": (Krylov, "correction", lambda _, found: found[:1], ["shared rows"]),
-    "elimination": ("mdpkit.planning.methods.evaluation", "solve", lambda _, found: found[:1], ["corridor"]),
+    "BiCGSTAB": (evaluation, "bicgstab", lambda _, found: found[:1], ["shared rows"]),
+    "elimination": (evaluation, "solve", lambda _, found: [found], ["corridor"]),
+    "incomplete elimination": (incomplete, "_substitute", lambda given, _: given[1:], ["clusters"]),
+    "climbing": (iteration, "climb", lambda given, _: given[3:4], ["quantities"]),
     "marching": (ordering, "march", lambda _, found: found[:1], ["maze"]),
     "renumbering": (ordering.Renumbering, "restored_policy", lambda _, found: [found], ["maze", "corridor"]),
     "Dijkstra": ("mdpkit.planning.objectives.total", "shortest_paths", lambda _, found: found, ["roads"]),

@@ -10,8 +10,7 @@ from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policy_forms import policy_to_follow
 from mdpkit.model.table import Metric, Table
-from mdpkit.planning.graph.reachability import staying_within
-from mdpkit.planning.graph.strong_components import strong_components
+from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.objectives.total import Total
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.solution import Solution
@@ -56,7 +55,7 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
     n, problem = len(model.states), Problem(model.dynamics, np.zeros(model.n_pairs), 1.0)
     chain = problem.under(policy_to_follow(model.choices, policy), model.choices)
     arrival = model.start if start is _NO_START else 1.0 * (np.arange(n) == model.states.position(start))
-    group = _closed_classes(chain)
+    group = closed_classes(chain.dynamics)
     closed, weights = group != NONE, np.ones(1)
     if group[closed].max() > 0:
         if arrival is None:
@@ -68,14 +67,6 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
     group[~closed], shares = NONE, np.zeros(n)
     shares[closed] = stationary_shares(chain, group)[closed] * weights[group[closed]]
     return shares
-
-
-def _closed_classes(chain: Problem) -> Indices:
-    """A number for each set of states that the chain never leaves, and NONE for the states outside those."""
-    component, _, count = strong_components(chain.dynamics)
-    is_closed = np.ones(count, bool)
-    is_closed[component[chain.owner[~staying_within(chain.dynamics, component)]]] = False
-    return np.where(is_closed[component], offsets(is_closed)[component], np.uint32(NONE))
 
 
 def _chances_of_ending_in(chain: Problem, group: Indices, arrival: Floats) -> Floats:
@@ -94,4 +85,4 @@ def _chances_of_ending_in(chain: Problem, group: Indices, arrival: Floats) -> Fl
     one_each = np.arange(len(lengths) + 1, dtype=np.uint32)
     dynamics = Dynamics(one_each, one_each[:-1], offsets(lengths), successor, probability)
     renewing = Problem(dynamics, np.zeros(len(lengths)), 1.0)
-    return stationary_shares(renewing, _closed_classes(renewing), among=one_each[:-1] < count)[:count]
+    return stationary_shares(renewing, closed_classes(dynamics), among=one_each[:-1] < count)[:count]

@@ -1,18 +1,15 @@
 """The stationary distribution of a Markov chain: by elimination, which loses no digits, or else with a proven error."""
 
-import math
-
 import numpy as np
-from numpy.typing import NDArray
 
-from mdpkit.planning.certify.elimination import LEAST_SAFE, Factor, Rows, factorise
+from mdpkit.planning.certify.elimination import LEAST_SAFE, factorise
+from mdpkit.planning.certify.shares import eliminated_shares, normalised
 from mdpkit.planning.methods.ordering import elimination_orders
 from mdpkit.planning.objectives.total import solve_ending
 from mdpkit.planning.operators.chain import chain_of
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, owners
-from mdpkit.support.compiler import kernel
 from mdpkit.support.errors import NotCertified
 from mdpkit.support.rounding import UNIT
 
@@ -21,8 +18,6 @@ LARGEST_ERROR = 1e-7
 
 _QUICK, _DEAREST = 3e8, 5e10
 """The multiplications that elimination gets before iteration is tried, and after that has failed."""
-
-_NO_EXPONENT = -(2**40)
 
 
 def stationary_shares(chain: Problem, group: Indices, among: Flags | None = None) -> Floats:
@@ -35,56 +30,15 @@ def stationary_shares(chain: Problem, group: Indices, among: Flags | None = None
         for budget in _QUICK, _DEAREST:
             for order in elimination_orders(rows):
                 factor = factorise(rows, 1.0, order, budget)
-                if factor and np.count_nonzero(_ends_class(factor.rows) & closed[order]) == len(
-                    np.unique(group[closed])
-                ):
-                    shares = _eliminated(factor, group, among)
-                    # What underflows is a flow of under 1e-300 for each operation.
-                    if factor.least > LEAST_SAFE or _is_close(chain, group, shares, np.full(len(group), 1e-280)):
-                        return shares
+                if factor is None or (shares := eliminated_shares(factor, group, among)) is None:
+                    continue
+                # What underflows is a flow of under 1e-300 for each operation.
+                if factor.least > LEAST_SAFE or _is_close(chain, group, shares, np.full(len(group), 1e-280)):
+                    return shares
             if budget == _QUICK and (found := _iterated(chain, group, among)) is not None:
                 return found
     cause = "The chain is too large to eliminate, and mixes too slowly for its long-run shares to be found otherwise."
     raise NotCertified(cause, np.zeros(len(group)), np.ones(len(group)))
-
-
-def _ends_class(rows: Rows) -> Flags:
-    """Which rows lead to no later one. Unless something has underflowed, that is the last of each class."""
-    return np.equal(rows.middle, rows.first[1:])
-
-
-def _eliminated(factor: Factor, group: Indices, among: Flags) -> Floats:
-    """Shares may differ by more than the range of a float, so each has an exponent of its own until the end."""
-    mantissa, exponent = np.zeros(len(group)), np.full(len(group), _NO_EXPONENT)
-    _substitute_backwards(factor.order, factor.rows, group, mantissa, exponent)
-    greatest = np.full(len(group), _NO_EXPONENT)
-    np.maximum.at(greatest, group[among], exponent[among])
-    visits = np.zeros(len(group))
-    visits[among] = np.ldexp(mantissa[among], np.maximum(exponent[among] - greatest[group[among]], -2000))
-    return _normalised(visits, group, among)
-
-
-@kernel
-def _substitute_backwards(
-    order: Indices, rows: Rows, group: Indices, mantissa: Floats, exponent: NDArray[np.int64]
-) -> None:
-    """The last state of a class is visited once. For any other, what flows in from later ones equals what leaves."""
-    for i in range(len(order) - 1, -1, -1):
-        state = order[i]
-        if group[state] == NONE:
-            continue
-        if rows.middle[i] == rows.first[i + 1]:
-            mantissa[state], exponent[state] = 1.0, 0
-        else:
-            pivot, shift = math.frexp(rows.pivot[i])
-            mantissa[state], growth = math.frexp(mantissa[state] / pivot)
-            exponent[state] += growth - shift
-        for k in range(rows.first[i], rows.middle[i]):
-            other, (flow, power) = order[rows.place[k]], math.frexp(mantissa[state] * rows.weight[k])
-            top = max(exponent[other], exponent[state] + power)
-            held = math.ldexp(mantissa[other], int(max(exponent[other] - top, -2000)))
-            mantissa[other] = held + math.ldexp(flow, int(max(exponent[state] + power - top, -2000)))
-            exponent[other] = top
 
 
 def _iterated(chain: Problem, group: Indices, among: Flags) -> Floats | None:
@@ -98,20 +52,14 @@ def _iterated(chain: Problem, group: Indices, among: Flags) -> Floats | None:
     moves = sparse.csr_array((probability * (source != successor), (successor, source)), (n, n))
     leaving = np.bincount(source, probability * (source != successor), n)
     balance, scaling = sparse.diags_array(leaving) - moves, sparse.diags_array(1 / np.where(leaving > 0, leaving, 1))
-    shares = _normalised(1.0 * closed, group, closed)
+    shares = normalised(1.0 * closed, group, closed)
     for _ in range(4):  # The system is singular, so a correction may add any multiple of the answer.
         correction = lgmres(balance, -(balance @ shares), rtol=1e-6, atol=4 * UNIT / n**0.5, M=scaling, maxiter=100)[0]
-        shares = _normalised(np.maximum(shares + correction, 0), group, closed)
+        shares = normalised(np.maximum(shares + correction, 0), group, closed)
     degree = np.diff(moves.indptr) + chain.dynamics.longest_row() + chain.roundings + 8
     doubt = np.abs(balance @ shares) + degree * UNIT * (moves @ shares + leaving * shares)
     scale = np.bincount(group[among], shares[among])[group[among]].min()
-    return _normalised(shares, group, among) if _is_close(chain, group, shares, doubt / scale) else None
-
-
-def _normalised(visits: Floats, group: Indices, among: Flags) -> Floats:
-    shares = np.zeros(len(visits))
-    shares[among] = visits[among] / np.bincount(group[among], visits[among])[group[among]]
-    return shares
+    return normalised(shares, group, among) if _is_close(chain, group, shares, doubt / scale) else None
 
 
 def _is_close(chain: Problem, group: Indices, shares: Floats, imbalance: Floats) -> bool:

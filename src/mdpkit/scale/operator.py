@@ -9,8 +9,8 @@ import numpy as np
 
 from mdpkit.model.choices import find_pairs
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.operators.chain import empty_chain, follow, sweep
-from mdpkit.planning.operators.interface import Operator, PolicySweep, Residuals, Step, as_step, joined, step_precision
+from mdpkit.planning.operators.chain import empty_chain, follow, sweep_to_and_fro
+from mdpkit.planning.operators.interface import Operator, PolicySweeps, Residuals, Step, as_step, joined, step_precision
 from mdpkit.planning.operators.table import Backup, back_up
 from mdpkit.planning.problem import Answer, Decisions, Problem
 from mdpkit.scale.blocks import NO_ACTION, Block, StoredBlocks, on_threads, within
@@ -51,7 +51,7 @@ class BlockOperator(Operator):
                 problem, actions = problem.following(kept), block.action[kept[kept != NONE]]
                 pairs = problem.first_pairs()
             given = problem.dynamics, problem.reward, self.discount, everyones, values[part], threshold
-            residuals = back_up(0, len(pairs), Backup(*given, pairs, out[part]))
+            residuals = back_up(0, len(pairs), Backup(*given, pairs, out[part], np.empty(len(problem.reward))))
             policy[part] = np.append(actions, NO_ACTION).take(pairs, mode="clip")
             return residuals
 
@@ -71,9 +71,21 @@ class BlockOperator(Operator):
     def first_policy(self) -> Decisions:
         return self.to_device(np.full(len(self.own), NO_ACTION)) if self.only is None else self.only.copy()
 
-    def policy_sweep(self, policy: Decisions) -> PolicySweep:
+    def policy_sweeps(self, policy: Decisions) -> PolicySweeps:
+        sweep = self._policy_sweep(policy)
+
+        def sweeps(values: Floats, spare: Floats, times: int, goal: float) -> list[float]:
+            spans: list[float] = []
+            while len(spans) < times and not (spans and spans[-1] <= goal):
+                step, values, spare = sweep(values, spare), spare, values
+                spans.append(step.high - step.low)
+            return spans
+
+        return sweeps
+
+    def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
         following = self.following(policy)
-        return lambda values, out: following.step(values, policy, out)[1:3]
+        return lambda values, out: following.step(values, policy, out)
 
     def places(self, policy: Decisions) -> Integers:
         return np.searchsorted(self.partition.whole.actions, policy)
@@ -81,7 +93,7 @@ class BlockOperator(Operator):
     def idle_part(self, answer: Answer) -> tuple[Problem, Answer, Callable[[Indices], Decisions]] | None:
         ranks, searched = self.communicator, [*self.shortcuts(), self][0]
         earned = self.to_device(np.zeros(len(self.own)))
-        searched.policy_sweep(self.to_device(answer.policy))(np.zeros_like(earned), earned)
+        searched.policy_sweeps(self.to_device(answer.policy))(np.zeros_like(earned), earned, 1, -1.0)
         idle, slack = self.to_host(earned) / (1 - self.discount), 1e-14 * np.abs(answer.values)
         is_idle = (answer.lower - slack <= idle) & (idle <= answer.upper + slack) & self.acting
         if not (count := int(ranks.sum(np.count_nonzero(is_idle)))) or not self.discount:
@@ -134,14 +146,15 @@ class BlockOperator(Operator):
 class ShardOperator(BlockOperator):
     """For a rank that holds its own rows, and so can sweep a policy as a table does."""
 
-    def policy_sweep(self, policy: Decisions) -> PolicySweep:
+    def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
         block = cast("StoredBlocks", self.partition.source).whole
         problem, chain = self._problem(block), empty_chain(block.dynamics)
         follow(chain, block.dynamics, problem.reward, _pairs(block, policy))
 
-        def sweep_all(values: Floats, out: Floats) -> tuple[float, float]:
-            low, high = sweep(chain, self.discount, self.all_values(values), values, out, problem.sweep_work)
-            return self.joined([(low, high, 0, 0.0)], out)[1:3]
+        def sweep_all(values: Floats, out: Floats) -> Step:
+            given = chain, self.discount, self.all_values(values), values, out, problem.sweep_work
+            low, high = sweep_to_and_fro(*given, 1, -1.0)[0]
+            return self.joined([(low, high, 0, 0.0)], out)
 
         return sweep_all
 

@@ -80,10 +80,10 @@ class Kernel:
         from mdpkit.support import numba_internals
 
         register_inlined()
-        # Numba's disk cache notices a change only in the kernel's own file, so put its callees into its name.
-        digest = hashlib.sha256(repr(_ingredients(self.function)).encode()).hexdigest()
-        self.function.__qualname__ = f"{self._name}_{digest[:8]}"
         options = _OPTIONS | self._options | ({} if self._allocates else numba_internals.without_reference_counts())
+        # Numba's disk cache notices a change only in the kernel's own file, so put its callees into its name.
+        digest = hashlib.sha256(repr((options, _ingredients(self.function))).encode()).hexdigest()
+        self.function.__qualname__ = f"{self._name}_{digest[:8]}"
         dispatcher = numba.njit(nogil=True, **options)(self.function)
         dispatcher.is_kernel = True
         numba_internals.keep_on_disk(dispatcher)
@@ -120,6 +120,7 @@ def _watch_the_compiler() -> None:
     """Tell the logger "mdpkit" whenever a kernel is compiled, and let no process fork in the middle of that."""
     from numba.core import event
 
+    from mdpkit.support import instructions
     from mdpkit.support.numba_internals import compiler_lock
 
     class Reporter(event.Listener):  # type: ignore[misc]
@@ -133,6 +134,7 @@ def _watch_the_compiler() -> None:
 
     event.register("numba:compile", Reporter())
     _hold_while_forking(compiler_lock())
+    instructions.register()
 
 
 def _hold_while_forking(lock: Any) -> None:
@@ -166,13 +168,20 @@ def _is_small(argument: object) -> bool:
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Mark a loop over arrays. It runs without the GIL, and takes its arguments by position."""
+    """Mark a loop over arrays. It runs without the GIL, takes its arguments by position, and makes no arrays."""
+    return cast("Callable[Arguments, Result]", Kernel(function, allocates=False))
+
+
+def allocating(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a kernel that does make arrays. It takes longer to compile, and may count references in its loops."""
     return cast("Callable[Arguments, Result]", Kernel(function))
 
 
 def reordering(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Mark a kernel that may add in any order, and so with vector instructions."""
-    return cast("Callable[Arguments, Result]", Kernel(function, fastmath={"reassoc", "contract"}))
+    return cast(
+        "Callable[Arguments, Result]", Kernel(function, allocates=False, fastmath={"reassoc": True, "contract": True})
+    )
 
 
 def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -85,10 +85,10 @@ def _loop(width: int, keeps_q: bool) -> Callable[..., float]:
             last = unsigned(rows.first_pair[state + ONE])
             value = -np.inf if pair < last and not averages else 0.0
             while pair < last:
-                if width > 1:
+                if width:
                     ahead = padded_expectation(rows, pair, width, old)
                 else:
-                    ahead = old[rows.successor[pair]] if width else row_expectation(rows, rows.row[pair], old)
+                    ahead = row_expectation(rows, rows.row[pair], old)
                 backed_up = reward[pair] + discount * ahead
                 if keeps_q:
                     change, q[pair] = max(change, abs(backed_up - q[pair])), backed_up

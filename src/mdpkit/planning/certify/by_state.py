@@ -15,7 +15,7 @@ from mdpkit.planning.problem import Answer, Decisions, Problem
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.support.arrays import NONE, ONE, Floats, Indices, gather, unsigned
 from mdpkit.support.compiler import kernel
-from mdpkit.support.rounding import UNIT
+from mdpkit.support.rounding import TINY, UNIT
 from mdpkit.support.threads import in_blocks
 
 _EVERY_PAIR = np.empty(0, np.uint32)
@@ -58,13 +58,15 @@ def certify_by_elimination(problem: Problem, policy: Decisions, order: Indices, 
         return None
     record("certificate by elimination", factor.work)
     doubt = np.zeros(len(policy)) if problem.reward_error is None else gather(problem.reward_error, policy) * acting
-    values, slack = np.zeros((2, len(policy)))
-    for sign, reward in (1, np.maximum(chain.reward, 0)), (-1, np.maximum(-chain.reward, 0)), (0, doubt):
-        part, error = solve(factor, reward)
-        error += 4 * UNIT * problem.roundings * len(policy)
-        if not error < 0.01:
-            return None
-        values, slack = values + sign * part, slack + (error + (sign == 0)) * part
+    lost = TINY * (factor.work + len(policy)) * acting
+    rewards = np.maximum(chain.reward, 0), np.maximum(-chain.reward, 0), doubt, lost
+    gains, losses, doubts, underflow = (solve(factor, reward) for reward in rewards)
+    error = factor.error + 4 * UNIT * problem.roundings * len(policy)
+    if gains is None or losses is None or doubts is None or underflow is None or error + underflow.max() > 0.01:
+        return None
+    # An underflow misplaces a tiny chance, or a tiny reward, each time that its state is visited.
+    values, size = gains - losses, gains + losses + doubts
+    slack = error * size + doubts + 8 * underflow * (1 + size.max())
     upper = np.where(acting & problem.has_choices, np.inf, values + slack)
     return Answer(values, values - slack, upper, policy)
 

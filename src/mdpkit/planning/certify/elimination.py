@@ -2,8 +2,8 @@
 
 Each pivot is the sum of what leaves a state, so nothing is ever subtracted. By the matrix-tree theorem, a value is a
 ratio of two sums of positive products, each with one entry from every row. So rounding a row's entries moves it by at
-most twice as much, and the errors of all steps merely add up (O'Cinneide, 1993), however long the chain runs. That
-fails only if something underflows.
+most twice as much, and the errors of all steps merely add up (O'Cinneide, 1993), however long the chain runs. What
+underflows needs an account of its own.
 """
 
 from typing import NamedTuple
@@ -44,28 +44,44 @@ class Factor(NamedTuple):
     work: int
     least: float
 
+    @property
+    def error(self) -> float:
+        """A bound on the relative error of whatever is found from this without subtracting, if nothing underflows."""
+        return 4 * UNIT * (2 * self.work + 40 * len(self.order))
 
-def factorise(chain: Chain, discount: float, order: Indices, budget: float) -> Factor | None:
+
+class Dropping(NamedTuple):
+    """Makes an elimination incomplete, which is good only for guesses.
+
+    An entry below the share `kept` of its row's largest is dropped. The share `lumped` of its weight then stays in its
+    state, and the rest is lost.
+    """
+
+    kept: float = 0.0
+    lumped: float = 0.0
+
+
+EXACT = Dropping()
+
+
+def factorise(
+    chain: Chain, discount: float, order: Indices, budget: float, dropping: Dropping = EXACT
+) -> Factor | None:
     """Eliminate the states in `order`; or None if that takes more multiplications than `budget`."""
     n, outcomes = len(order), int((chain.last - chain.first).sum())
     room = outcomes + max(0, min(int(budget), min(n, 400) * n, _MOST_ENTRIES))
     entries = np.empty(room, np.uint32), np.empty(room)
     rows = Rows(np.zeros(n + 1, np.uint32), np.empty(n, np.uint32), *entries, np.empty(n), np.empty(n, bool))
     scratch = np.zeros(n), np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty(n)
-    work, least = _factorise(chain, discount, order, inverse(order), int(budget), rows, *scratch)
-    return None if work < 0 else Factor(order, rows, work + 4 * outcomes, least)
+    work, least = _factorise(chain, discount, order, inverse(order), int(budget), dropping, rows, *scratch)
+    return None if work < 0 else Factor(order, rows, work + 4 * outcomes, least if dropping == EXACT else 0.0)
 
 
-def solve(factor: Factor, reward: Floats) -> tuple[Floats, float]:
-    """The chain's values for `reward`, and a bound on their relative error that holds if no reward is negative.
-
-    The bound is NaN if there are no such values, because the chain never ends or they overflow.
-    """
+def solve(factor: Factor, reward: Floats) -> Floats | None:
+    """The chain's values for `reward`. None if there are none, because the chain never ends or they overflow."""
     values, by_place = np.empty((2, len(reward)))
-    least = min(factor.least, _substitute(factor.order, factor.rows, reward, by_place, values))
-    if not (values.max() < 1e290 and values.min() > -1e290):
-        return values, np.nan
-    return values, 4 * UNIT * (2 * factor.work + 40 * len(values)) if least > LEAST_SAFE else np.inf
+    _substitute(factor.order, factor.rows, reward, by_place, values)
+    return values if values.max() < 1e290 and values.min() > -1e290 else None
 
 
 @inlined
@@ -80,6 +96,7 @@ def _factorise(
     order: Indices,
     place_of: Indices,
     budget: int,
+    dropping: Dropping,
     rows: Rows,
     weights: Floats,
     earlier: Indices,
@@ -93,13 +110,13 @@ def _factorise(
     """
     start, furthest, used, work, least = 0, 0, 0, 0, 1.0
     for i in range(len(order)):
-        state, n_earlier, n_later = order[i], 0, 0
+        state, n_earlier, n_later, largest = order[i], 0, 0, 0.0
         leak = 1 - discount if chain.first[state] < chain.last[state] else 1.0
         if used + signed(chain.last[state] - chain.first[state]) > len(rows.place):
             return -1, least
         for k in range(chain.first[state], chain.last[state]):
             other, weight = signed(place_of[chain.successor[k]]), discount * chain.probability[k]
-            least = _least(least, weight)
+            least, largest = _least(least, weight), max(largest, weight) if other != i else largest
             if other < start:
                 rows.place[used], rows.weight[used], used, leak = other, weight, used + 1, leak + weight
             elif other != i and weight > 0:
@@ -113,27 +130,44 @@ def _factorise(
             weight, weights[source], earlier[at] = weights[source], 0.0, earlier[n_earlier]
             if used == len(rows.place):
                 return -1, least
+            if weight < dropping.kept * largest:
+                leak += _lost(weight, largest, dropping)
+                continue
             rows.place[used], rows.weight[used], used = source, weight, used + 1
+            leak, least = leak + weight * leaks[source], _least(least, weight)
             for k in range(rows.middle[source], rows.first[source + 1]):
                 other, passed = signed(rows.place[k]), weight * rows.weight[k]
                 if other != i and passed > 0:
                     n_earlier, n_later = _add(i, other, passed, weights, earlier, n_earlier, later, n_later)
-            leak, least = leak + weight * leaks[source], _least(least, weight)
             work += 4 + 2 * (n_earlier + n_later)
 
-        pivot, rows.middle[i] = leak, used
-        for slot in range(n_later):
-            pivot += weights[later[slot]]
-        if work > budget or used + n_later > len(rows.place):
+        allowance = budget * min(1.0, 0.1 + 1.5 * i / len(order))  # Give up early what is far off course.
+        if work > allowance or used + n_later > len(rows.place):
             return -1, least
+        rows.middle[i], largest, pivot = used, 0.0, 0.0
+        for slot in range(n_later):
+            largest = max(largest, weights[later[slot]])
         for slot in range(n_later):
             other = signed(later[slot])
-            least, furthest = _least(least, weights[other]), max(furthest, other)
-            rows.place[used], rows.weight[used], weights[other], used = other, weights[other] / pivot, 0.0, used + 1
+            weight, weights[other] = weights[other], 0.0
+            if weight < dropping.kept * largest:
+                leak += _lost(weight, largest, dropping)
+            else:
+                rows.place[used], rows.weight[used], used, pivot = other, weight, used + 1, pivot + weight
+                least, furthest = _least(least, weight), max(furthest, other)
+        pivot += leak
+        for k in range(rows.middle[i], used):
+            rows.weight[k] /= pivot
         rows.first[i + 1], rows.pivot[i], rows.closes[i] = used, pivot, furthest <= i
         leaks[i], least, work = leak / pivot if leak else 0.0, _least(least, leak), work + 2 * n_later
         start = i + 1 if furthest <= i else start
     return work, least
+
+
+@inlined
+def _lost(weight: float, largest: float, dropping: Dropping) -> float:
+    """An entry far below the others is a rare jump to somewhere unlike, so none of it is lumped."""
+    return weight * (1 - dropping.lumped * (weight > 0.03 * dropping.kept * largest))
 
 
 @inlined
@@ -150,20 +184,18 @@ def _add(
 
 
 @kernel
-def _substitute(order: Indices, rows: Rows, reward: Floats, by_place: Floats, values: Floats) -> float:
-    """Forwards until a row closes, and then back. Returns the least positive number that was multiplied."""
-    start, least = 0, 1.0
+def _substitute(order: Indices, rows: Rows, reward: Floats, by_place: Floats, values: Floats) -> None:
+    """Forwards until a row closes, and then back."""
+    start = 0
     for i in range(len(order)):
         constant = reward[order[i]]
         for k in range(rows.first[i], rows.middle[i]):
             constant += rows.weight[k] * by_place[rows.place[k]]
-        by_place[i], least = constant / rows.pivot[i], _least(least, constant)
+        by_place[i] = constant * (1 / rows.pivot[i])
         if rows.closes[i]:
             for j in range(i, start - 1, -1):
                 value = by_place[j]
                 for k in range(rows.middle[j], rows.first[j + 1]):
                     value += rows.weight[k] * by_place[rows.place[k]]
                 values[order[j]] = by_place[j] = value
-                least = _least(least, value)
             start = i + 1
-    return least

@@ -14,7 +14,7 @@ from mdpkit.planning.operators.table import q_values, whole_step
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.tolerance import Tolerance, atol_needed
 from mdpkit.support.arrays import Flags, Floats, Indices, Integers
-from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.compiler import allocating, inlined
 from mdpkit.support.memory import require_memory
 from mdpkit.support.rounding import TINY, UNIT
 
@@ -134,7 +134,7 @@ def _carried(error: float, taken: Step, discount: float) -> float:
     return (discount * error + taken.error) * (1 + 4 * UNIT)
 
 
-@kernel
+@allocating
 def _stride(
     dynamics: Dynamics,
     reward: Floats,

@@ -9,7 +9,7 @@ from mdpkit.planning.operators.table import whole_step
 from mdpkit.planning.problem import Answer, Decisions
 from mdpkit.planning.tolerance import atol_needed
 from mdpkit.support.arrays import Floats, Indices
-from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.compiler import allocating, inlined
 from mdpkit.support.rounding import UNIT
 
 TIE = 8 * UNIT
@@ -56,7 +56,7 @@ def _middle(below: float, above: float) -> float:
     return 0.0 if below <= 0 <= above else (below + above) / 2
 
 
-@kernel
+@allocating
 def certify_small(
     first_pair: Indices,
     row: Indices,

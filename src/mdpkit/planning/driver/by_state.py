@@ -4,6 +4,7 @@ The error of a candidate v is the value of the same problem with v's advantages 
 with a small margin added to each reward, gives a guess at the error that the certificate can confirm.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,9 @@ from mdpkit.planning.tolerance import Tolerance
 from mdpkit.support.arrays import Floats, Indices, gather
 from mdpkit.support.rounding import TINY
 
+Ceiling = Callable[[Floats], Floats]
+"""Makes proven upper bounds, which may be infinite, from nearly optimal values."""
+
 _ATTEMPTS = 6
 _FIRST_SHARE = 1e-5
 """The margin for each step, as a share of the tolerance. It suits a process of up to 100,000 steps."""
@@ -32,8 +36,12 @@ def enclose(
     values: Floats | None = None,
     policy: Indices | None = None,
     best: Answer | None = None,
+    ceiling: Ceiling | None = None,
 ) -> Answer:
-    """Search on from any `values` and `policy`, until the bounds meet `tolerance` or stop closing on the `best`."""
+    """Search on from any `values` and `policy`, until the bounds meet `tolerance` or stop closing on the `best`.
+
+    A `ceiling` is tried once, on the first values that the quickest guess at the error does not fit.
+    """
     share, last_excess = _FIRST_SHARE, np.inf
     for attempt in range(_ATTEMPTS):
         allowed = np.full(problem.dynamics.n_states, share * tolerance.atol)
@@ -42,7 +50,7 @@ def enclose(
         margin = share * tolerance.at(values)
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * rounding(problem, values, policy)
-        answer = _bounds(problem, search, tolerance, values, policy, margin, attempt)
+        answer = _bounds(problem, search, tolerance, values, policy, margin, attempt, None if attempt else ceiling)
         best, excess = closer(best, answer, tolerance), tolerance.worst_excess(answer.lower, answer.upper)
         if excess > 1 and (attempt or not problem.has_choices) and (exact := _by_elimination(problem, search, policy)):
             best = closer(best, exact, tolerance)
@@ -71,35 +79,42 @@ def _bounds(
     policy: Indices,
     margin: Floats,
     attempt: int,
+    ceiling: Ceiling | None,
 ) -> Answer:
     """Guess the errors on both sides, and have them confirmed. Later attempts take more care."""
     passes_zero = bool(values.min() < 0 < values.max())  # Near 0, `rtol` leaves no room for rounding.
     least, most = advantages(problem, values, precisely=attempt >= 1 or passes_zero)
     np.add(margin, 4 * TINY, out=margin, where=margin > 0)
+    hopeless = np.inf if attempt >= 3 else 100 * tolerance.at(values).max()
 
     def error(errors: Problem, start: Indices) -> tuple[Floats, Indices]:
         if errors.reward.max(initial=0) <= 0:
             return np.zeros(len(values)), start
         padded = replace(errors, reward=errors.reward + gather(margin, errors.owner), reward_error=None)
-        return search.run(padded, ByState(tolerance, 0.7 * margin), None, start)[:2]
+        return search.run(padded, ByState(tolerance, 0.7 * margin, hopeless=hopeless), None, start)[:2]
 
     answer = None
     for _ in range(3):
         above = None
         if attempt >= 2:  # The policy that gathers most advantage is better than one that rounding chose.
-            above, policy = error(replace(problem, reward=most), policy)
-            policy = problem.repaired(policy)
+            above, better = error(replace(problem, reward=most), policy)
+            policy = problem.repaired(better) if above.max() < hopeless else policy
         chain = replace(problem, reward=-least).following(policy)
         below, _ = error(chain, chain.first_pairs())
         if above is None:  # Other policies seldom gather much more margin than this one, so try a multiple of its own.
             answer = closer(answer, certify_by_state(problem, values, policy, below, 3 * below), tolerance)
             if np.isfinite(answer.upper.max() - answer.lower.min()):
                 return answer
+            if ceiling:
+                answer, ceiling = answer._replace(upper=np.minimum(answer.upper, ceiling(values))), None
+                if tolerance.worst_excess(answer.lower, answer.upper) <= 1:
+                    return answer
             above, _ = error(replace(problem, reward=most), policy)
         answer = closer(answer, certify_by_state(problem, values, policy, below, above), tolerance)
         blur = rounding(replace(problem, reward=most), np.maximum(np.abs(below), np.abs(above)), policy)
-        if np.isfinite(answer.upper.max() - answer.lower.min()) or not blur.max() <= 1e3 * margin.max():
-            break  # A wider margin would only run away.
+        has_run_away = not (above.max() < hopeless and blur.max() <= 1e3 * margin.max())
+        if has_run_away or np.isfinite(answer.upper.max() - answer.lower.min()):
+            break
         margin = margin + 4 * blur
     assert answer is not None
     return answer

@@ -10,15 +10,19 @@ from dataclasses import replace
 import numpy as np
 
 from mdpkit.planning.certify.advantages import advantages
-from mdpkit.planning.certify.gains import certify_gains
-from mdpkit.planning.graph.end_components import EndComponents
+from mdpkit.planning.certify.gains import certify_chain_gains, certify_gains
+from mdpkit.planning.graph.end_components import EndComponents, Graph
+from mdpkit.planning.graph.reachability import reaching
+from mdpkit.planning.methods import tuning
 from mdpkit.planning.methods.iteration import Observer
+from mdpkit.planning.methods.ordering import elimination_orders
 from mdpkit.planning.methods.search import Search
 from mdpkit.planning.methods.targets import Span
 from mdpkit.planning.monitor import report
+from mdpkit.planning.operators.chain import chain_of
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
-from mdpkit.support.arrays import NONE, Floats, Integers, looked_up, offsets
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices, Integers, looked_up, offsets
 
 _FIRST_SHORTFALL, _LEAST_SHORTFALL = 1e-4, 1e-13
 """How far the discount is from 1."""
@@ -49,6 +53,8 @@ def component_gains(
             observe(lambda: for_all_states(relative()))
 
     best = _bounded(inner, sizes, tolerance, None if start is None else start[members], observe_members)
+    if tolerance.worst_excess(best.lower, best.upper) > 1 and not inner.has_choices:
+        best = _by_elimination(inner, offsets(sizes)[:-1], best)
     if tolerance.worst_excess(best.lower, best.upper) > 1:
         # Advantages have the same gain as rewards. In them, the rounding at a huge penalty counts only if it is met.
         below, above = (
@@ -63,6 +69,13 @@ def component_gains(
     policy[members] = looked_up(source, best.policy)
     lower, upper = for_all_states(best.lower.repeat(sizes)), for_all_states(best.upper.repeat(sizes))
     return Answer(for_all_states(best.values), lower, upper, policy)
+
+
+def _by_elimination(chain: Problem, firsts: Indices, best: Answer) -> Answer:
+    for order in elimination_orders(chain_of(chain, chain.first_pairs())):
+        if bounds := certify_chain_gains(chain, firsts, order, tuning.DEAREST_ELIMINATION):
+            return best._replace(lower=np.maximum(best.lower, bounds[0]), upper=np.minimum(best.upper, bounds[1]))
+    return best
 
 
 def _bounded(
@@ -99,6 +112,21 @@ def _bounded(
         centred = Problem(problem.dynamics, least - gain.repeat(sizes)[problem.owner], 1 - shortfall)
         search = search or Search(centred)
         target = Span(tolerance, max(min(0.1 * span, max(0.3 * wanted, shortfall * span)), 5e-324))
-        zeros = np.zeros(len(relative)) if relative.any() else None
-        relative = relative + search.run(centred, target, zeros, observe=observe_correction).values
+        start, rising = np.zeros(len(relative)) if relative.any() else None, least[found.policy] >= gain.repeat(sizes)
+        if start is not None and (joined := _routed(problem, found.policy, rising)) is not None:
+            start = search.run(centred.following(joined), target, start).values
+        relative = relative + search.run(centred, target, start, observe=observe_correction).values
         shortfall = max(shortfall / 1000, _LEAST_SHORTFALL)
+
+
+def _routed(problem: Problem, policy: Indices, rising: Flags) -> Indices | None:
+    """`policy`, sent to the states whose values are `rising` fastest, from wherever it would miss them; or None.
+
+    Improving it step by step would turn only as many states in a round as rounding lets the news reach.
+    """
+    arrives = reaching(problem.following(policy).dynamics, rising)
+    if arrives.all():
+        return None
+    graph, policy = Graph(problem.dynamics), policy.copy()
+    graph.routes(arrives, graph.every_pair, policy)
+    return policy

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather, owners, signed
-from mdpkit.support.compiler import inlined, kernel
+from mdpkit.support.compiler import allocating, inlined, kernel
 from mdpkit.support.threads import in_blocks
 
 
@@ -175,7 +175,7 @@ def _staying_within(start: int, stop: int, dynamics: Dynamics, group: Indices, s
             stays[pair] = inside
 
 
-@kernel
+@allocating
 def seal_off(dynamics: Dynamics, backward: Predecessors, allowed: Flags, targets: Flags, limit: int) -> None:
     """Forbid entering any set of fewer than `limit` states that `allowed` pairs cannot leave and that has no target."""
     n = len(targets)

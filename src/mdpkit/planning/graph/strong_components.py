@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.support.arrays import NONE, ONE, Flags, Indices, offsets, signed, unsigned
-from mdpkit.support.compiler import kernel
+from mdpkit.planning.graph.reachability import staying_within
+from mdpkit.support.arrays import NONE, ONE, Flags, Indices, offsets, owners, signed, unsigned
+from mdpkit.support.compiler import allocating, kernel
 from mdpkit.support.threads import in_blocks
 
 
@@ -31,6 +32,14 @@ def strong_components(dynamics: Dynamics, *, allowed: Flags | None = None) -> Co
     successor = np.empty(first[-1], np.uint32)
     in_blocks(_list_moves, n, len(successor), dynamics, which, first, successor)
     return components_of(first[:-1], first[1:], successor)
+
+
+def closed_classes(dynamics: Dynamics) -> Indices:
+    """A number for each strong component that cannot be left, and NONE for the states outside those."""
+    component, _, count = strong_components(dynamics)
+    is_closed = np.ones(count, bool)
+    is_closed[component[owners(dynamics.first_pair)[~staying_within(dynamics, component)]]] = False
+    return np.where(is_closed[component], offsets(is_closed)[component], np.uint32(NONE))
 
 
 def components_of(first: Indices, last: Indices, successor: Indices, *, stop_at_cycle: bool = False) -> Components:
@@ -71,7 +80,7 @@ def direction(first: Indices, last: Indices, successor: Indices) -> int:
     return int(later > 50 * earlier) - int(earlier > 50 * later)
 
 
-@kernel
+@allocating
 def _tarjan(
     first: Indices, last: Indices, successor: Indices, stop_at_cycle: bool, component: Indices, order: Indices
 ) -> int:

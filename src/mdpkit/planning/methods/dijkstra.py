@@ -7,7 +7,7 @@ from mdpkit.planning.methods.heap import Heap, empty_heap, pop, rise
 from mdpkit.planning.monitor import record
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import NONE, ONE, Flags, Floats, Indices, signed, unsigned
-from mdpkit.support.compiler import kernel
+from mdpkit.support.compiler import allocating
 
 
 def shortest_paths(problem: Problem, goal: Flags) -> tuple[Floats, Indices]:
@@ -18,7 +18,7 @@ def shortest_paths(problem: Problem, goal: Flags) -> tuple[Floats, Indices]:
     return values, policy
 
 
-@kernel
+@allocating
 def _dijkstra(dynamics: Dynamics, reward: Floats, heap: Heap, values: Floats, policy: Indices) -> None:
     n, size = len(values), 0
     first = np.zeros(n + 2, np.uint32)

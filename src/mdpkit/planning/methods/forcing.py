@@ -60,6 +60,8 @@ class Forcing:
 
         Not long if better actions keep turning up at a steady rate, as when value spreads a few states each round.
         """
+        if len(self.switches) < 30 and sum(self.switches[:5]) > tuning.BROAD_CHANGE * self.n_states:
+            return 8
         if len(self.switches) < 5 or self.switches[-1] <= 0.7 * self.switches[-4]:
             return 4
         shrinkage = self.excesses[-1] / self.excesses[-4]

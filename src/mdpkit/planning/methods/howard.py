@@ -6,7 +6,7 @@ from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph.reachability import stays_put
 from mdpkit.planning.operators.rows import row_expectation
 from mdpkit.support.arrays import NONE, Floats, Indices
-from mdpkit.support.compiler import kernel
+from mdpkit.support.compiler import allocating
 
 
 def work(dynamics: Dynamics) -> float:
@@ -14,7 +14,7 @@ def work(dynamics: Dynamics) -> float:
     return dynamics.work + dynamics.n_states**3 / 3
 
 
-@kernel
+@allocating
 def policy_iteration(
     first_pair: Indices,
     row_of: Indices,

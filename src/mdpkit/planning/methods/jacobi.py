@@ -12,7 +12,7 @@ class Jacobi:
 
     def __init__(self, iterate: Iterate, turn: Round) -> None:
         self._iterate, self._operator = iterate, iterate.operator
-        self._sweep, self._spans = self._operator.policy_sweep(iterate.policy), [turn.step.high - turn.step.low]
+        self._sweep, self._spans = self._operator.policy_sweeps(iterate.policy), [turn.step.high - turn.step.low]
         self._goal = turn.reduction * self._spans[0]
         self._advance()
 
@@ -41,12 +41,12 @@ class Jacobi:
 
     def _run(self, sweeps: int, span: float) -> None:
         """Sweep until the span is at most `span`, but at most `sweeps` times."""
-        for _ in range(sweeps):
-            if self._spans[-1] <= span:
-                break
-            low, high = self._sweep(self._iterate.values, self._iterate.spare)
-            self._spans.append(high - low)
-            self._advance()
+        iterate, end = self._iterate, len(self._spans) + sweeps
+        while len(self._spans) < end and not self._spans[-1] <= span:
+            times = end - len(self._spans) if self._operator.discount < 1 else 1
+            self._spans += (spans := self._sweep(iterate.values, iterate.spare, times, span))
+            if len(spans) % 2:
+                self._advance()
 
     def _rate(self, sweeps: int = 4) -> float:
         """By how many factors of e each of the last `sweeps` has shrunk the span."""
@@ -79,7 +79,7 @@ class Jacobi:
 
     def _change_in_two_sweeps(self) -> Floats:
         before = self._iterate.values.copy()
-        self._run(2, -1)
+        self._run(2, -1.0)
         return np.subtract(self._iterate.values, before, out=before)
 
     def _span_of(self, array: Floats) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph.reachability import Predecessors, is_absorbing, predecessors
+from mdpkit.planning.methods import tuning
 from mdpkit.planning.methods.heap import SETTLED, Heap, empty_heap, pop, rise
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import NONE, Floats, Indices, signed
@@ -28,6 +29,8 @@ def march(problem: Problem) -> Guess:
     heap = empty_heap(n)
     fractions = np.empty((dynamics.n_pairs, 2))
     fractions[:, 0], fractions[:, 1] = problem.reward, 1 - problem.discount
+    if problem.discount == 1:  # Among ways that are equally good, take the quickest.
+        fractions[:, 0] -= tuning.HASTE * np.abs(problem.reward).max()
     backward = predecessors(dynamics, with_probabilities=True)
     _march(dynamics, backward, problem.discount, fractions, heap, guess)
     return guess

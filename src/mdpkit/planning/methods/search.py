@@ -3,10 +3,10 @@
 | Phase | Runs | Gives way to |
 | --- | --- | --- |
 | dense | first, with a discount and few states | equations |
-| sweeps | first, with a discount or no table | one sweep, equations, or by value |
-| by depth | first, with no discount | one sweep, by value, or exact, in depth-first order |
+| sweeps | first, with a discount | one sweep, equations, or by value |
+| by depth | first, with no discount | one sweep, by value, or exact |
 | one sweep | if there are no cycles | |
-| exact | in depth-first order | by value |
+| exact | on states renumbered in depth-first order | by value |
 | equations | if sweeps are slow | by value |
 | by value | if value has far to travel | ordered |
 | ordered | on states renumbered by value | |
@@ -23,7 +23,7 @@ import numpy as np
 
 from mdpkit.planning.graph.strong_components import components_of, direction, strong_components
 from mdpkit.planning.methods import howard, tuning
-from mdpkit.planning.methods.evaluation import Evaluator
+from mdpkit.planning.methods.equations.evaluation import Evaluator
 from mdpkit.planning.methods.gauss_seidel import AS_NUMBERED, gauss_seidel
 from mdpkit.planning.methods.iteration import Iterate, Observer, Round
 from mdpkit.planning.methods.jacobi import Jacobi
@@ -115,7 +115,7 @@ class Search:
             is_slow = Jacobi(iterate, turn).shrink(min(tuning.SLOW_RATE, log(turn.excess + 1) / 200))
             chain = _operator(iterate).chain(iterate.policy)
             moves = chain.first, chain.last, chain.successor
-            if may_be_acyclic and (is_slow or (turn.number == 2 and direction(*moves))):
+            if may_be_acyclic and turn.number > 1 and (is_slow or direction(*moves)):
                 may_be_acyclic = False
                 if components_of(*moves, stop_at_cycle=True).number:  # So far, only the policy is known to be.
                     components = strong_components(problem.dynamics)
@@ -157,12 +157,10 @@ class Search:
         problem = _problem(iterate)
         for turn in iterate.rounds():
             price, before = _price_of_renumbering(problem, turn), iterate.work
-            if not self._evaluate(iterate, turn, 0.6 * price):
+            if not self._evaluate(iterate, turn, price):
                 _sweep_in_place(iterate, both_ways=turn.number > 8)
             # For a single policy, a dearer elimination may be cheaper still.
-            is_struggling = iterate.work - before > 0.6 * price and (
-                turn.step.switched or not self.evaluator.eliminates
-            )
+            is_struggling = iterate.work - before > price and (turn.step.switched or not self.evaluator.eliminates)
             # As with renting or buying, pay for the new numbering once going without has cost about as much.
             if is_struggling or (turn.step.switched and iterate.work > iterate.forcing.break_even() * price):
                 return self._by_value
@@ -189,6 +187,8 @@ class Search:
             return
         for turn in iterate.rounds(keep_ending=self._may_loop and problem.has_choices):
             has_helped = self._evaluate(iterate, turn, np.inf)
+            if not has_helped and iterate.target.hopeless < np.inf and problem.has_choices:
+                return  # The search has strayed to a policy that dawdles.
             if not has_helped or (turn.step.switched and not problem.dynamics.shares_rows):
                 _sweep_in_place(iterate, both_ways=turn.number > 8)
 
@@ -197,7 +197,7 @@ class Search:
     def _renumbered(self, iterate: Iterate, numbering: Renumbering, phase: Callable[[Search, Iterate], Any]) -> Phase:
         """A phase that hands each problem, renumbered, to another search, which begins with `phase`."""
         iterate.spend("renumbering", numbering.problem.dynamics.work)
-        self.evaluator.forget_order()
+        self.evaluator.take_order()
         inner = Search(numbering.problem, may_loop=self._may_loop, evaluator=self.evaluator)
         inner._phase = partial(phase, inner)
 
@@ -216,9 +216,7 @@ class Search:
 
     def _evaluate(self, iterate: Iterate, turn: Round, budget: float) -> bool:
         chain = _operator(iterate).chain(iterate.policy)
-        has_helped, work = self.evaluator.correct(
-            _problem(iterate), chain, iterate.values, turn.scale, turn.reduction, budget
-        )
+        has_helped, work = self.evaluator.correct(_problem(iterate), chain, iterate.values, turn, budget)
         iterate.work += work
         return has_helped
 
@@ -232,6 +230,8 @@ class Search:
         for number in range(tuning.MOST_EXACT_ROUNDS):
             if self.evaluator.eliminate(problem, _operator(iterate).chain(iterate.policy), iterate.values) is None:
                 return False
+            if iterate.values.max() > iterate.target.hopeless:
+                return True
             if not (has_choices and _sweep_in_place(iterate, improve=True, both_ways=number >= 8)):
                 return True
         return False

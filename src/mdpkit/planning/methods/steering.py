@@ -3,8 +3,8 @@
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.graph.reachability import distances, head_for, is_absorbing, predecessors, reaching, staying_within
-from mdpkit.planning.graph.strong_components import strong_components
+from mdpkit.planning.graph.reachability import distances, head_for, is_absorbing, predecessors, reaching
+from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.monitor import record
 from mdpkit.planning.operators.interface import Step
 from mdpkit.planning.operators.table import q_values
@@ -64,12 +64,10 @@ def scout(problem: Problem, values: Floats, step: Step, policy: Indices) -> None
 def _arriving(problem: Problem, answer: Answer, policy: Indices) -> Flags:
     """The states from which `policy` may end up in the best of its closed classes: the prize, if steps cost."""
     chain = problem.following(policy)
-    component, _, count = strong_components(chain.dynamics)
-    is_closed = np.ones(count, bool)
-    is_closed[component[chain.owner[~staying_within(chain.dynamics, component)]]] = False
-    final = gather(is_closed, component)
-    least = np.where(is_closed, np.inf, -np.inf)
-    np.minimum.at(least, component[final], answer.lower[final])
+    group = closed_classes(chain.dynamics)
+    final = group != NONE
+    least = np.full(group[final].max() + 1, np.inf)
+    np.minimum.at(least, group[final], answer.lower[final])
     prize = final & (answer.upper >= least.max())
     return np.ones(len(final), bool) if np.array_equal(prize, final) else reaching(chain.dynamics, prize)
 

@@ -19,6 +19,10 @@ from mdpkit.support.rounding import TINY
 class Target(Protocol):
     """A goal for the residual."""
 
+    @property
+    def hopeless(self) -> float:
+        """Values above this are of no use, so the search may as well stop."""
+
     def excess(self, operator: Operator, step: Step, values: Floats, policy: Indices) -> tuple[float, Floats | None]:
         """How many times too large the residual of `step` is; and each state's own scale for it, if they differ."""
 
@@ -32,6 +36,7 @@ class Span:
 
     tolerance: Tolerance
     span: float | None = None
+    hopeless: float = np.inf
 
     def excess(self, operator: Operator, step: Step, values: Floats, policy: Indices) -> tuple[float, None]:
         span = step.high - step.low
@@ -59,6 +64,7 @@ class ByState:
     tolerance: Tolerance
     allowed: Floats
     share: float = 0.0
+    hopeless: float = np.inf
 
     def excess(self, operator: Operator, step: Step, values: Floats, policy: Indices) -> tuple[float, Floats]:
         assert operator.table is not None
@@ -66,7 +72,7 @@ class ByState:
         excess = float((np.abs(step.backed_up - values) / scale).max())
         wanted = self.tolerance.atol + self.tolerance.rtol * step.size
         report(max(excess, 1) * wanted, wanted)
-        return excess, scale
+        return 0.0 if values.max() > self.hopeless else excess, scale
 
     def renumbered(self, order: Indices) -> Self:
         return replace(self, allowed=gather(self.allowed, order))
@@ -75,5 +81,5 @@ class ByState:
 def rounding(problem: Problem, values: Floats, policy: Indices) -> Floats:
     """For each state, a residual below which rounding hides progress."""
     chain, own, size = chain_of(problem, policy), np.abs(values), np.empty(len(values))
-    sweep(chain._replace(reward=np.abs(chain.reward)), 1.0, own, own, size, problem.sweep_work)
+    sweep(chain._replace(reward=np.abs(chain.reward)), 1.0, own, size, problem.sweep_work)
     return (size + own) * step_precision(problem.dynamics.longest_row(), problem.roundings)

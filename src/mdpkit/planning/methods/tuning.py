@@ -21,6 +21,11 @@ SETTLED_SHARE = 0.01
 ROOM_TO_STEER = 0.7
 """The search aims at this share of the tolerance, which leaves room for a policy that is steered afterwards."""
 
+MANY_ACTIONS = 8
+"""Where a rule gives each state this many, trying only the neighbours of each action may do."""
+CLIMBING_MISSES = 0.2
+"""A table is climbed if a trial misses less than this share of the changes that a whole step makes."""
+
 # Jacobi sweeps.
 
 FIRST_SWEEPS, FURTHER_SWEEPS = 8, 6
@@ -32,16 +37,28 @@ FAST_RATE, SLOW_RATE = 0.4, 0.08
 SLOW_ROUNDS = 3
 """The slow rounds in a row, on a settled policy, after which sweeps are given up."""
 DEAR_IMPROVEMENT = 12
-"""If improving the policy costs this many sweeps, one slow round is enough."""
+"""If improving the policy costs this many sweeps, one slow round is enough, and climbing is worth a trial."""
 DAMPING = 0.75
 """Without a discount, values move only this share of the way, or a periodic chain would never settle."""
 
 # A policy's linear equations.
 
-KRYLOV_ITERATION = 6
-"""Roughly what an iteration of BiCGSTAB costs, in sweeps."""
+DROPPING = (0.05, 0.85), (0.015, 0.9), (0.004, 0.95), (0.001, 0.97)
+"""Ever finer incomplete eliminations, each as the fields of a `Dropping`."""
+MANY_ITERATIONS = 22
+"""After so many for one policy, BiCGSTAB asks for the next of those, if that costs no more than they did."""
+DEAR_ELIMINATION = 2
+"""One that costs this many times the iterations that it guides gives way to a coarser one."""
+ROUGHEST_AFTER_ELIMINATION = 0.02
+"""An evaluation that has paid for one shrinks the error at least to this share."""
+OVERSHOOT, FINEST_EVALUATION = 0.3, 1e-6
+"""If values fall by the first share of their rise, that reduction is cut tenfold, but not below the second."""
+RESTART_SHARE = 30
+"""A state that is entered this many times as often as the mean is left out of an incomplete elimination."""
 KRYLOV_LIMIT = 100
 """The iterations that BiCGSTAB gets for one policy. Each failure doubles them."""
+MOST_FAILURES, FEW_TO_ELIMINATE = 4, 10_000
+"""After so many failures, exact elimination takes over. With fewer states than the second, one is enough."""
 CHEAP_ELIMINATION, DEAREST_ELIMINATION = 1e6, 1e9
 """The multiplications that elimination may always take, and that it may never exceed."""
 ELIMINATION_ALLOWANCE = 8.0
@@ -55,5 +72,9 @@ RENUMBERING = 30
 """Roughly what it costs, in steps of the Bellman operator."""
 LEAST_EXCESS_TO_RENUMBER = 100
 """A residual that is within this factor of its goal is not worth it."""
+HASTE = 1e-7
+"""With no discount, the first guess charges each step this share of the largest reward."""
+BROAD_CHANGE = 0.15
+"""If the first five rounds change the policy in this share of the states, value is spreading quickly by itself."""
 LARGE_COMPONENT = 1000
 """With no discount, a strong component of more states is treated like a shortest-path problem from the start."""

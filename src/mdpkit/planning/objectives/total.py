@@ -1,6 +1,7 @@
 """Total reward. Free loops are collapsed and infinite values set aside, until every loop that is left loses."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -146,36 +147,39 @@ def solve_ending(problem: Problem, tolerance: Tolerance, graph: Graph | None = N
 
 def _enclosed(problem: Problem, tolerance: Tolerance, graph: Graph | None) -> Answer:
     start = graph.ending_policy(problem.terminal) if graph else None
-    answer = enclose(problem, Search(problem, may_loop=graph is not None), tolerance, None, start)
+    ceiling = partial(_plateau_ceiling, problem, tolerance)
+    answer = enclose(problem, Search(problem, may_loop=graph is not None), tolerance, None, start, None, ceiling)
     if not problem.has_choices or tolerance.worst_excess(answer.lower, answer.upper) <= 1:
         return answer
-    answer = answer._replace(upper=np.minimum(answer.upper, _plateau_ceiling(problem, answer, tolerance)))
+    answer = answer._replace(upper=np.minimum(answer.upper, ceiling(answer.values)))
     if graph is None and tolerance.worst_excess(answer.lower, answer.upper) > 1:
         # Among tied policies, the search may have settled on one that dawdles.
         return closer(answer, _enclosed(problem, tolerance, Graph(problem.dynamics)), tolerance)
     return answer
 
 
-def _plateau_ceiling(problem: Problem, answer: Answer, tolerance: Tolerance) -> Floats:
+def _plateau_ceiling(problem: Problem, tolerance: Tolerance, values: Floats) -> Floats:
     """An upper bound for when some tied policy can dawdle for so long that no margin per step is small enough.
 
     Letting a policy move at will within any set of states can only help it, so merge those that are level.
     """
-    dynamics, values = problem.dynamics, answer.values
-    order = np.argsort(values)
+    dynamics, order, unknown = problem.dynamics, np.argsort(values), np.full(len(values), np.inf)
     level = np.empty(len(values), np.uint32)
     level[order] = offsets(np.diff(values[order]) > 1e-4 * tolerance.at(values[order][1:]))
     free = (problem.reward == 0) & (problem.reward_error is None or problem.reward_error == 0)
     component, _, count = strong_components(dynamics, allowed=free & staying_within(dynamics, level))
     if count == len(values):
-        return answer.upper
+        return unknown
     merged, _ = problem.merged(component, count, ~(free & staying_within(dynamics, component)))
-    try:
-        return gather(
-            _collapsed(merged, Graph(merged.dynamics), tolerance.tightened(0.5), may_stay=False).upper, component
-        )
-    except NoTotal:
-        return answer.upper
+    graph = Graph(merged.dynamics)
+    if (merged.reward[graph.endless] > 0).any():
+        return unknown
+    collapse = Collapse(merged, graph, graph.end_components(graph.endless & (merged.reward == 0)), None)
+    merged, node = collapse.problem, gather(collapse.node, component)
+    guess, graph = np.zeros(merged.dynamics.n_states), Graph(merged.dynamics)
+    guess[node[order]] = values[order]
+    search, start = Search(merged, may_loop=True), graph.ending_policy(merged.terminal)
+    return gather(enclose(merged, search, tolerance.tightened(0.5), guess, start).upper, node)
 
 
 def _collapsed(problem: Problem, graph: Graph, tolerance: Tolerance, *, may_stay: bool) -> Answer:

@@ -7,13 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.planning.operators.rows import expectation, padded_expectation
+from mdpkit.planning.operators.rows import expectation, padded_expectation, prefetch_row
 from mdpkit.planning.problem import Problem
-from mdpkit.support.arrays import NONE, ONE, Floats, Indices, offsets, signed, unsigned
+from mdpkit.support.arrays import NONE, ONE, Floats, Indices, Integers, offsets, signed, unsigned
 from mdpkit.support.compiler import kernel
-from mdpkit.support.threads import in_blocks
+from mdpkit.support.instructions import fetch_and_add, give_way
+from mdpkit.support.threads import in_blocks, thread_count
 
 _UNCOPIED_ROW = 200
+_LEAST_PART = 20_000
+_TAKEN, _DONE = 0, 16
+"""Where the parts of sweeps are counted, far enough apart not to share a line of the cache."""
 
 
 def padded_width(dynamics: Dynamics, most: int) -> int:
@@ -82,9 +86,11 @@ def follow(chain: Chain, dynamics: Dynamics, reward: Floats, policy: Indices) ->
 @kernel
 def _follow(start: int, stop: int, dynamics: Dynamics, reward: Floats, policy: Indices, chain: Chain) -> None:
     for state in range(unsigned(start), unsigned(stop)):
-        pair = policy[state]
+        pair, soon = policy[state], min(state + unsigned(12), unsigned(stop - 1))
         if pair == chain.pair[state]:
             continue
+        if chain.copies and not chain.width and policy[soon] != chain.pair[soon]:
+            prefetch_row(dynamics, policy[soon])
         chain.pair[state], chain.reward[state] = pair, reward[pair]
         first, last = dynamics.first_outcome[dynamics.row[pair]], dynamics.first_outcome[dynamics.row[pair] + ONE]
         if chain.copies:
@@ -99,30 +105,67 @@ def _follow(start: int, stop: int, dynamics: Dynamics, reward: Floats, policy: I
             chain.first[state], chain.last[state] = first, last
 
 
-def sweep(chain: Chain, discount: float, values: Floats, own: Floats, out: Floats, work: float) -> tuple[float, float]:
-    """Fill `out` with r + discount·Pv. Returns the least and the greatest change from `own`, the states' values."""
-    lows, highs = zip(
-        *in_blocks(_sweep_of_width(chain.width), len(out), work, chain, discount, values, own, out), strict=True
-    )
-    return min(lows), max(highs)
+def sweep(chain: Chain, discount: float, values: Floats, out: Floats, work: float) -> None:
+    """Fill `out` with r + discount·Pv."""
+    sweep_to_and_fro(chain, discount, values, values, out, work, 1, -1.0)
+
+
+def sweep_to_and_fro(
+    chain: Chain, discount: float, values: Floats, own: Floats, spare: Floats, work: float, times: int, goal: float
+) -> list[tuple[float, float]]:
+    """Sweep from `values` to `spare` and back, so many `times` or until the changes span at most `goal`.
+
+    Returns the least and the greatest change in each sweep. `own` has the first values of the chain's states.
+    """
+    parts = max(1, min(thread_count(), int(work // _LEAST_PART)))
+    counters, changes = np.zeros(_DONE + 1, np.int64), np.zeros((times, 2, parts))
+    given = chain, discount, values, own, spare, goal, counters, changes
+    done = min(in_blocks(_sweeps_of_width(chain.width), parts, work * times, *given))
+    return [(min(lows), max(highs)) for lows, highs in changes[:done].tolist()]
 
 
 @cache
-def _sweep_of_width(width: int) -> Callable[..., tuple[float, float]]:
-    """The width compiles as a constant, which leaves no branch in the loop."""
+def _sweeps_of_width(width: int) -> Callable[..., int]:
+    """The width compiles as a constant, which leaves no branch in the inner loop."""
 
     @kernel
-    def sweep_rows(
-        start: int, stop: int, chain: Chain, discount: float, values: Floats, own: Floats, out: Floats
-    ) -> tuple[float, float]:
-        low, high = np.inf, -np.inf
-        for state in range(unsigned(start), unsigned(stop)):
-            if width:
-                ahead = padded_expectation(chain, state, width, values)
-            else:
-                ahead = expectation(chain, chain.first[state], chain.last[state], values)
-            out[state] = value = chain.reward[state] + discount * ahead
-            low, high = min(low, value - own[state]), max(high, value - own[state])
-        return low, high
+    def sweeps(
+        _: int,
+        __: int,
+        chain: Chain,
+        discount: float,
+        values: Floats,
+        own: Floats,
+        spare: Floats,
+        goal: float,
+        counters: Integers,
+        changes: Floats,
+    ) -> int:
+        """Threads take the parts of all sweeps in turn, as waking them for each sweep would take as long as that."""
+        times, parts = len(changes), len(changes[0, 0])
+        while True:
+            number, part = divmod(fetch_and_add(counters, _TAKEN, 1), parts)
+            if number >= times:
+                return times
+            while fetch_and_add(counters, _DONE, 0) < number * parts:
+                give_way()
+            low, high = np.inf, -np.inf
+            for other in range(parts):
+                low, high = min(low, changes[number - 1, 0, other]), max(high, changes[number - 1, 1, other])
+            if number and high - low <= goal:
+                fetch_and_add(counters, _DONE, times * parts)
+                return number
+            old, held, new = (spare, spare, values) if number % 2 else (values, own, spare)
+            low, high = np.inf, -np.inf
+            for state in range(unsigned(len(new) * part // parts), unsigned(len(new) * (part + 1) // parts)):
+                if width:
+                    ahead = padded_expectation(chain, state, width, old)
+                else:
+                    ahead = expectation(chain, chain.first[state], chain.last[state], old)
+                new[state] = value = chain.reward[state] + discount * ahead
+                change = value - held[state]
+                low, high = change if change < low else low, change if change > high else high
+            changes[number, 0, part], changes[number, 1, part] = low, high
+            fetch_and_add(counters, _DONE, 1)
 
-    return sweep_rows
+    return sweeps

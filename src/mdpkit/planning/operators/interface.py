@@ -20,8 +20,9 @@ from mdpkit.support.rounding import TINY, UNIT
 Residuals = tuple[float, float, int, float]
 """The `low`, `high`, `switched` and `size` of a `Step`, for some of the states."""
 
-PolicySweep = Callable[[Floats, Floats], tuple[float, float]]
-"""Fills its second argument with T_π of its first, and returns the least and the greatest change."""
+PolicySweeps = Callable[[Floats, Floats, int, float], list[float]]
+"""`sweeps(values, spare, times, goal)` applies T_π from `values` to `spare` and back, so many `times` or until the
+changes span at most `goal`. It returns their span in each sweep."""
 
 
 class Step(NamedTuple):
@@ -79,7 +80,7 @@ class Operator(ABC):
         """A policy to start from."""
 
     @abstractmethod
-    def policy_sweep(self, policy: Decisions) -> PolicySweep:
+    def policy_sweeps(self, policy: Decisions) -> PolicySweeps:
         """A quick way to apply T_π, which proves nothing. It is valid until another is asked for."""
 
     @abstractmethod

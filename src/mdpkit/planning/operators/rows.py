@@ -7,9 +7,10 @@ import numpy as np
 from mdpkit.model.dynamics import LONG_ROW, Dynamics
 from mdpkit.support.arrays import ONE, Floats, unsigned
 from mdpkit.support.compiler import inlined, kernel, reordering
+from mdpkit.support.instructions import prefetch
 from mdpkit.support.threads import in_blocks
 
-_TWO, _THREE, _FOUR = unsigned(2), unsigned(3), unsigned(4)
+_TWO = unsigned(2)
 
 Rows = Any
 """A named tuple with the `successor`, `probability` and `ascending` of `Dynamics`."""
@@ -29,33 +30,24 @@ def expectation(rows: Rows, first: int, last: int, values: Floats) -> float:
     k, stop, successor, probability = unsigned(first), unsigned(last), rows.successor, rows.probability
     if rows.ascending and stop - k >= LONG_ROW and successor[stop - ONE] - successor[k] + ONE == stop - k:
         return _dot(k, stop - k, probability, unsigned(successor[k]), values)
-    total = 0.0
-    if k + _FOUR <= stop:  # Four sums at once hide the latency of addition.
-        second = third = fourth = 0.0
-        while k + _FOUR <= stop:
-            total += probability[k] * values[successor[k]]
-            second += probability[k + ONE] * values[successor[k + ONE]]
-            third += probability[k + _TWO] * values[successor[k + _TWO]]
-            fourth += probability[k + _THREE] * values[successor[k + _THREE]]
-            k += _FOUR
-        total = (total + second) + (third + fourth)
-    while k < stop:
+    total = other = 0.0  # Two sums at once hide the latency of addition.
+    while k + ONE < stop:
         total += probability[k] * values[successor[k]]
-        k += ONE
-    return total
+        other += probability[k + ONE] * values[successor[k + ONE]]
+        k += _TWO
+    if k < stop:
+        total += probability[k] * values[successor[k]]
+    return total + other
 
 
 @inlined
 def padded_expectation(rows: Rows, index: int, width: int, values: Floats) -> float:
-    """`expectation`, to the bit, where all rows have one `width` from 2 to 7. Given a constant, it has no branches."""
-    k, successor, probability = unsigned(index) * unsigned(width), rows.successor, rows.probability
-    total = probability[k] * values[successor[k]] + probability[k + ONE] * values[successor[k + ONE]]
-    if width > 2:
-        third = probability[k + _TWO] * values[successor[k + _TWO]]
-        total += third + probability[k + _THREE] * values[successor[k + _THREE]] if width > 3 else third
-    for rest in range(_FOUR, unsigned(width)):
-        total += probability[k + rest] * values[successor[k + rest]]
-    return float(total)
+    """Σ p·v where all rows have one `width`. If that is a constant, the loop has no branches."""
+    first = unsigned(index) * unsigned(width)
+    total: float = rows.probability[first] * values[rows.successor[first]]
+    for k in range(ONE, unsigned(width)):
+        total += rows.probability[first + k] * values[rows.successor[first + k]]
+    return total
 
 
 @inlined
@@ -66,12 +58,24 @@ def row_expectation(dynamics: Dynamics, row: int, values: Floats) -> float:
 
 def row_expectations(dynamics: Dynamics, values: Floats) -> Floats:
     """Σ p·v over each row."""
-    expected = np.empty(dynamics.n_rows)
-    in_blocks(_row_expectations, dynamics.n_rows, len(dynamics.successor), dynamics, values, expected)
-    return expected
+    ahead, rows = np.empty(dynamics.n_rows), dynamics._replace(row=np.arange(dynamics.n_rows, dtype=np.uint32))
+    in_blocks(look_ahead, len(ahead), len(dynamics.successor), rows, values, ahead)
+    return ahead
 
 
 @kernel
-def _row_expectations(start: int, stop: int, dynamics: Dynamics, values: Floats, expected: Floats) -> None:
-    for row in range(unsigned(start), unsigned(stop)):
-        expected[row] = row_expectation(dynamics, row, values)
+def look_ahead(start: int, stop: int, dynamics: Dynamics, values: Floats, ahead: Floats) -> None:
+    """Σ p·v for the pairs from `start` up to `stop`."""
+    for pair in range(unsigned(start), unsigned(stop)):
+        ahead[pair] = row_expectation(dynamics, dynamics.row[pair], values)
+
+
+@inlined
+def prefetch_row(dynamics: Dynamics, pair: int) -> None:
+    """Ask early for the first outcomes of a pair that is out of turn."""
+    first = dynamics.first_outcome[dynamics.row[pair]]
+    prefetch(dynamics.successor, first)
+    prefetch(dynamics.successor, first + 12)
+    prefetch(dynamics.probability, first)
+    prefetch(dynamics.probability, first + 6)
+    prefetch(dynamics.probability, first + 12)

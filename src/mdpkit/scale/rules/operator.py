@@ -1,11 +1,13 @@
 """The operator of a rule, and the quicker ones that call the rule without storing or checking its rows."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import cast
 
 import numpy as np
 
-from mdpkit.planning.operators.interface import Operator, PolicySweep, Residuals, Step
+from mdpkit.planning.methods import tuning
+from mdpkit.planning.operators.interface import Operator, Residuals, Step
 from mdpkit.planning.problem import Decisions
 from mdpkit.scale.blocks import on_threads, within
 from mdpkit.scale.operator import BlockOperator
@@ -14,9 +16,6 @@ from mdpkit.scale.rules.rule import Rule
 from mdpkit.support.arrays import Floats
 from mdpkit.support.threads import thread_count
 
-MANY_ACTIONS = 8
-"""So many are mostly quantities, which improve by small moves. Those are tried first."""
-
 
 class RuleOperator(BlockOperator):
     """Generates the rows afresh for each step."""
@@ -24,7 +23,7 @@ class RuleOperator(BlockOperator):
     def shortcuts(self) -> list[Operator]:
         if self.only is not None:
             return [QuickOperator(self, NO_RIVALS)]
-        has_many_actions = self.partition.whole.pairs >= MANY_ACTIONS * self.n_states
+        has_many_actions = self.partition.whole.pairs >= tuning.MANY_ACTIONS * self.n_states
         return [
             QuickOperator(self, rivals) for rivals in ([NEIGHBOURS, ALL_RIVALS] if has_many_actions else [ALL_RIVALS])
         ]
@@ -55,8 +54,8 @@ class QuickOperator(BlockOperator):
     def step(self, values: Floats, policy: Decisions, out: Floats, threshold: float = 0.0) -> Step:
         return self.joined(self._checked.quick_sweep(self._rivals, values, policy, out), out)
 
-    def policy_sweep(self, policy: Decisions) -> PolicySweep:
-        return lambda values, out: self.joined(self._checked.quick_sweep(NO_RIVALS, values, policy, out), out)[1:3]
+    def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
+        return lambda values, out: self.joined(self._checked.quick_sweep(NO_RIVALS, values, policy, out), out)
 
 
 def residuals_of(values: Floats, swept: Floats, switched: int) -> Residuals:

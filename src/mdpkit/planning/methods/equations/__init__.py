@@ -1,0 +1,1 @@
+"""Ways to solve the linear equations of one policy."""
