@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-HELPERS = {"families", "harness", "mdpax_peer", "peers", "perishable", "queues", "workload"}
+HELPERS = {"applied", "families", "hard", "harness", "mdpax_peer", "peers", "perishable", "queues", "workload"}
 TOPICS = sorted(path.stem for path in FOLDER.glob("[a-z]*.py") if path.stem not in HELPERS)
 
 

@@ -98,3 +98,14 @@ def test_a_fork_while_another_thread_compiles(run_kernel):
         signal.alarm(30)
         os._exit(run_kernel())
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+
+
+def test_after_the_compile_command_no_solve_waits(tmp_path):
+    def errors_of(*arguments):
+        command, settings = [sys.executable, "-m", "mdpkit", *arguments], {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.run(command, env=os.environ | settings, check=True, capture_output=True, text=True).stderr
+
+    errors_of("compile")
+    kept = set(tmp_path.rglob("*.nbc"))
+    assert "Compiling" not in errors_of("maze", "--size", "101", "--slip", "0.1")
+    assert set(tmp_path.rglob("*.nbc")) == kept != set()

@@ -160,7 +160,7 @@ import sys, numpy
 from mdpkit.support.arrays import longest_run
 from mdpkit.cli.process import run
 
-sys.exit(run(lambda: print(longest_run(numpy.arange(0, 9000, 3, dtype=numpy.uint32)))))
+sys.exit(run(lambda: print(longest_run(numpy.arange(0, 90000, 3, dtype=numpy.uint32)))))
 """
 
 

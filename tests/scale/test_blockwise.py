@@ -70,7 +70,17 @@ def test_several_gains_are_soon_refused(blockwise):
     assert len(reports) < 30
 
 
+def test_slow_sweeps_give_way_to_a_stored_policy(blockwise):
+    """Round a ring that pays 1 a lap, beside a terminal state that nothing leads to."""
+    ring = [(s, step, (s + step) % 60, 1, float(s + step >= 60)) for s in range(60) for step in (1, 2)]
+    solution = mk.solve(blockwise(mk.MDP.from_table([*ring, (60, 1, 61, 1, 0)])), mk.Discounted(0.99999))
+    assert solution.lower[0] <= 0.99999**29 / (1 - 0.99999**30) <= solution.upper[0]
+    assert set(solution.policy[:60:2]) == {2}
+    assert solution.statistics["Jacobi sweeps"].runs < 2000
+
+
 def test_hopelessly_slow_sweeps_end(blockwise, monkeypatch):
+    monkeypatch.setattr("mdpkit.scale.operator.total_memory", lambda: 1000)
     monkeypatch.setattr("mdpkit.planning.methods.tuning.PATIENCE_WITHOUT_TABLE", 200)
     cycle = mk.MDP.from_table([(s, 0, (s + 1) % 60, 1, s**2) for s in range(60)])
     with pytest.raises(mk.NotCertified, match="mixes too slowly"):

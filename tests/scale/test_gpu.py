@@ -119,6 +119,13 @@ def test_the_gpu_alone_keeps_the_promise(model, reference, no_cpu, tmp_path):
     assert average.lower.max() - 1e-11 <= gain <= average.upper.min() + 1e-11
 
 
+def test_the_cpu_evaluates_a_stored_policy(model, reference, monkeypatch):
+    monkeypatch.setattr("mdpkit.planning.methods.tuning.ROUNDS_WITHOUT_TABLE", 0)
+    monkeypatch.setattr("mdpkit.planning.methods.jacobi.Jacobi.shrink", lambda *_: True)
+    check(reference, solution := mk.solve(model, mk.Discounted(0.95)))
+    assert "storing a policy" in solution.statistics
+
+
 def test_a_pickled_solution_needs_no_gpu(model, reference):
     solution = pickle.loads(pickle.dumps(mk.solve(model, mk.Horizon(11, 0.9))))
     assert solution.value((0, 0, 3), 1) == pytest.approx(reference.values(10, 0.9)[3])

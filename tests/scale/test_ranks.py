@@ -75,6 +75,14 @@ def test_a_parquet_table_on_ranks(table, tmp_path, reference):
     assert frame["state"].to_list() == list(map(str, table.states))
 
 
+def test_ranks_store_a_policy_that_mixes_slowly(tmp_path):
+    rows = [(s, step, (s + step) % 60, 1.0, float(s + step >= 60)) for s in range(60) for step in (1, 2)]
+    mk.write(mk.MDP.from_table(rows), path := tmp_path / "ring.parquet")
+    first = results(ended := solve(2, path, "--discount", 0.99999, "--verbose")).row(0, named=True)
+    assert first["lower"] <= 0.99999**29 / (1 - 0.99999**30) <= first["upper"]
+    assert "storing a policy" in ended.stderr
+
+
 def test_the_first_rank_can_show_the_ties_of_any_state(tmp_path):
     rows = [(s, a, s + 1, 1.0, float(s == 8 or a == 0)) for s in range(9) for a in (0, 7)]
     mk.write(mk.MDP.from_table(rows), path := tmp_path / "model.parquet")

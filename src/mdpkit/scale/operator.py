@@ -98,8 +98,7 @@ class BlockOperator(Operator):
         is_idle = (answer.lower - slack <= idle) & (idle <= answer.upper + slack) & self.acting
         if not (count := int(ranks.sum(np.count_nonzero(is_idle)))) or not self.discount:
             return None
-        outcomes = count / self.n_states * self.partition.whole.transitions
-        if ranks.max(outcomes >= NONE / 2 or 48 * outcomes * ranks.neighbours > total_memory() / 2):
+        if not self._has_room(count / self.n_states * self.partition.whole.transitions):
             cause = f"In {count:,} states all is alike within the tolerance, and there is no memory to look for a prize"
             warnings.warn(f"{cause} beyond it. The bounds hold there, but the policy may idle.", stacklevel=1)
             return None
@@ -112,11 +111,20 @@ class BlockOperator(Operator):
 
         return problem, Answer(lower, lower, upper, pairs), as_actions
 
+    def stored_policy(self, policy: Decisions) -> Problem | None:
+        if not self._has_room(2 * self.sweep_work + 4 * self.n_states):  # The methods need room too.
+            return None
+        return self._rows_of(self.acting, self.to_host(policy))[0]
+
+    def _has_room(self, outcomes: float) -> bool:
+        ranks = self.communicator
+        return not ranks.max(outcomes >= NONE / 2 or 48 * outcomes * ranks.neighbours > total_memory() / 2)
+
     def _problem(self, block: Block) -> Problem:
         return Problem(block.dynamics, block.reward if self.sign > 0 else 0.0 - block.reward, self.discount)
 
-    def _rows_of(self, states: Flags) -> tuple[Problem, Integers]:
-        """The whole model, with pairs only in the `states` of any rank; and the action of each pair."""
+    def _rows_of(self, states: Flags, policy: Integers | None = None) -> tuple[Problem, Integers]:
+        """The whole model, with pairs only in the `states` of any rank, or just those of `policy`; and the actions."""
 
         def rows_of(chunk: range) -> list[tuple[Any, ...]]:
             if not states[within(chunk, self.own)].any():
@@ -126,8 +134,11 @@ class BlockOperator(Operator):
                 ]
             pieces = []
             for block in self.partition.source.blocks(chunk):
-                problem = self._problem(block)
-                kept, pairs = problem.restricted(states[within(block.states, self.own)][problem.owner])
+                problem, part = self._problem(block), within(block.states, self.own)
+                keep = states[part][problem.owner]
+                if policy is not None:
+                    keep &= block.action == policy[part][problem.owner]
+                kept, pairs = problem.restricted(keep)
                 starts, *outcomes = kept.dynamics.outcomes()
                 pieces.append(
                     (kept.dynamics.action_counts(), block.action[pairs], kept.reward, np.diff(starts), *outcomes)

@@ -19,7 +19,7 @@ import numpy as np
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-LARGEST_INTERPRETED_ARRAY = 1000
+LARGEST_INTERPRETED_ARRAY = 5000
 
 _ONCE = "Compiling, which takes some seconds. The result is kept for next time."
 _EVERY_TIME = "Compiling code, with nowhere to keep it. To wait only once, set NUMBA_CACHE_DIR to a writable folder."
@@ -44,7 +44,7 @@ class Kernel:
         options: For `numba.njit`.
     """
 
-    patience = np.inf if is_jit_disabled() else 0.3
+    patience = np.inf if is_jit_disabled() else 0.5
     """The seconds of interpreting that are left to all kernels together: 0 to compile, and inf never to."""
 
     def __init__(self, function: Callable[..., Any], *, allocates: bool = True, **options: Any) -> None:

@@ -20,6 +20,7 @@ COMMANDS = {
     "learn": ("learn", "Learn a policy from samples alone."),
     "simulate": ("simulate", "Play a policy, and see the spread of its returns."),
     "bandits": ("bandits", "Compare bandit strategies, or run one for real."),
+    "compile": ("compile", None),
 }
 """Each command's module, which has a function of that name or a Typer `app`; and a summary, if its own is too long."""
 

@@ -5,7 +5,7 @@ import numpy as np
 from mdpkit.planning.certify.span import certify, span_offsets
 from mdpkit.planning.driver.by_state import enclose
 from mdpkit.planning.methods.iteration import Observer
-from mdpkit.planning.methods.search import Search, sweep_without_table
+from mdpkit.planning.methods.search import Search, search_without_table
 from mdpkit.planning.methods.steering import steered_policy
 from mdpkit.planning.methods.targets import Span
 from mdpkit.planning.operators.interface import Operator
@@ -32,7 +32,7 @@ def certified(
 
     found, policy = None if start is None else operator.to_device(start.copy()), operator.first_policy()
     for searched in *operator.shortcuts(), operator:
-        found, policy, has_stalled = sweep_without_table(searched, target, found, policy, observe)
+        found, policy, has_stalled = search_without_table(searched, target, found, policy, observe)
         answer = certify(operator, found, policy)
         if _excess(operator, tolerance, answer.lower, answer.upper) <= 1:
             break

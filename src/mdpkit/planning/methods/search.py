@@ -29,7 +29,7 @@ from mdpkit.planning.methods.iteration import Iterate, Observer, Round
 from mdpkit.planning.methods.jacobi import Jacobi
 from mdpkit.planning.methods.ordering import Renumbering, by_value
 from mdpkit.planning.methods.steering import scout
-from mdpkit.planning.methods.targets import ByState, Target
+from mdpkit.planning.methods.targets import ByState, Span, Target
 from mdpkit.planning.operators.interface import Operator
 from mdpkit.planning.operators.table import TableOperator
 from mdpkit.planning.problem import Problem
@@ -47,13 +47,22 @@ class Candidate(NamedTuple):
     has_stalled: bool
 
 
-def sweep_without_table(
-    operator: Operator, target: Target, values: Floats | None, policy: Indices, observe: Observer | None
+def search_without_table(
+    operator: Operator, target: Span, values: Floats | None, policy: Indices, observe: Observer | None
 ) -> Candidate:
-    """The one phase that needs no table. The arrays must be on the operator's device."""
-    iterate = Iterate(operator, target, values, policy, observe)
+    """Modified policy iteration. If that drags on, each policy's rows are stored, for the methods that need a table.
+
+    The arrays must be on the operator's device.
+    """
+    iterate, own = Iterate(operator, target, values, policy, observe), slice(operator.own.start, operator.own.stop)
     for turn in iterate.rounds():
-        Jacobi(iterate, turn).shrink(tuning.SLOW_RATE, 3 * operator.work / operator.sweep_work)
+        is_slow = Jacobi(iterate, turn).shrink(tuning.SLOW_RATE, 3 * operator.work / operator.sweep_work)
+        drags_on = is_slow and turn.number > tuning.ROUNDS_WITHOUT_TABLE and operator.discount < 1
+        if drags_on and (chain := operator.stored_policy(iterate.policy)):
+            iterate.spend("storing a policy", operator.work)
+            start = np.concatenate(operator.communicator.allgather(operator.to_host(iterate.values)))
+            found = Search(chain).run(chain, Span(target.tolerance.tightened(0.3)), start)
+            iterate.values = operator.to_device(found.values[own].copy())
     return Candidate(iterate.values, iterate.policy, iterate.has_stalled)
 
 

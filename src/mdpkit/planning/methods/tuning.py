@@ -16,6 +16,8 @@ PATIENCE = 12
 """The rounds without progress after which a search on a table gives up."""
 PATIENCE_WITHOUT_TABLE = 10_000
 """The same in sweeps, where no stronger method waits. Large models get 30·√states more."""
+ROUNDS_WITHOUT_TABLE = 40
+"""After so many, slow sweeps over a rule give way to storing each policy's rows."""
 SETTLED_SHARE = 0.01
 """A policy has nearly settled if a round changes it in less than this share of the states."""
 ROOM_TO_STEER = 0.7

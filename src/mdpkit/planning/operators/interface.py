@@ -94,6 +94,10 @@ class Operator(ABC):
         With it come the answer in that table's terms, and a function from a policy for it to one for this operator.
         """
 
+    def stored_policy(self, policy: Decisions) -> Problem | None:
+        """Without a `table`: one for all ranks' states with just the pairs of `policy`, if there is memory for it."""
+        return None
+
     def shortcuts(self) -> list[Operator]:
         """Quicker operators that are only roughly this one, for a search to try first. They prove nothing."""
         return []
