@@ -93,6 +93,12 @@ def _bounds(
         padded = replace(errors, reward=errors.reward + gather(margin, errors.owner), reward_error=None)
         return search.run(padded, ByState(tolerance, 0.7 * margin, hopeless=hopeless), None, start)[:2]
 
+    def confirms(answer: Answer, above: Floats) -> bool:
+        """An upper bound may be finite for another reason, such as that no reward is positive."""
+        return bool(
+            answer.lower.min() > -np.inf and (answer.upper - values <= 2 * above + 1e-15 * np.abs(values)).all()
+        )
+
     answer = None
     for _ in range(3):
         above = None
@@ -103,7 +109,7 @@ def _bounds(
         below, _ = error(chain, chain.first_pairs())
         if above is None:  # Other policies seldom gather much more margin than this one, so try a multiple of its own.
             answer = closer(answer, certify_by_state(problem, values, policy, below, 3 * below), tolerance)
-            if np.isfinite(answer.upper.max() - answer.lower.min()):
+            if confirms(answer, 3 * below):
                 return answer
             if ceiling:
                 answer, ceiling = answer._replace(upper=np.minimum(answer.upper, ceiling(values))), None
@@ -111,10 +117,11 @@ def _bounds(
                     return answer
             above, _ = error(replace(problem, reward=most), policy)
         answer = closer(answer, certify_by_state(problem, values, policy, below, above), tolerance)
-        blur = rounding(replace(problem, reward=most), np.maximum(np.abs(below), np.abs(above)), policy)
-        has_run_away = not (above.max() < hopeless and blur.max() <= 1e3 * margin.max())
-        if has_run_away or np.isfinite(answer.upper.max() - answer.lower.min()):
+        if confirms(answer, above):
             break
+        blur = rounding(replace(problem, reward=most), np.maximum(np.abs(below), np.abs(above)), policy)
+        if not (above.max() < hopeless and blur.max() <= 1e3 * margin.max()):
+            break  # A wider margin would only run away.
         margin = margin + 4 * blur
     assert answer is not None
     return answer
