@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -53,6 +53,12 @@ class QuickOperator(BlockOperator):
 
     def step(self, values: Floats, policy: Decisions, out: Floats, threshold: float = 0.0) -> Step:
         return self.joined(self._checked.quick_sweep(self._rivals, values, policy, out), out)
+
+    def to_device(self, array: Any) -> Any:
+        return self._checked.to_device(array)
+
+    def to_host(self, array: Any) -> Any:
+        return self._checked.to_host(array)
 
     def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
         return lambda values, out: self.joined(self._checked.quick_sweep(NO_RIVALS, values, policy, out), out)
