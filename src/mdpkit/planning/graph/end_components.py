@@ -52,6 +52,7 @@ class Graph:
 
     @cached_property
     def endless(self) -> Flags:
+        """The pairs with which a policy can go on for ever."""
         return self.endless_pairs(self.every_pair)
 
     def _without_pairs(self, allowed: Flags) -> Flags:
@@ -59,7 +60,7 @@ class Graph:
 
     def _seal_small_sets(self, turn: int, allowed: Flags, targets: Flags) -> None:
         """Where whole passes keep peeling off a few states each, finish the job with local searches."""
-        if turn >= 8 and turn & (turn - 1) == 0:
+        if turn >= 8 and turn.bit_count() == 1:  # At each power of two.
             seal_off(self.dynamics, self.backward, allowed, targets, 2 * turn)
 
     def endless_pairs(self, allowed: Flags) -> Flags:

@@ -20,6 +20,7 @@ class Predecessors(NamedTuple):
 
 
 def predecessors(dynamics: Dynamics, *, with_probabilities: bool = False) -> Predecessors:
+    """The moves of `dynamics`, reversed."""
     first = np.zeros(dynamics.n_states + 2, np.uint32)
     size = _count_predecessors(dynamics, first)
     found = Predecessors(
@@ -72,6 +73,7 @@ def avoiding(dynamics: Dynamics, backward: Predecessors, targets: Flags, allowed
 
 
 def count_pairs(first_pair: Indices, allowed: Flags) -> Indices:
+    """How many `allowed` pairs each state has."""
     counts = np.empty(len(first_pair) - 1, np.uint32)
     _count_pairs(first_pair, allowed, counts)
     return counts
@@ -144,6 +146,7 @@ def staying_within(dynamics: Dynamics, group: Indices) -> Flags:
 
 @inlined
 def stays_put(dynamics: Dynamics, state: int, pair: int) -> bool:
+    """Whether `pair` leads only to its own `state`."""
     row = dynamics.row[pair]
     for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
         if dynamics.successor[k] != state:
@@ -153,6 +156,7 @@ def stays_put(dynamics: Dynamics, state: int, pair: int) -> bool:
 
 @inlined
 def is_absorbing(dynamics: Dynamics, state: int) -> bool:
+    """Whether no pair leads out of `state`."""
     for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
         if not stays_put(dynamics, state, pair):
             return False
@@ -160,6 +164,7 @@ def is_absorbing(dynamics: Dynamics, state: int) -> bool:
 
 
 def self_loops(dynamics: Dynamics) -> Flags:
+    """The pairs that lead only to their own state."""
     return staying_within(dynamics, np.arange(dynamics.n_states, dtype=np.uint32))
 
 

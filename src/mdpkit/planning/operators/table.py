@@ -150,13 +150,10 @@ def _list_rivals(start: int, stop: int, backup: Backup, rivals: Indices) -> int:
 @kernel
 def _choose(start: int, stop: int, backup: Backup) -> Residuals:
     """Finish a step for some states, given what lies `ahead` of their pairs."""
-    first_pair, (_, reward, discount, _, own_values, threshold, policy, out, ahead, slot) = (
-        backup.dynamics.first_pair,
-        backup,
-    )
+    dynamics, reward, discount, _, own_values, threshold, policy, out, ahead, slot = backup
     low, high, switched, size = np.inf, -np.inf, 0, 0.0
     for state in range(unsigned(start), unsigned(stop)):
-        first, last = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
+        first, last = unsigned(dynamics.first_pair[state]), unsigned(dynamics.first_pair[state + ONE])
         own, held, best = unsigned(NONE), 0.0, 0.0
         if first < last:
             own = unsigned(policy[state])
@@ -168,7 +165,7 @@ def _choose(start: int, stop: int, backup: Backup) -> Residuals:
             gains = best - held > threshold * abs(held)
             own, held, switched = chosen if gains else own, best if gains else held, switched + gains
         policy[state], out[state], value = own, best, own_values[state]
-        if not abs(value) <= size:
+        if not abs(value) <= size:  # A value that is not a number must void the bounds.
             size = abs(value) if value == value else np.inf
         low, high = held - value if held - value < low else low, best - value if best - value > high else high
     return low, high, switched, size
