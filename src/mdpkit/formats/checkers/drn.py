@@ -114,7 +114,7 @@ def _rewards(lines: Lines, texts: Coded, pattern: str, models: list[str], chosen
     cause = "expected one number in the brackets for each reward model"
     lines.refuse(np.array([len(own) != len(models) for own in entries], bool)[texts.codes], cause)
     table = parse_numbers([entry.strip() for own in entries for entry in own], ".").reshape(len(entries), len(models))
-    lines.refuse(~np.isfinite(table).all(axis=1)[texts.codes], cause)
+    lines.refuse(np.count_nonzero(~np.isfinite(table), axis=1)[texts.codes] > 0, cause)
     rewards = np.zeros(len(lines)) if chosen is None else table[texts.codes, models.index(chosen)]
     labels, places = coding.encode([match[2] for match in filter(None, found)])
     return rewards, Coded(labels, places[texts.codes])
