@@ -61,7 +61,7 @@ TOP = "state,action,next_state,probability,reward\n"
         (TOP + "broken,go,brokn,1,0\n", "'brokn' has no actions"),
         (TOP + "a,go,a,1,0\na,,,,\n", "line 3: .* this one has actions"),
         (TOP.strip() + ",done\na,go,b,1,0,maybe\n", "line 2: done is 'maybe'"),
-        (gzip.compress(TOP.encode() * 9)[:-9], "damaged gzip"),
+        pytest.param(gzip.compress(TOP.encode() * 9)[:-9], "damaged gzip", id="damaged gzip"),
     ],
 )
 def test_faults_name_the_place_and_the_cause(text, message, save):
