@@ -192,3 +192,11 @@ def test_a_list_of_reward_vectors_is_not_guessed_to_be_by_state(kind):
     with pytest.raises(mk.ModelError, match="by action or by state"):
         mk.MDP.from_arrays(chances, vectors, layout="action,state,next")
     assert mk.MDP.from_arrays(chances, np.column_stack(vectors), layout="action,state,next").outcomes(0, 1)[0][2] == 3
+
+
+@pytest.mark.parametrize("form", [lambda row: [dict(enumerate(row))] * 3, lambda row: [row] * 3])
+def test_a_policys_residue_is_zero_too(form):
+    model = mk.MDP.from_arrays(CHANCES, REWARDS, layout="state,action,next")
+    assert dict(mk.as_policy(model, form([-3e-17, 1.0]))) == {0: 1, 1: 1, 2: 1}
+    with pytest.raises(mk.ModelError, match="must be from 0 to 1"):
+        mk.as_policy(model, form([-1e-9, 1.0]))

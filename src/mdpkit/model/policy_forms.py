@@ -11,7 +11,7 @@ from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policy import Policy
-from mdpkit.model.rows import sum_is_near_one
+from mdpkit.model.rows import RESIDUE, sum_is_near_one
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, Integers, looked_up
 from mdpkit.support.errors import ModelError
 
@@ -63,10 +63,11 @@ def policy_to_follow(choices: Choices, given: Any, acting: Flags | None = None, 
 
 def weighted_rule(choices: Choices, states: Integers, actions: Integers, weights: Floats) -> DecisionRule:
     """The rule that takes each of `actions` in its state with its weight. Each state's weights must sum to 1."""
-    if (unsound := ~((weights >= 0) & (weights < np.inf))).any():
+    if (unsound := ~((weights >= -RESIDUE) & (weights < np.inf))).any():
         at = unsound.argmax()
         where = f"state {choices.states[states[at]]!r}, action {choices.action_labels[actions[at]]!r}"
         raise ModelError(f"The policy's probability for {where} is {weights[at]}. It must be from 0 to 1.")
+    weights = np.maximum(weights, 0)
     totals, counts = np.bincount(states, weights), np.bincount(states)
     for state in np.flatnonzero((counts > 0) & (np.abs(totals - 1) > 1e-9)):
         if not sum_is_near_one(totals[state], counts[state]):

@@ -16,7 +16,6 @@ from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import choices_of, weighted_rule
-from mdpkit.model.rows import RESIDUE
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers
 from mdpkit.support.errors import ModelError, Problems
 
@@ -112,7 +111,6 @@ def _steps(table: Records) -> Integers:
 def _rule(choices: Choices, table: Records, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
     states = np.searchsorted(choices.first_pair, pairs, "right") - 1
     if weights is not None:
-        weights = np.where(weights < -RESIDUE, weights, np.maximum(weights, 0))
         try:
             return weighted_rule(choices, states, choices.action[pairs], weights)
         except ModelError as error:
