@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import NONE, Floats, read_only
 from mdpkit.support.checks import whole
 from mdpkit.support.errors import ModelError
-from mdpkit.support.threads import in_blocks
+from mdpkit.support.threads import on_threads
 from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
@@ -180,25 +181,21 @@ def advance(group: Sequence[Learned], steps: int, checkpoints: Checkpoints, prog
 
     `checkpoints` and `progress` are as for `learn`.
     """
-    run, steps = group[0]._run, whole("steps", steps, most=MOST_STEPS)
+    runs, steps = [learned._run for learned in group], whole("steps", steps, most=MOST_STEPS)
+    run = runs[0]
     begun, loop = run.steps, run.loop(steps * len(group))
     marks = _marks(begun, steps, checkpoints, run.sampler.choices.n_pairs)
-    for each in group:
-        each._run.resume()
-
-    def go(start: int, stop: int, until: int) -> None:
-        for each in group[start:stop]:
-            each._run.advance(loop, until)
-
+    for each in runs:
+        each.resume()
     for mark in marks:
         while run.steps < mark:
             stride = min(mark - run.steps, run.sampler.stride)
             work = 0 if isinstance(run.learner, Planner) else 5 * stride * len(group)  # Planning holds the GIL.
-            in_blocks(go, len(group), work, run.steps + stride)
+            on_threads(partial(Run.advance, loop=loop, until=run.steps + stride), runs, work)
             if progress:
                 progress((run.steps - begun) * len(group))
-        for each in group:
-            each._mark()
+        for learned in group:
+            learned._mark()
 
 
 def _marks(begun: int, steps: int, checkpoints: Checkpoints, n_pairs: int) -> list[int]:

@@ -78,7 +78,7 @@ def _integer_labels(columns: list[Integers]) -> tuple[Labels, list[Indices]]:
         return Labels(found.tolist()), [np.searchsorted(found, column).astype(np.uint32) for column in columns]
     shifted = [(column - np.int64(low) if low else column).astype(np.uint32, copy=False) for column in columns]
     used = np.zeros(high - low + 1, bool)
-    for cells in shifted[0][::13], *shifted:  # A sample usually meets every label.
+    for cells in shifted:
         used[cells] = True
         if used.all():
             return Labels(range(low, high + 1)), shifted

@@ -1,17 +1,13 @@
 """Blocks of rows, and the sources that hand them out: a rule that generates them, or a table that holds them."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.support.arrays import Floats, Integers
-from mdpkit.support.threads import SMALLEST_BLOCK, in_blocks
-
-Result = TypeVar("Result")
 
 NO_ACTION = -(2**63)
 """In a policy of actions, the entry of a state that has none, or has not yet chosen."""
@@ -60,22 +56,3 @@ def cut(states: range, marks: Integers, work_before: Any, parts: int) -> list[ra
     first, last = np.interp([states.start, states.stop], marks, work_before)
     inner = np.interp(np.linspace(first, last, parts + 1)[1:-1], work_before, marks).round().astype(int)
     return [range(*ends) for ends in pairwise(sorted({states.start, *inner.tolist(), states.stop}))]
-
-
-def on_threads(work: Callable[[range], Result], chunks: list[range]) -> list[Result]:
-    """`work` on each chunk, in order. A thread takes the next one when it is free; after an error, none does."""
-    waiting, results = deque(enumerate(chunks)), dict[int, Result]()
-
-    def take_turns(*_: int) -> None:
-        try:
-            while True:
-                try:
-                    at, chunk = waiting.popleft()
-                except IndexError:
-                    return
-                results[at] = work(chunk)
-        finally:
-            waiting.clear()
-
-    in_blocks(take_turns, len(chunks), len(chunks) * SMALLEST_BLOCK)
-    return [results[at] for at in range(len(chunks))]

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives.objective import Objective
-from mdpkit.scale.blocks import Block, on_threads
+from mdpkit.scale.blocks import Block
 from mdpkit.scale.hashing import hash_of
 from mdpkit.scale.partition import stored_partition
 from mdpkit.scale.source import BlockRows
@@ -21,6 +21,7 @@ from mdpkit.support.arrays import Floats
 from mdpkit.support.communicator import ALONE
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike, replacing, require_writable
+from mdpkit.support.threads import on_threads
 
 _FORMAT = "mdpkit checkpoint 1"
 

@@ -13,10 +13,11 @@ from mdpkit.planning.operators.chain import empty_chain, follow, sweep_to_and_fr
 from mdpkit.planning.operators.interface import Operator, PolicySweeps, Residuals, Step, as_step, joined, step_precision
 from mdpkit.planning.operators.table import Backup, back_up
 from mdpkit.planning.problem import Answer, Decisions, Problem
-from mdpkit.scale.blocks import NO_ACTION, Block, StoredBlocks, on_threads, within
+from mdpkit.scale.blocks import NO_ACTION, Block, StoredBlocks, within
 from mdpkit.scale.partition import Partition
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, Integers, offsets
 from mdpkit.support.memory import total_memory
+from mdpkit.support.threads import on_threads
 
 
 class BlockOperator(Operator):

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.labels import Labels
-from mdpkit.scale.blocks import CHUNK, Block, BlockSource, StoredBlocks, cut, on_threads, within
+from mdpkit.scale.blocks import CHUNK, Block, BlockSource, StoredBlocks, cut, within
 from mdpkit.scale.survey import Survey, combined, mark_successors, survey_block
 from mdpkit.support.arrays import Flags, Integers
 from mdpkit.support.communicator import Communicator
 from mdpkit.support.errors import ModelError
+from mdpkit.support.threads import on_threads
 
 Inspect = Callable[[range], Iterator[tuple[Block, Survey]]]
 

@@ -25,10 +25,6 @@ ONE = unsigned(1)
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
-# After freeing one large block, glibc reuses memory for smaller arrays instead of faulting in fresh pages for each.
-np.empty(31 << 20, np.uint8)
-
-
 def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
@@ -36,17 +32,8 @@ def read_only(array: Array) -> Array:
 
 
 def gather(table: Array, places: Indices) -> Array:
-    """`table[places]`, without NumPy's detour through signed indices. NONE gives the last entry."""
-    found = np.empty(len(places), table.dtype)
-    _gather(table, places, found)
-    return cast("Array", found)
-
-
-@kernel
-def _gather(table: NDArray[Any], places: Indices, found: NDArray[Any]) -> None:
-    last = unsigned(max(len(table) - 1, 0))
-    for i in range(len(places)):
-        found[i] = table[min(unsigned(places[i]), last)]
+    """`table[places]`, where NONE gives the last entry."""
+    return cast("Array", table.take(places, mode="clip"))
 
 
 def looked_up(table: Indices, places: Indices) -> Indices:
@@ -56,14 +43,8 @@ def looked_up(table: Indices, places: Indices) -> Indices:
 
 def inverse(permutation: Indices) -> Indices:
     places = np.empty_like(permutation)
-    _invert(permutation, places)
+    places[permutation] = np.arange(len(permutation), dtype=np.uint32)
     return places
-
-
-@kernel
-def _invert(permutation: Indices, places: Indices) -> None:
-    for i in range(len(permutation)):
-        places[permutation[i]] = i
 
 
 def offsets(lengths: Integers | Flags) -> Indices:
@@ -83,17 +64,7 @@ def longest_run(starts: Indices) -> int:
 
 def owners(starts: Indices) -> Indices:
     """The run that each element belongs to, given the runs' `offsets`."""
-    found = np.zeros(int(starts[-1]) + 1, np.uint32)
-    _owners(starts, found)
-    return found[:-1]
-
-
-@kernel
-def _owners(starts: Indices, found: Indices) -> None:
-    for run in range(len(starts) - 1):
-        found[starts[run]] = run
-    for element in range(1, len(found)):
-        found[element] = max(found[element], found[element - 1])
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
 
 
 def ranges(starts: Integers, lengths: Integers) -> Indices:

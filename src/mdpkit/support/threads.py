@@ -1,15 +1,17 @@
 """Run a serial kernel over blocks of a range on several threads. Unlike OpenMP, this survives `fork`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
+from math import inf
 from threading import current_thread
 from typing import Any, TypeVar
 
 from mdpkit.support.errors import ModelError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
@@ -49,6 +51,13 @@ def side_by_side(first: Callable[[], Result], second: Callable[[], Other], work:
         return first(), second()
     pending = _pool().submit(copy_context().run, second)
     return first(), pending.result()
+
+
+def on_threads(function: Callable[[Item], Result], items: Sequence[Item], work: float = inf) -> list[Result]:
+    """`function` of each of `items`, in order. Threads share them out if their `work` in all is worth it."""
+    if min(_available(), len(items)) <= 1 or work < 2 * SMALLEST_BLOCK:
+        return list(map(function, items))
+    return list(_pool().map(function, items))
 
 
 def in_blocks(kernel: Callable[..., Result], count: int, work: float, *arguments: Any) -> list[Result]:

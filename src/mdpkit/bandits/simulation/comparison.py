@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import FRACTION, require, whole
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
-from mdpkit.support.threads import in_blocks, thread_count
+from mdpkit.support.threads import on_threads, thread_count
 from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
@@ -126,15 +125,12 @@ def compare(
                 play(batch, segment, rng)
         return np.array([batch.sums for batch in batches]), np.array([batch.totals for batch in batches])
 
-    def play_batches(start: int, stop: int, wave: range) -> list[tuple[Floats, Floats]]:
-        return [play_batch(first_run) for first_run in wave[start:stop]]
-
     # Batches have their own seeds and are added in order, so threads change nothing. Waves bound the memory.
     sums, totals = np.zeros((len(named), steps, 5)), []
     wave_size = size * thread_count() * max(1, min(8, 100_000 // max(steps, 100 * testbed.arms)))
     for begun in range(0, runs, wave_size):
         wave = range(begun, min(begun + wave_size, runs), size)
-        for batch_sums, batch_totals in chain(*in_blocks(play_batches, len(wave), 10 * runs * steps, wave)):
+        for batch_sums, batch_totals in on_threads(play_batch, wave, 10 * runs * steps):
             sums += batch_sums
             totals.append(batch_totals[:, :, :3] / (last, last, 1))
         if progress:

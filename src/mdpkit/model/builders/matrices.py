@@ -223,11 +223,6 @@ def _copy_nonzero(
     k, width = unsigned(first_outcome[start]), unsigned(matrix.shape[1])
     for row in range(start, stop):
         chances = matrix[row]
-        if first_outcome[row + 1] == k + width:  # A row that is known to be full is copied with vector instructions.
-            for column in range(width):
-                successor[k + column], probability[k + column] = column, chances[column]
-            k += width
-            continue
         for column in range(width):
             if chances[column] != 0:
                 successor[k], probability[k] = column, chances[column]

@@ -17,7 +17,7 @@ from mdpkit.model.rows import average_rows
 from mdpkit.model.start import start_chances, start_distribution
 from mdpkit.model.table import Metric
 from mdpkit.planning.task import SPREAD
-from mdpkit.scale.blocks import CHUNK, Block, StoredBlocks, cut, on_threads, within
+from mdpkit.scale.blocks import CHUNK, Block, StoredBlocks, cut, within
 from mdpkit.scale.gpu.device import Gpu, cupy_with_gpu
 from mdpkit.scale.gpu.operator import gpu_operator
 from mdpkit.scale.hashing import hash_of
@@ -31,7 +31,7 @@ from mdpkit.support.arrays import NONE, Floats, Integers
 from mdpkit.support.communicator import current_communicator
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory, total_memory
-from mdpkit.support.threads import in_blocks
+from mdpkit.support.threads import in_blocks, on_threads
 
 STORED_SHARE = 0.25
 """Of the memory. Building and solving take more than the table itself."""

@@ -9,12 +9,12 @@ import numpy as np
 from mdpkit.planning.methods import tuning
 from mdpkit.planning.operators.interface import Operator, Residuals, Step
 from mdpkit.planning.problem import Decisions
-from mdpkit.scale.blocks import on_threads, within
+from mdpkit.scale.blocks import within
 from mdpkit.scale.operator import BlockOperator
 from mdpkit.scale.rules.loops import ALL_RIVALS, NEIGHBOURS, NO_RIVALS, QuickSweep
 from mdpkit.scale.rules.rule import Rule
 from mdpkit.support.arrays import Floats
-from mdpkit.support.threads import thread_count
+from mdpkit.support.threads import on_threads, thread_count
 
 
 class RuleOperator(BlockOperator):

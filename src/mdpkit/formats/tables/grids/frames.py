@@ -12,7 +12,7 @@ from mdpkit.formats.tables.grids.grid import HEAD, Body, Grid, Request
 from mdpkit.model.coding import Coded
 from mdpkit.support.arrays import read_only
 from mdpkit.support.errors import ModelError
-from mdpkit.support.threads import in_blocks
+from mdpkit.support.threads import on_threads
 
 _NOT_IN_ARROW = ("Object", "Int128", "UInt128")
 
@@ -28,12 +28,9 @@ class FrameGrid(Grid):
         self._columns = [cells for _, cells in named]
 
     def read(self, request: Request) -> Body:
-        def convert(first: int, last: int) -> dict[int, Column]:
-            return {at: as_column(self._columns[at]) for at in request.positions[first:last]}
-
-        height = len(self._columns[0])
-        blocks = in_blocks(convert, len(request.positions), 10 * height)
-        return Body({at: column for block in blocks for at, column in block.items()}, range(height))
+        height, wanted = len(self._columns[0]), [self._columns[at] for at in request.positions]
+        columns = on_threads(as_column, wanted, 10 * height)
+        return Body(dict(zip(request.positions, columns, strict=True)), range(height))
 
     def sample(self, skip: int, position: int) -> list[str]:
         cells = listed(take(as_column(self._columns[position]), slice(HEAD)))

@@ -16,7 +16,7 @@ from mdpkit.formats.source import Source
 from mdpkit.formats.tables.grids.grid import Body, Request
 from mdpkit.model.coding import Coded
 from mdpkit.support.memory import require_memory
-from mdpkit.support.threads import in_blocks, side_by_side, thread_count
+from mdpkit.support.threads import on_threads, side_by_side, thread_count
 
 _DECIMAL_COMMA = re.compile("-?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")  # Unlike 1,234, these leave no doubt.
 _PADDED_QUOTE = re.compile('\n +"')  # Arrow keeps such quotes as part of the cell.
@@ -41,12 +41,11 @@ def read_regular(
     unread = dict(zip(request.positions, table.columns, strict=True))
     del table  # The memory of each column then serves for converting the next.
 
-    def convert(first: int, last: int) -> dict[int, Column]:
-        own = request.positions[first:last]
-        return {at: _labels(unread.pop(at)) if at in request.labels else arrow.from_arrow(unread.pop(at)) for at in own}
+    def convert(at: int) -> tuple[int, Column]:
+        cells = unread.pop(at)
+        return at, _labels(cells) if at in request.labels else arrow.from_arrow(cells)
 
-    blocks = in_blocks(convert, len(unread), 10 * n_lines)
-    columns = {at: column for block in blocks for at, column in block.items()}
+    columns = dict(on_threads(convert, request.positions, 10 * n_lines))
     texts = ("\n".join(["", *column.values]) for column in columns.values() if isinstance(column, Coded))
     if any(map(_PADDED_QUOTE.search, texts)):
         return None
