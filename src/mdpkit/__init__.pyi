@@ -26,8 +26,8 @@ from .learning.simulation import simulate as simulate
 from .learning.training import learn as learn
 from .mazes.maze import Maze as Maze
 from .model.mdp import MDP as MDP
-from .model.policy import Policy as Policy
-from .model.policy_forms import as_policy as as_policy
+from .model.policies.forms import as_policy as as_policy
+from .model.policies.policy import Policy as Policy
 from .planning.objectives.average import Average as Average
 from .planning.objectives.discounted import Discounted as Discounted
 from .planning.objectives.horizon import Horizon as Horizon

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpkit.model.mdp import MDP, require_model
-from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.policies.forms import policy_to_follow
 from mdpkit.planning.monitor import Monitor, Progress
 from mdpkit.planning.objectives.objective import Objective, require_objective
 from mdpkit.planning.solution import Solution

@@ -8,7 +8,7 @@ import numpy as np
 from mdpkit.analysis.stationary import stationary_shares
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP, require_model
-from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.policies.forms import policy_to_follow
 from mdpkit.model.table import Metric, Table
 from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.objectives.total import Total

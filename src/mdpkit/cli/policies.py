@@ -24,7 +24,7 @@ class PolicyOptions:
     def read(self, path: str, model: "MDP | Choices", source: ModelOptions) -> Any:
         """The policy for `model`, which came from `source`, in the table `path`; or, for that word, the uniform one."""
         if path in ("uniform", "random"):
-            from mdpkit.model.policy_forms import as_policy
+            from mdpkit.model.policies.forms import as_policy
 
             return as_policy(model, path)
         from mdpkit.formats.tables.policies import read_policy

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.policies.forms import policy_to_follow
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.solution import Solution
 from mdpkit.solving import evaluate, solve

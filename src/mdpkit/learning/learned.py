@@ -14,7 +14,7 @@ from mdpkit.learning.planner import Planner
 from mdpkit.learning.q_table import FAINT_HOPE
 from mdpkit.learning.run import Run
 from mdpkit.model.labels import Labels
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import NONE, Floats, read_only
 from mdpkit.support.checks import whole

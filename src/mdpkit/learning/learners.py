@@ -12,8 +12,8 @@ from mdpkit.learning.q_table import FAINT_HOPE, QTable, Settings, explore
 from mdpkit.learning.rollouts import PolicyTable
 from mdpkit.learning.samplers.sampler import Sampler
 from mdpkit.learning.schedules import Decay, Schedule, curve
-from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.policies.forms import policy_to_follow
+from mdpkit.model.policies.policy import Policy
 from mdpkit.support.arrays import NONE, Floats
 from mdpkit.support.checks import ANY, POSITIVE, as_call, number, whole
 from mdpkit.support.errors import ModelError

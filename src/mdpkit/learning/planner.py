@@ -15,7 +15,7 @@ from mdpkit.learning.schedules import Decay, Schedule
 from mdpkit.model.assemble import Draft, assemble
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.solving import solve
 from mdpkit.support.arrays import NONE, Floats, Indices, offsets

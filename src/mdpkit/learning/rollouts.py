@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpkit.learning.samplers.alias import AliasTable, sample
 from mdpkit.learning.samplers.sampler import Sampler
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.support.arrays import Flags, Floats, Integers, offsets
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory

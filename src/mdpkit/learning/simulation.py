@@ -17,8 +17,8 @@ from mdpkit.learning.samplers.environment import EnvironmentSampler
 from mdpkit.learning.samplers.model import ModelSampler, absorbing_states, start_of
 from mdpkit.learning.samplers.sampler import Sampler
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.policies.forms import policy_to_follow
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.objectives.objective import Objective, require_objective
 from mdpkit.support.arrays import Flags, Floats, Integers, read_only
 from mdpkit.support.checks import FRACTION, number, whole

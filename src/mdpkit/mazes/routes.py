@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.mazes.cells import Cell, Cells
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.graph.reachability import reaching
 from mdpkit.planning.objectives.reach import Reach
 from mdpkit.planning.problem import Problem

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mdpkit.model.choices import Choices
 from mdpkit.model.dynamics import Dynamics
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.model.rows import average_rows
 from mdpkit.support.arrays import (
     NONE,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.model.decision_rules import DecisionRule
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.decision_rules import DecisionRule
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.monitor import Effort, statistics
 from mdpkit.planning.problem import Answer
 from mdpkit.planning.tolerance import atol_needed

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.operators.interface import Operator
 from mdpkit.planning.operators.table import TableOperator

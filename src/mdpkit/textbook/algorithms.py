@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy_forms import policy_to_follow
+from mdpkit.model.policies.forms import policy_to_follow
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import whole

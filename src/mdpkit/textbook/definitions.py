@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import as_policy, policy_to_follow
+from mdpkit.model.policies.forms import as_policy, policy_to_follow
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.checks import flag

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.graph.end_components import EndComponents, Graph
 from mdpkit.planning.problem import Problem
 from mdpkit.solving import solve

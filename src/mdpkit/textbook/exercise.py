@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.mdp import MDP, require_model
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.graph.end_components import Graph
 from mdpkit.planning.objectives.discounted import Discounted
 from mdpkit.planning.objectives.objective import Objective

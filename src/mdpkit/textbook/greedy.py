@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.graph.reachability import reaching
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices
 from mdpkit.textbook.exercise import Exercise

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.solution import Solution
 from mdpkit.support.arrays import Floats
 from mdpkit.support.errors import ModelError

@@ -11,11 +11,11 @@ from mdpkit.formats.tables.header import Columns, Field, Header, find_headers, f
 from mdpkit.formats.tables.records import Records
 from mdpkit.formats.tables.unused import ignored_columns
 from mdpkit.model.choices import Choices
-from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import choices_of, weighted_rule
+from mdpkit.model.policies.decision_rules import DecisionRule
+from mdpkit.model.policies.forms import choices_of, weighted_rule
+from mdpkit.model.policies.policy import Policy
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers
 from mdpkit.support.errors import ModelError, Problems
 

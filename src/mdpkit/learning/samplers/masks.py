@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpkit.model.builders.environments import changing_wrapper, layers
 from mdpkit.model.choices import Choices
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.policy import Policy
 from mdpkit.support.arrays import Flags
 from mdpkit.support.errors import ModelError
 

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.choices import Choices
-from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.decision_rules import DecisionRule
+from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.certify.induction import Induction, Stage
 from mdpkit.planning.monitor import report
 from mdpkit.planning.objectives.objective import Objective

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.choices import Choices, place_of
-from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP, require_model
-from mdpkit.model.policy import Policy
+from mdpkit.model.policies.decision_rules import DecisionRule
+from mdpkit.model.policies.policy import Policy
 from mdpkit.model.rows import RESIDUE, sum_is_near_one
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, Integers, looked_up
 from mdpkit.support.errors import ModelError

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.model.choices import Choices
-from mdpkit.model.decision_rules import DecisionRule
 from mdpkit.model.labels import Labels
+from mdpkit.model.policies.decision_rules import DecisionRule
 from mdpkit.support.arrays import NONE, Floats, Indices, read_only
 from mdpkit.support.errors import ModelError
 from mdpkit.support.wording import counted

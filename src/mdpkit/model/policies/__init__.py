@@ -1,0 +1,1 @@
+"""Policies: the one form that mdpkit works with, and the many that users give."""
