@@ -1,13 +1,11 @@
-"""`solve` and `evaluate`: check what is asked, let the objective answer, and hold its solution to the promise."""
+"""`solve` and `evaluate`: check what is asked, and make a task of it."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mdpkit.model.mdp import MDP, require_model
-from mdpkit.model.policies.forms import policy_to_follow
-from mdpkit.planning.monitor import Monitor, Progress
+from mdpkit.model.policies.forms import policy_in
+from mdpkit.planning.monitor import Progress
 from mdpkit.planning.objectives.objective import Objective, require_objective
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.task import Task
@@ -57,8 +55,8 @@ def solve(
     if checkpoint is not None:
         from mdpkit.scale.checkpoint import CheckpointFile
 
-        recorder = CheckpointFile(checkpoint, model, objective)
-    return _answered(Task(model, objective, rtol, atol, None, warm_start, recorder), progress)
+        recorder = CheckpointFile(checkpoint, objective.measured(model), objective)
+    return Task(model, objective, rtol, atol, None, warm_start, recorder).solution(progress)
 
 
 def evaluate(
@@ -87,13 +85,8 @@ def evaluate(
     """
     require_model(model)
     require_objective(objective)
-    if model.costs and objective.counts_rewards:
+    if objective.sums_costs(model):
         objective = replace(objective, minimize=True)
-    acting = model.acting & ~objective.stopping_states(model)
-    policy = policy_to_follow(model.choices, policy, acting, objective.horizon)
-    return _answered(Task(model, objective, rtol, atol, policy), progress)
-
-
-def _answered(task: Task, progress: Progress | None) -> Solution:
-    with Monitor(progress), np.errstate(all="ignore"):
-        return task.checked(task.objective.solve(task))
+    task = Task(model, objective, rtol, atol)
+    policy = policy_in(model, policy, objective.stopping_states(model), objective.horizon)
+    return replace(task, policy=policy).solution(progress)

@@ -41,10 +41,10 @@ def test_both_halves_of_prism_rewards_may_be_given(save, mdpkit):
 @pytest.mark.parametrize("line", ["solve --average", "check", "convert -", "simulate --horizon 2 --start a"])
 def test_ignored_columns_are_named(line, save, mdpkit):
     command, *words = line.split()
-    path = save("id,state,action,to,p,reward,duration\n1,a,go,a,1,3,2\n")
-    assert "--columns duration=" in "".join(mdpkit(command, path, *words)[1:])
-    status, _, err = mdpkit(command, path, *words, "--columns", "duration=")
-    assert (status, "2 columns: id, duration" in err) == (0, True)
+    path = save("id,state,action,to,p,reward,elapsed\n1,a,go,a,1,3,2\n")
+    assert "--columns elapsed=" in "".join(mdpkit(command, path, *words)[1:])
+    status, _, err = mdpkit(command, path, *words, "--columns", "elapsed=")
+    assert (status, "2 columns: id, elapsed" in err) == (0, True)
 
 
 @pytest.mark.parametrize("objective", [["--average"], ["--horizon", 2]])

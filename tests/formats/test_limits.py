@@ -112,7 +112,7 @@ def work():
     assert mk.solve(mk.read("m.csv"), mk.Discounted(0.9)).to_frame().height == 20_000
     assert mk.read("m.tra").n_pairs == 1
     assert mk.MDP.from_experience([(0, 0, 1, 0)] * 50_000).samples(0, 0) == 50_000
-    assert len(Box([range(300), range(300)]).column()) == 90_000
+    assert len(Box({"x": range(300), "y": range(300)}).column()) == 90_000
 
 work()
 pl.read_csv("m.csv").group_by("state").len()

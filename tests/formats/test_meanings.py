@@ -11,27 +11,27 @@ import mdpkit as mk
 TOP = "state,action,next_state,probability,reward"
 JOBS = f"{TOP},{{}}\nshop,small,shop,1,3,1\nshop,big,shop,1,10,5\n"
 PLAN = f"{{}},{TOP}\n0,open,sell,done,1,4\n0,open,wait,open,1,0\n1,open,sell,done,1,10\n1,open,wait,open,1,0\n"
-TIMED = ["duration", "Duration (h)", "duration_days", "sojourn time", "holding_time", "rate", "cost_rate", "discount"]
+TIMED = ["duration_days", "rate", "cost_per_time", "discount"]
 
 
 @pytest.mark.parametrize("heading", [*TIMED, "time", "probability_min", "p_max", "Lower prob", "feasible"])
 def test_a_column_that_would_change_the_answer_is_refused_until_it_is_ignored(heading, save):
     path = save(JOBS.format(heading))
-    with pytest.raises(mk.ModelError, match="not supported") as caught:
+    with pytest.raises(mk.ModelError, match="seems to stand for") as caught:
         mk.read(path)
     assert f"columns={{{heading!r}: None}}" in str(caught.value)
     model = mk.read(path, columns={heading: None})
     assert (model.ignored_columns, model.outcomes("shop", "big")) == ([heading], [(1, "shop", 10)])
 
 
-@pytest.mark.parametrize("heading", [*TIMED, "stage", "period"])
+@pytest.mark.parametrize("heading", TIMED)
 def test_every_reader_refuses_them(heading, save):
     bare, model = save("state,action,to,p\na,go,a,1\n"), mk.MDP.from_table([("a", "go", "a", 1, 0)])
     table = save(f"state,action,reward,{heading}\na,go,1,2\n", "table.csv")
     log = save(f"state,action,reward,next_state,{heading}\na,go,1,a,2\na,go,5,a,3\n", "log.csv")
     wide = save(f"state,action,a,reward,{heading}\na,go,1,1,2\na,go,1,5,3\n", "wide.csv")
     readers = [lambda: mk.read(bare, rewards=table), lambda: mk.MDP.from_experience(log), lambda: mk.read(wide)]
-    for read in readers if heading in ("stage", "period") else [*readers, lambda: mk.read_policy(table, model)]:
+    for read in *readers, lambda: mk.read_policy(table, model):
         with pytest.raises(mk.ModelError, match=r"the column '.*' seems to stand for"):
             read()
     ignoring = {heading: None}
@@ -43,7 +43,7 @@ def test_every_reader_refuses_them(heading, save):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("state,action,next_state,rate,cost_rate\n0,a,1,3,0\n", "'rate' seems to stand for rates"),
+        ("state,action,next_state,rate_per_hour,cost_rate\n0,a,1,3,0\n", "use columns={'rate': 'rate_per_hour'}"),
         ("state,action,next_state,probability_min,probability_max\n0,a,1,0.9,1\n", "uncertain probabilities"),
         (f'{TOP}\n0,a,1,"[0.9,1]",0\n', "intervals are not supported"),
     ],
@@ -54,11 +54,18 @@ def test_what_stands_in_for_a_probability_is_named(text, message, save):
 
 
 @pytest.mark.parametrize("heading", ["stage", "Step", "period", "t", "time_step"])
-def test_steps_are_refused_only_if_a_pair_occurs_in_two(heading, save):
-    with pytest.raises(mk.ModelError, match=f"'{heading}' seems to stand for rows that differ by step"):
-        mk.read(save(PLAN.format(heading)), rescale=True)
+def test_steps_count_only_if_a_pair_occurs_in_two(heading, save):
+    assert mk.solve(mk.read(save(PLAN.format(heading)), rescale=True), mk.Horizon(2)).value("open") == 10
     layered = mk.read(save(f"{heading},{TOP}\n0,a,go,b,0.5,1\n0,a,go,c,0.5,1\n1,b,go,c,1,2\n"))
     assert (layered.ignored_columns, mk.solve(layered, mk.Total()).value("a")) == ([heading], pytest.approx(2))
+
+
+def test_steps_are_refused_in_a_log_and_in_a_table_of_rewards(save):
+    rewards = save("state,action,reward,stage\na,go,1,2\n", "rewards.csv")
+    with pytest.raises(mk.ModelError, match="'stage' seems to stand for rows that differ by step"):
+        mk.read(save("state,action,to,p\na,go,a,1\n"), rewards=rewards)
+    with pytest.raises(mk.ModelError, match="'period' seems to stand for rows that differ by step"):
+        mk.MDP.from_experience(save("state,action,reward,next_state,period\na,go,1,a,2\na,go,5,a,3\n"))
 
 
 def test_a_policy_may_call_its_steps_stages(save):
@@ -74,7 +81,7 @@ def test_a_wide_state_may_be_called_like_such_a_column(save):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"durations": None}, "no column is headed 'durations'"),
+        ({"remark": None}, "no column is headed 'remark'"),
         ({"state": "state", "from": "action"}, "named twice"),
         ({"state": 0}, "a dictionary of them"),
         (7, "a list of names"),

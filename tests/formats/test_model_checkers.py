@@ -94,6 +94,7 @@ def trip(save, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
+        ({}, [(10, 5), (3, 35)]),
         ({"reward_model": "money"}, [10, 3]),
         ({"reward_model": "time"}, [5, 35]),
         ({"rewards": ["trip1.srew", "trip1.trew"]}, [10, 3]),
@@ -113,8 +114,6 @@ def test_prism_reward_structures_without_names_go_by_number(trip):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, r"\['money', 'time'\]. Choose"),
-        ({"rewards": ["trip1.srew", "trip2.trew"]}, r"\['money', 'time'\]. Choose"),
         ({"rewards": ["trip1.srew", "trip1.srew"]}, "not one reward structure"),
         ({"reward_model": "fuel"}, "no reward model 'fuel'"),
         ({"rewards": "trip1.srew", "reward_model": "time"}, "no reward model 'time'"),
@@ -127,8 +126,7 @@ def test_prism_reward_structures_are_never_guessed_or_mixed(options, message, tr
 
 def test_two_structures_under_one_name_of_file_are_not_added(trip):
     files = {"trip.tra": TRIP["trip.tra"], "trip.srew": TRIP["trip1.srew"], "trip.trew": TRIP["trip2.trew"]}
-    with pytest.raises(mk.ModelError, match="Choose"):
-        trip(files)
+    assert trip(files) == [(1, 0), (1, 30)]
     assert (trip(files, reward_model="time"), trip(files, rewards="trip.srew")) == ([0, 30], [1, 1])
 
 

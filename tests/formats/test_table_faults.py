@@ -26,7 +26,6 @@ TOP = "state,action,next_state,probability,reward\n"
         ("state,next_state,probability,reward\na,a,1,0\n", "no 'action' column"),
         ("state,action,next_state,probability,gain\na,go,a,1,0\n", "no 'reward' column.*'gain'.*rewards="),
         ("from," + TOP + "x,a,go,a,1,0\n", "both 'from' and 'state'"),
-        ("cost," + TOP + "1,a,go,a,1,0\n", "both a reward and a cost"),
         (
             TOP + "b,go,b,1,0\n\n" + "a,go,a,0.33,0\n" * 3,
             r"line 4: state 'a', action 'go': .*sum to 0\.99,.*rescale",
@@ -156,7 +155,7 @@ def test_listing_terminal_states_settles_it_either_way(save):
     ("rewards", "message"),
     [
         ("state,action,reward\na,go,1\na,fly,2\n", "rewards.csv, line 3: no transition has state 'a', action 'fly'"),
-        ("state,reward\nend,1\n", "line 2: no transition has state 'end'"),
+        ("state,reward\nnowhere,1\n", "line 2: no transition has state 'nowhere'"),
         ("state,reward\na,1\na,2\n", "line 3: state 'a' already has a reward"),
         ("state,bonus\na,1\n", "rewards.csv: there is no 'reward' column"),
         ("state,move,reward\na,go,1\n", "rewards.csv: .*'move'"),

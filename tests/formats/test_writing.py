@@ -49,7 +49,9 @@ ANYTHING = st.recursive(
 
 
 def model_of(rows, states=(), costs=False, **extras):
-    return mk.MDP(assemble(from_rows(rows, states=states).draft(counts=True), costs=costs), **extras)
+    return mk.MDP(
+        assemble(from_rows(rows, states=states, names=["cost" if costs else "reward"]).draft(counts=True)), **extras
+    )
 
 
 @st.composite
@@ -156,7 +158,7 @@ def test_drn_with_a_label_line_of_version_1_still_opens(contents):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2.*Upgrade"),
+        ({"version": 3}, "format version 3.*Upgrade"),
         ({"states": {"count": 10**12}}, "claims 1,000,000,000,000 states"),
         ({"states": ["x"]}, "m.parquet"),
         ({"sets": {"goal": [99]}}, "does not fit the description"),

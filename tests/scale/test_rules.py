@@ -184,7 +184,7 @@ def test_unusable_rules_are_refused(changes, message):
 
 @pytest.mark.parametrize("ranges", [[range(-2, 1), range(3), range(7, 9)], [range(4)]])
 def test_a_box_is_the_product_of_its_ranges(ranges):
-    box = Box(ranges)
+    box = Box(dict(zip("xyz", ranges, strict=False)))
     listed = [tuple(int(r.start + i) for r, i in zip(ranges, at, strict=True)) for at in np.ndindex(*map(len, ranges))]
     assert list(box) == box[:] == box.take(np.arange(len(box))).tolist() == listed
     assert box.column().to_list() == list(map(str, listed))

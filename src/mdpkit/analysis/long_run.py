@@ -8,8 +8,10 @@ import numpy as np
 from mdpkit.analysis.stationary import stationary_shares
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP, require_model
+from mdpkit.model.metrics import Metric
 from mdpkit.model.policies.forms import policy_to_follow
-from mdpkit.model.table import Metric, Table
+from mdpkit.model.table import Table
+from mdpkit.planning.certify.shares import normalised
 from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.objectives.total import Total
 from mdpkit.planning.problem import Problem
@@ -32,8 +34,7 @@ def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 
         rtol: As for `solve`.
     """
     require_model(model)
-    table = Table(model.choices, model.dynamics, Metric("reward", np.ones(model.n_pairs)))
-    counting = MDP(table, start=model.start, sets=model.set_positions)
+    counting = model.with_source(Table(model.choices, model.dynamics, {"steps": Metric(np.ones(model.n_pairs))}))
     return evaluate(
         counting, policy, Total(model.terminal_states if until is None else until, minimize=True), rtol=rtol
     )
@@ -42,7 +43,9 @@ def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 
 def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_START) -> Floats:
     """The share of all time that a policy spends in each state, in the order of `model.states`.
 
-    A terminal state keeps the process for ever. The shares come from elimination without subtraction, so even the
+    With durations or rates, that is real time. A terminal state keeps the process for ever.
+
+    The shares come from elimination without subtraction, so even the
     smallest keeps nearly all its digits, however rare the switches. Where that is too dear, they come from iteration,
     with proof that their errors add up to under 1e-7. If neither works, `NotCertified` is raised.
 
@@ -53,7 +56,8 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
     """
     require_model(model)
     n, problem = len(model.states), Problem(model.dynamics, np.zeros(model.n_pairs), 1.0)
-    chain = problem.under(policy_to_follow(model.choices, policy), model.choices)
+    policy = policy_to_follow(model.choices, policy)
+    chain = problem.under(policy, model.choices)
     arrival = model.start if start is _NO_START else 1.0 * (np.arange(n) == model.states.position(start))
     group = closed_classes(chain.dynamics)
     closed, weights = group != NONE, np.ones(1)
@@ -65,7 +69,11 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
         weights = _chances_of_ending_in(chain, group, arrival)
     closed[closed] = weights[group[closed]] > 0
     group[~closed], shares = NONE, np.zeros(n)
-    shares[closed] = stationary_shares(chain, group)[closed] * weights[group[closed]]
+    visits = stationary_shares(chain, group)
+    if timing := model.table.timing:
+        stays = np.bincount(model.choices.owner, policy.weights(model.choices) * timing.durations.by_pair, n)
+        visits = normalised(visits * np.where(model.acting, stays, 1.0), group, closed)
+    shares[closed] = visits[closed] * weights[group[closed]]
     return shares
 
 

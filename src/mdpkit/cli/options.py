@@ -1,11 +1,11 @@
-"""The options that several commands share: where the model comes from, and the objective.
+"""The options that several commands share, above all where the model comes from.
 
 A command takes a whole group by annotating a parameter with its class, under the decorator `grouped`.
 """
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from mdpkit.formats.tables.header import Columns
     from mdpkit.mazes.maze import Maze
     from mdpkit.model.mdp import MDP
-    from mdpkit.planning.objectives.objective import Objective
+    from mdpkit.model.metrics import Of
+    from mdpkit.model.variables import VariableNames
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,6 +64,22 @@ def parse_columns(text: str | None) -> "Columns":
     return columns
 
 
+def parse_variables(texts: list[str] | None) -> "VariableNames":
+    """From "age,wear=new<used" each name, with its categories or None."""
+    parts = [word.partition("=") for word in listed_words(texts)]
+    variables = {
+        name.strip(): [each.strip() for each in order.split("<")] if order else None for name, _, order in parts
+    }
+    if len(variables) < len(parts):
+        raise ModelError("--variables names one variable twice. Name it once.")
+    return variables or None
+
+
+def listed_words(texts: list[str] | None) -> list[str]:
+    """The words of an option that may be repeated, or have commas."""
+    return [word.strip() for text in texts or () for word in text.split(",")]
+
+
 @dataclass(frozen=True, kw_only=True)
 class MazeOptions:
     """How a maze becomes a model."""
@@ -92,6 +109,7 @@ _SOURCES = (
     "A CSV, Excel, Parquet, DRN, .tra, maze or Python file; - for standard input; example:machine; gallery:gambler; "
     "or gym:FrozenLake-v1."
 )
+_VARIABLES = "The columns that make up a state, as in stock,due. To order categories: wear=new<used<worn."
 _COLUMNS = "Headings, as in state=From,next_state=To, or note= to ignore one. With no header, all: state,action,..."
 
 
@@ -108,9 +126,20 @@ class ModelOptions(MazeOptions):
     encoding: Annotated[str | None, text_option("NAME", "The encoding of text that is not UTF-8.")] = None
     terminal: Annotated[list[str] | None, text_option("STATE", "A terminal state. Name all of them, or none.")] = None
     rescale: Annotated[bool, Option("--rescale", help="Accept rounded probabilities, or percentages.")] = False
+    metric: Annotated[list[str] | None, text_option("NAME", "Another column of numbers to keep.")] = None
+    variables: Annotated[list[str] | None, text_option("NAMES", _VARIABLES)] = None
+    _: KW_ONLY
+    start: Annotated[list[str] | None, text_option("STATE", "Where the process starts. Repeat it for several.")] = None
 
-    def load(self, *, need_rewards: bool = True) -> "MDP":
-        """The one place where a command's argument becomes a model."""
+    def load(self, *, need_rewards: bool = True, of: "Of" = None) -> "MDP":
+        """The one place where a command's argument becomes a model. It keeps the columns that `of` names."""
+        return self.started(self._loaded(need_rewards, [of] if isinstance(of, str) else list(of or ())))
+
+    def started(self, model: "MDP") -> "MDP":
+        """`model`, with any start that is given."""
+        return model.replace(start=states_named(model, self.start))
+
+    def _loaded(self, need_rewards: bool, metrics: list[str]) -> "MDP":
         from mdpkit.formats.source import Source
         from mdpkit.mazes.drawings import holds_maze
 
@@ -141,20 +170,20 @@ class ModelOptions(MazeOptions):
             if colon and kind == "example":
                 from mdpkit.examples import example
 
-                return self._read(str(example(name)), need_rewards)
-            return self._read(self.source, need_rewards)
+                return self._read(str(example(name)), need_rewards, metrics)
+            return self._read(self.source, need_rewards, metrics)
 
-    def load_shared(self, *, need_rewards: bool) -> "MDP":
+    def load_shared(self, *, need_rewards: bool, of: "Of") -> "MDP":
         """As `load`, except that each of several ranks gets only its own states."""
         from mdpkit.support.communicator import current_communicator
 
         if (team := current_communicator.get()).size == 1:
-            return self.load(need_rewards=need_rewards)
+            return self.load(need_rewards=need_rewards, of=of)
         if self.source.endswith(".parquet"):
             from mdpkit.scale.mpi.shards import read_shard
 
-            self._refuse([field.name for field in fields(self) if field.name != "source"], "a file read whole")
-            return read_shard(self.source, team)
+            self._refuse([f.name for f in fields(self) if f.name not in ("source", "start")], "a file read whole")
+            return self.started(read_shard(self.source, team))
         if not self.source.endswith(".py") or (model := self.load()).stored:
             raise ModelError("Several ranks need a .parquet file, or a .py file that uses MDP.from_rule.")
         return model
@@ -165,7 +194,7 @@ class ModelOptions(MazeOptions):
 
         return [self.source.removeprefix("maze:"), *(self.rewards or ()), *companions(self.source)]
 
-    def _read(self, path: str, need_rewards: bool) -> "MDP":
+    def _read(self, path: str, need_rewards: bool, metrics: list[str]) -> "MDP":
         from mdpkit.formats.read import read
 
         if path == "-" and "-" in (self.rewards or ()):
@@ -181,6 +210,8 @@ class ModelOptions(MazeOptions):
             terminal=[state for state in self.terminal if state] if self.terminal else None,
             rescale=self.rescale,
             need_rewards=need_rewards,
+            metrics=list(dict.fromkeys([*listed_words(self.metric), *metrics])),
+            variables=parse_variables(self.variables),
         )
         if ignored := model.ignored_columns:
             terminal.note(f"{'Ignored':<12} {counted(len(ignored), 'column')}: {shortened(', '.join(ignored))}")
@@ -212,65 +243,6 @@ def environment(name: str) -> Any:
         raise ModelError(f"gym:{name}: {error}") from None
 
 
-@dataclass(frozen=True)
-class ObjectiveOptions:
-    """What to seek."""
-
-    discount: Annotated[float | None, text_option("D", "Discounted reward, with D from 0 to 1.")] = None
-    total: Annotated[bool, Option("--total", help="Total reward, with no discount.")] = False
-    until: Annotated[list[str] | None, text_option("GOAL", "With --total: stop at this set or state.")] = None
-    reach: Annotated[list[str] | None, text_option("GOAL", "The probability of entering this set or state.")] = None
-    avoid: Annotated[list[str] | None, text_option("SET", "With --reach: without entering this first.")] = None
-    horizon: Annotated[int | None, text_option("N", "Reward over N steps; may take --discount.")] = None
-    average: Annotated[bool, Option("--average", help="Long-run reward per step.")] = False
-    minimize: Annotated[bool, Option("--minimize", "--minimise", help="Seek the least, as for costs.")] = False
-
-    def check(self) -> None:
-        """Refuse a wrong mix of options before any time goes into reading the model."""
-        chosen = {
-            "--discount": self.discount is not None and self.horizon is None,
-            "--total": self.total,
-            "--reach": bool(self.reach),
-            "--horizon": self.horizon is not None,
-            "--average": self.average,
-        }
-        if self.until and not self.total:
-            raise ModelError("--until goes with --total.")
-        if self.avoid and not self.reach:
-            raise ModelError("--avoid goes with --reach.")
-        if not any(chosen.values()):
-            raise ModelError("Choose an objective: --discount D, --total, --reach GOAL, --horizon N or --average.")
-        if sum(chosen.values()) > 1:
-            raise ModelError(f"Choose one objective, not {' and '.join(name for name in chosen if chosen[name])}.")
-
-    def build(self, model: "MDP") -> "Objective":
-        """The objective, with the states and sets of `model` that its options name."""
-        from mdpkit.planning.objectives.average import Average
-        from mdpkit.planning.objectives.discounted import Discounted
-        from mdpkit.planning.objectives.horizon import Horizon
-        from mdpkit.planning.objectives.reach import Reach
-        from mdpkit.planning.objectives.total import Total
-
-        self.check()
-        if self.horizon is not None:
-            return Horizon(self.horizon, 1 if self.discount is None else self.discount, minimize=self.minimize)
-        if self.discount is not None:
-            return Discounted(self.discount, minimize=self.minimize)
-        if self.reach:
-            return Reach(_goal(model, self.reach), states_named(model, self.avoid), minimize=self.minimize)
-        if self.total:
-            return Total(_goal(model, self.until), minimize=self.minimize)
-        return Average(minimize=self.minimize)
-
-
-def _goal(model: "MDP", words: list[str] | None) -> Any:
-    goal = states_named(model, words)
-    if words and not model.members(goal)[model.dynamics.successor].any():
-        hint = " Outcomes that end an episode go to 'terminated'." if "terminated" in model.states else ""
-        terminal.note(f"Note: nothing leads to {', '.join(words)}.{hint}")
-    return goal
-
-
 def states_named(model: "MDP", words: list[str] | None) -> Any:
     """What the library takes for the sets and states that `words` name, as they are printed."""
     if not words:
@@ -285,7 +257,3 @@ def states_named(model: "MDP", words: list[str] | None) -> Any:
             return word
         states += model.sets[word] if position is None else [model.states[position]]
     return states[0] if len(states) == 1 else states
-
-
-Rtol = Annotated[float, Option(metavar="X", help="The width of the bounds, relative to each value.")]
-Atol = Annotated[float | None, text_option("X", "Absolute width on top of that. [default: 1e-9 of a typical reward]")]

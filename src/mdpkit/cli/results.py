@@ -4,6 +4,7 @@ import io
 import json
 import math
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,7 +14,7 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.options import text_option
-from mdpkit.support.errors import ModelError
+from mdpkit.support.errors import ModelError, NotCertified
 from mdpkit.support.files import check_output
 from mdpkit.support.memory import require_memory
 
@@ -111,6 +112,7 @@ def _solution_columns(solution: "Solution") -> "dict[str, Column]":
     import numpy as np
 
     from mdpkit.model.coding import Coded
+    from mdpkit.model.variables import heading_of, variable_columns
 
     model, rule = solution.model, solution.to_policy().rule()
     if solution.objective.horizon is not None or rule.mixture:
@@ -122,6 +124,7 @@ def _solution_columns(solution: "Solution") -> "dict[str, Column]":
         "value": solution.values,
         "lower": solution.lower,
         "upper": solution.upper,
+        **{heading_of(name): column for name, column in variable_columns(model.states).items()},
     }
 
 
@@ -134,25 +137,41 @@ def listed(model: "MDP", members: Any, most: int = 10) -> str:
 
 def model_summary(model: "MDP") -> list[tuple[str, str]]:
     """The lines that describe `model`, each as a name and a text."""
-    return [("Model", model.size_in_words), ("Terminal", listed(model, ~model.acting))]
+    lines = [("Model", model.size_in_words), ("Terminal", listed(model, ~model.acting))]
+    if model.variables:
+        lines.append(("Variables", ", ".join(model.variables)))
+    if len(model.metrics) > 1:
+        lines.append(("Metrics", ", ".join(model.metrics)))
+    return lines
 
 
 def summarise(solution: "Solution", aim: str, seconds: str) -> None:
     """Describe `solution` on standard error, with words for its `aim` and for the `seconds` taken."""
     import numpy as np
 
-    finite, phrase = np.isfinite(solution.values), str(solution.objective)
+    finite = np.isfinite(solution.values)
     width = (solution.upper[finite] - solution.lower[finite]).max(initial=0)
     lines = [
         *model_summary(solution.model),
-        ("Objective", f"{aim} {phrase.replace('reward', 'cost') if solution.model.costs else phrase}"),
+        ("Objective", f"{aim} {solution.objective.phrase(solution.model)}"),
         ("Bounds", f"proven, at most {width:.2g} wide" if width else "proven, exact"),
         ("Time", seconds),
     ]
     with suppress(ModelError):
         lines.append(("Start value", f"{solution.start_value:.7g}"))
-    for name, text in lines:
+    for name, text in [*lines, *_metrics_at_start(solution)]:
         terminal.note(f"{name:<12} {text}")
+
+
+def _metrics_at_start(solution: "Solution") -> Iterator[tuple[str, str]]:
+    """What the policy makes of each metric. One that has no value must not cost the solution."""
+    model = solution.model
+    if len(model.metrics) > 1 and model.start is not None and solution.objective.counts_rewards:
+        for name in model.metrics:
+            try:
+                yield f"  {name}", f"{solution.metric(name).start_value:.7g}"
+            except (ModelError, NotCertified) as error:
+                yield f"  {name}", f"unknown. {error}"
 
 
 def _show(solution: "Solution", optimal: bool) -> None:

@@ -13,15 +13,16 @@ from mdpkit.support.arrays import NONE, Indices
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 
-VERSION = 1
+VERSION = 2
+"""The newest that can be read. A file is written in the oldest that holds its model."""
 
 MOST_UNUSED = 10_000_000
 """A bare count may claim this many labels that no row could use."""
 
 
 def dumps(**contents: Any) -> str:
-    """The JSON of `contents`, with the version."""
-    return json.dumps({"version": VERSION, **contents}, separators=(",", ":"), allow_nan=False)
+    """The JSON of `contents`, whose version is 1 unless they give another."""
+    return json.dumps({"version": 1, **contents}, separators=(",", ":"), allow_nan=False)
 
 
 @contextmanager

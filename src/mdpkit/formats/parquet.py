@@ -2,9 +2,9 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,16 @@ import pyarrow.parquet as pq
 from mdpkit.formats import metadata
 from mdpkit.formats.arrow import from_arrow, open_source, to_arrow, to_numpy
 from mdpkit.formats.columns import Column
+from mdpkit.formats.outcomes import headings_of
 from mdpkit.formats.source import Source, require_room
-from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.coding import Coded, code_labels
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.start import start_distribution
+from mdpkit.model.steps import tables_of
+from mdpkit.model.timing import Time
+from mdpkit.model.variables import checked_variables, named
 from mdpkit.support.arrays import NONE, Indices
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
@@ -70,7 +73,12 @@ def description(model: MDP, states: Labels, actions: Labels) -> str:
     if model.start is not None:
         possible = np.flatnonzero(model.start)
         start = {"states": possible.tolist(), "probabilities": model.start[possible].tolist()}
+    later: dict[str, Any] = {}
+    if model.steps or model.time != "steps" or states.variables or model.metrics not in (("reward",), ("cost",)):
+        later = {"version": 2, "amounts": headings_of(model), "time": model.time, "steps": model.steps}
+        later["variables"] = dict(states.variables)
     return metadata.dumps(
+        **later,
         states=metadata.encode_labels(states, model.n_transitions),
         actions=metadata.encode_labels(actions, model.n_transitions),
         start=start,
@@ -86,14 +94,36 @@ def read_stored(source: Source) -> MDP | None:
         return None
     table = read_parquet(source)
     with metadata.opened(described, source.name) as extra, parquet_errors(source):
-        states, actions = (metadata.decode_labels(extra[kind], len(table)) for kind in ("states", "actions"))
-        payoff = "cost" if "cost" in table.column_names else "reward"
+        states, actions = labels_in(extra, len(table))
+        headings, time = amounts_in(extra, table.column_names), extra.get("time", "steps")
+        if time not in get_args(Time) or (time == "durations" and "duration" not in headings.values()):
+            raise ValueError("its kind of time is unknown")
         state, successor = label_codes(table["state"], states), label_codes(table["next_state"], states)
         codes = state, label_codes(table["action"], actions), successor
-        probability, reward = (to_numpy(table[name].cast(pa.float64())) for name in ("probability", payoff))
-        transitions = Transitions(states, actions, *codes, probability, reward, lambda row: f"{source.name}, row {row}")
+        weight = to_numpy(table["rate" if time == "rates" else "probability"].cast(pa.float64()))
+        amounts = {heading: to_numpy(table[column].cast(pa.float64())) for column, heading in headings.items()}
+        step = None
+        if count := extra.get("steps"):
+            step = metadata.positions(to_numpy(table["step"].cast(pa.int64())), min(count, len(table)))
+            if len(np.unique(step)) != count:
+                raise ValueError("a step has no rows")
+        transitions = Transitions(
+            states, actions, *codes, weight, amounts, lambda row: f"{source.name}, row {row}", time, step
+        )
         known = start_and_sets(extra, states)
-    return MDP(assemble(transitions.draft(), costs=payoff == "cost"), **known)
+    return MDP(tables_of(transitions, Transitions.draft), **known)
+
+
+def labels_in(extra: dict[str, Any], rows: int = NONE) -> tuple[Labels, Labels]:
+    """The states and actions, from the `extra` contents of the description of a file of so many `rows`."""
+    states, actions = (metadata.decode_labels(extra[kind], rows) for kind in ("states", "actions"))
+    return named(states, checked_variables(extra.get("variables"))), actions
+
+
+def amounts_in(extra: dict[str, Any], columns: Collection[str]) -> dict[str, str]:
+    """The `columns` that hold amounts, each with its heading for a `Draft`."""
+    payoff = "cost" if "cost" in columns else "reward"
+    return {column: str(heading) for column, heading in extra.get("amounts", {payoff: payoff}).items()}
 
 
 def start_and_sets(extra: dict[str, Any], states: Labels) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from mdpkit.formats.tables.fields import Reading
 from mdpkit.formats.tables.header import Columns
 from mdpkit.formats.tables.models import read_model
 from mdpkit.model.mdp import MDP
+from mdpkit.model.variables import VariableNames, checked_variables
 from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
@@ -27,6 +28,9 @@ def read(
     terminal: Any = None,
     rescale: bool = False,
     need_rewards: bool = True,
+    metrics: Sequence[str] = (),
+    variables: VariableNames = None,
+    start: Any = None,
 ) -> MDP:
     """Read a model from CSV or TSV ("-" is standard input), a workbook, Parquet, DRN, or PRISM's .tra; also gzipped.
 
@@ -34,7 +38,7 @@ def read(
         path: The file, whose extension gives the format.
         rewards: A separate file of rewards by state, by pair or by transition. For PRISM, it may be a list of a
             .srew and a .trew file.
-        reward_model: Which rewards to use: a name in a DRN or PRISM file, or a sheet in a workbook.
+        reward_model: The only rewards to keep: a name in a DRN or PRISM file, or a sheet in a workbook.
         columns: `{"state": "From", "cost": None}` gives a column's heading, or says to ignore a column.
             A list, `["state", "action", ...]`, names the columns of a table that has no header.
         reward_columns: The same, for the table of rewards.
@@ -43,6 +47,10 @@ def read(
         terminal: All the terminal states. Any other state without actions is then an error.
         rescale: Accept probabilities that are rounded or are percentages, and divide them by their sum.
         need_rewards: If False, a table may lack rewards, which are then 0.
+        metrics: More columns of numbers to keep, besides any `reward` and `cost`.
+        variables: The columns that make up a state, each with another such as `next_stock`. A state is then a tuple.
+            `{name: its categories in order, or None}` also orders those that are text.
+        start: A state, a list of states, a set's name, or `{state: probability}`, in place of any in the file.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes a path, not a {type(path).__name__}. For a data frame, use MDP.from_table.")
@@ -56,28 +64,40 @@ def read(
         raise ModelError(f"{source.name} is a maze. Use Maze.read(path).to_mdp().")
     if source.suffix in (".lab", ".srew", ".trew", ".sta"):
         raise ModelError(f"{source.name} is a part of a PRISM model. Give the .tra file, and the rest is found.")
-    for_tables = {"columns": columns, "reward_columns": reward_columns, "sheet": sheet, "terminal": terminal}
+    tables = {"columns": columns, "reward_columns": reward_columns, "sheet": sheet, "terminal": terminal}
+    others: dict[str, Any] = {"rewards": rewards, "reward_model": reward_model, "encoding": encoding, **tables}
+    reading = Reading(rescale=rescale, need_rewards=need_rewards, metrics=metrics, variables=variables, **others)
+    if model := _described_model(source, reading, reward_files):
+        for name in reading.metrics:
+            model.measured(name)
+        if variables and tuple(checked_variables(variables)) != model.variables:
+            _refuse_options(source, reading, "variables")
+    return (model or read_model(source, reading)).replace(start=start)
+
+
+def _described_model(source: Source, reading: Reading, reward_files: Sequence[PathLike]) -> MDP | None:
+    """The model in `source`, unless that is a plain table."""
+    for_tables = "columns", "reward_columns", "sheet", "terminal"
     if source.suffix == ".drn":
         from mdpkit.formats.checkers.drn import read_drn
 
-        _refuse_options(source, rewards=rewards, **for_tables)
-        return read_drn(source, reward_model, rescale)
+        _refuse_options(source, reading, "rewards", *for_tables)
+        return read_drn(source, reading.reward_model, reading.rescale)
     if source.suffix == ".tra":
         from mdpkit.formats.checkers.prism import read_prism
 
-        _refuse_options(source, **for_tables)
-        return read_prism(source, reward_files, reward_model, rescale)
+        _refuse_options(source, reading, *for_tables)
+        return read_prism(source, reward_files, reading.reward_model, reading.rescale)
     if source.suffix == ".parquet":
         from mdpkit.formats.parquet import read_stored
 
         if model := read_stored(source):
-            _refuse_options(source, rewards=rewards, reward_model=reward_model, **for_tables)
+            _refuse_options(source, reading, "rewards", "reward_model", *for_tables)
             return model
-    others: dict[str, Any] = {"rewards": rewards, "reward_model": reward_model, "encoding": encoding}
-    return read_model(source, Reading(rescale=rescale, need_rewards=need_rewards, **for_tables, **others))
+    return None
 
 
-def _refuse_options(source: Source, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
+def _refuse_options(source: Source, reading: Reading, *names: str) -> None:
+    for name in names:
+        if getattr(reading, name) is not None:
             raise ModelError(f"{source.name} describes itself in full, so {option(name)} does not apply to it.")

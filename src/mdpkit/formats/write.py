@@ -2,21 +2,23 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from mdpkit.formats import metadata
-from mdpkit.formats.columns import Column
+from mdpkit.formats.columns import Column, listed, take
+from mdpkit.formats.outcomes import outcome_columns
 from mdpkit.formats.source import suffix_of, writing
 from mdpkit.formats.tables.cells import typed_labels
 from mdpkit.formats.tables.writer import TABLE_SUFFIXES, write_table
 from mdpkit.model.builders.terminals import lookalikes
-from mdpkit.model.coding import Coded
+from mdpkit.model.coding import Coded, encode
 from mdpkit.model.labels import Labels, outline
 from mdpkit.model.mdp import MDP
-from mdpkit.support.arrays import owners
+from mdpkit.model.variables import variable_columns
+from mdpkit.support.arrays import Integers
 from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
@@ -56,7 +58,7 @@ def write_to(model: MDP, suffix: str, file: IO[bytes], *, lossy: bool) -> None:
         from mdpkit.formats.parquet import description, stored_labels, write_parquet
 
         states, actions = _kept_labels(model, suffix, [], lossy)
-        columns = _outcome_columns(model, stored_labels(states), stored_labels(actions))
+        columns = outcome_columns(model, stored_labels(states), stored_labels(actions))
         write_parquet(columns, file, description(model, states, actions))
     else:
         states, actions = _kept_labels(model, suffix, list(_table_losses(model)), lossy)
@@ -68,8 +70,9 @@ def _kept_labels(model: MDP, suffix: str, losses: list[str], lossy: bool) -> tup
     survive = _storable if suffix in (".parquet", ".drn") else _reads_back
     kept = {"states": model.states, "actions": model.action_labels}
     for kind, labels in kept.items():
-        if not survive(labels):
+        if not (survive(labels) or (survive is _reads_back and _has_plain_variables(labels))):
             losses.append(f"the types of the labels of {kind} (their text is kept)")
+        if not survive(labels):
             kept[kind] = Labels(list(map(str, labels)))
             if len(set(kept[kind])) < len(labels):
                 raise ModelError(f"Two {kind} print alike, so a {suffix} file would confuse them. Rename one.")
@@ -85,6 +88,29 @@ def _table_losses(model: MDP) -> Iterator[str]:
         yield "the start distribution"
     if model.set_positions:
         yield f"the named sets {list(model.set_positions)}"
+    if ordered := [name for name, categories in model.states.variables.items() if categories]:
+        yield f"the order of the categories of {ordered}"
+    if model.steps and not _steps_survive(model):
+        yield "which states and actions each step has"
+
+
+def _steps_survive(model: MDP) -> bool:
+    """A table has steps only if some pair occurs in two, and knows only the states that its rows name."""
+    tables = [model.at(step) for step in range(model.steps or 0)]
+    named, entered = model.acting.copy(), np.zeros(len(model.states), bool)
+    for table in tables:
+        if (entered & model.acting & ~table.acting).any():
+            return False
+        entered = np.bincount(table.dynamics.successor, minlength=len(named)) > 0
+        named |= entered
+    return bool(named.all()) and model.n_pairs > model.choices.n_pairs
+
+
+def _has_plain_variables(states: Labels) -> bool:
+    """Whether the columns of the variables give the same tuples again."""
+    kinds = [set(map(type, part)) for part in states.parts()]
+    is_plain = all(own - {type(None)} in ({int}, {np.int64}, {float}, {str}) for own in kinds)
+    return bool(kinds) and is_plain and all(isinstance(state, tuple | str) for state in states)
 
 
 def _storable(labels: Labels) -> bool:
@@ -106,33 +132,27 @@ def _twins(states: Labels) -> set[str]:
     return {label for group in alike.values() if len(group) > 1 for label in group}
 
 
-def _outcome_columns(model: MDP, states: Sequence[Any], actions: Sequence[Any]) -> dict[str, Any]:
-    first_outcome, successor, probability = model.dynamics.outcomes()
-    pair, metric = owners(first_outcome), model.table.metric
-    return {
-        "state": Coded(states, model.choices.owner[pair]),
-        "action": Coded(actions, model.choices.action[pair].astype(np.uint32)),
-        "next_state": Coded(states, successor),
-        "probability": probability,
-        metric.name: metric.by_pair[pair] if metric.by_outcome is None else metric.by_outcome,
-    }
-
-
 def _table(model: MDP, states: Labels, actions: Labels) -> dict[str, Column]:
     """A terminal state gets a row of its own only if it would otherwise be lost, moved or taken for a slip."""
-    columns = _outcome_columns(model, [*states, None], [*actions, None])
+    columns = outcome_columns(model, list(states), list(actions))
     state, successor, ends = columns["state"].codes, columns["next_state"].codes, np.flatnonzero(~model.acting)
     entered = list(dict.fromkeys(successor[~model.acting[successor]].tolist()))
     # Text labels are read in order of first appearance, which puts the terminal states last.
     last = list(range(len(states) - len(ends), len(states)))
     survive = entered == last if states.has_text() else len(entered) == len(ends)
-    if survive and not any(lookalikes(states.take(ends), states.take(np.flatnonzero(model.acting)))):
+    if model.steps or (survive and not any(lookalikes(states.take(ends), states.take(np.flatnonzero(model.acting))))):
         return columns
     places = np.searchsorted(state, ends)
+    own = list(columns)[len(columns) - 2 * len(model.variables) :: 2]
+    parts = (listed(take(column, ends)) for column in variable_columns(model.states).values())
+    filled = {"state": states.take(ends).tolist(), **dict(zip(own, parts, strict=True))}
     for name, column in columns.items():
-        if isinstance(column, Coded):
-            added = ends if name == "state" else len(column.values) - 1
-            columns[name] = Coded(column.values, np.insert(column.codes, places, added))
-        else:
-            columns[name] = np.insert(column, places, np.nan)
+        columns[name] = _inserted(column, places, filled.get(name, [None] * len(ends)))
     return columns | {"terminal": Coded([None, 1], np.insert(np.zeros_like(state), places, 1))}
+
+
+def _inserted(column: Column, places: Integers, cells: list[Any]) -> Column:
+    if not isinstance(column, Coded) and column.dtype.kind == "f":
+        return np.insert(column, places, np.array(cells, float))
+    values, codes = column if isinstance(column, Coded) else encode(column.tolist())
+    return Coded([*values, *cells], np.insert(codes, places, len(values) + np.arange(len(cells))))

@@ -10,8 +10,9 @@ import numpy as np
 from mdpkit.gallery.catalogue import listed
 from mdpkit.mazes.cells import STRAIGHT, Cells
 from mdpkit.mazes.maze import walk
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.transitions import from_rows
+from mdpkit.model.draft import Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.objectives.discounted import Discounted
@@ -70,7 +71,7 @@ def gridworld_5x5(a_reward: float = 10, b_reward: float = 5, bump_reward: float 
     rewards = np.where(successor == cells.number[..., None], float(bump_reward), 0)
     successor[0, 1], rewards[0, 1] = cells.number[4, 1], a_reward
     successor[0, 3], rewards[0, 3] = cells.number[2, 3], b_reward
-    draft = replace(draft, successor=successor.ravel(), rewards=rewards.ravel())
+    draft = replace(draft, successor=successor.ravel(), amounts={"reward": rewards.ravel()})
     return MDP(assemble(draft), start=np.full(25, 1 / 25))
 
 
@@ -122,7 +123,8 @@ def car_rental(
         first_returns: The mean in a day at the first site.
         second_returns: The same at the second.
     """
-    cells, moves = Cells(np.ones((cars + 1, cars + 1), bool)), np.arange(-most_moved, most_moved + 1)
+    cells = Cells(np.ones((cars + 1, cars + 1), bool), ("first_site", "second_site"))
+    moves = np.arange(-most_moved, most_moved + 1)
     state, choice = np.nonzero((moves <= cells.rows[:, None]) & (-moves <= cells.columns[:, None]))
     require_memory(24 * len(state) * len(cells), "The model")
     moved = moves[choice]
@@ -288,6 +290,6 @@ def _draft(states: Labels, state: Integers, action: Integers, successor: Any, pr
         offsets(np.full(len(state), successor.shape[1])),
         successor.astype(np.uint32).ravel(),
         probability.astype(float).ravel(),
-        rewards.astype(float).ravel(),
-        rewards_by_outcome=rewards.ndim == 2,
+        {"reward": rewards.astype(float).ravel()},
+        by_outcome=["reward"] if rewards.ndim == 2 else [],
     )

@@ -12,7 +12,8 @@ from mdpkit.learning.q_table import QTable, Settings, explore, store
 from mdpkit.learning.rules import UNDECIDED, Transition
 from mdpkit.learning.samplers.sampler import Sampler
 from mdpkit.learning.schedules import Decay, Schedule
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
+from mdpkit.model.draft import Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies.policy import Policy
@@ -146,7 +147,7 @@ class _EmpiricalModel:
         first_pair, source = offsets(kept)[np.append(self.first, self.first[-1])], np.flatnonzero(kept)
         states, actions = Labels(range(n_states + 1)), Labels(range(len(totals)))
         outcomes = offsets(np.bincount(pair, minlength=len(totals))[kept]), successor[order], chance[order]
-        model = MDP(assemble(Draft(states, actions, first_pair, source, *outcomes, rewards[kept])))
+        model = MDP(assemble(Draft(states, actions, first_pair, source, *outcomes, {"reward": rewards[kept]})))
         solution = solve(model, Discounted(discount))
         ahead = np.bincount(pair, chance * solution.values[successor], len(totals))
         q = np.where(kept, rewards + discount * ahead, np.where(self.playable, np.nan, self.q))

@@ -8,12 +8,12 @@ import numpy as np
 from mdpkit.learning.samplers.alias import AliasTable, sample
 from mdpkit.learning.samplers.sampler import Sampler
 from mdpkit.model.policies.policy import Policy
-from mdpkit.support.arrays import Flags, Floats, Integers, offsets
+from mdpkit.support.arrays import Flags, Floats, offsets
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 
 Steps = tuple[Any, ...]
-"""The pair, reward and next state of each of some steps."""
+"""The pair, reward, duration and next state of each of some steps."""
 
 
 class PolicyTable(NamedTuple):
@@ -53,29 +53,48 @@ class PolicyTable(NamedTuple):
         return cls(alias, sampler.hold(all_pairs), all_weights, n_states if steps > 1 else 0)
 
 
-def _loop(reset: Any, step: Any) -> Callable[..., Any]:
-    def play(parts: Any, policy: PolicyTable, terms: Any, scores: Any, log: Steps, place: Any, rng: Any) -> Any:
+class Terms(NamedTuple):
+    """An episode's return has the `discount`. It stops after `limit` steps, or once the future weighs `negligible`."""
+
+    discount: float
+    limit: int
+    negligible: float
+
+
+class Scores(NamedTuple):
+    """For each episode: its return, its steps, the time that they took, and its last state."""
+
+    returns: Any
+    lengths: Any
+    times: Any
+    last_states: Any
+
+
+def _loop(reset: Any, step: Any, elapsed: Any) -> Callable[..., Any]:
+    def play(
+        parts: Any, policy: PolicyTable, ends: Any, terms: Terms, scores: Scores, log: Steps, place: Any, rng: Any
+    ) -> Any:
         """Go on from `place` until the `log` is full or all the episodes have their `scores`."""
-        episode, state, length, weight, earned = place
-        ends, discount, limit = terms
-        returns, lengths, last_states = scores
-        pairs, rewards, afters = log
+        episode, state, length, time, weight, earned = place
+        pairs, rewards, durations, afters = log
         logged = 0
-        while episode < len(returns) and logged < len(pairs):
+        while episode < len(scores.returns) and logged < len(pairs):
             over = False
             if not length:
-                state, weight, earned = reset(parts, rng), 1.0, 0.0
-                over = ends[state] or not limit
+                state, time, weight, earned = reset(parts, rng), 0.0, 1.0, 0.0
+                over = ends[state] or not terms.limit
             if not over:
                 pair = policy.pairs[sample(policy.alias, length * policy.stride + state, rng)]
                 state, reward, over = step(parts, pair, rng)
-                pairs[logged], rewards[logged], afters[logged] = pair, reward, state
-                logged, length = logged + 1, length + 1
-                earned, weight = earned + weight * reward, weight * discount
-            if over or length == limit:
-                returns[episode], lengths[episode], last_states[episode] = earned, length, state
+                worth, duration = elapsed(parts, reward)
+                pairs[logged], rewards[logged], durations[logged], afters[logged] = pair, reward, duration, state
+                logged, length, time = logged + 1, length + 1, time + duration
+                earned, weight = earned + weight * worth, weight * terms.discount**duration
+            if over or length == terms.limit or weight < terms.negligible:
+                scores.returns[episode], scores.lengths[episode] = earned, length
+                scores.times[episode], scores.last_states[episode] = time, state
                 episode, length = episode + 1, 0
-        return logged, episode, state, length, weight, earned
+        return logged, episode, state, length, time, weight, earned
 
     return play
 
@@ -83,31 +102,28 @@ def _loop(reset: Any, step: Any) -> Callable[..., Any]:
 def roll_out(
     sampler: Sampler,
     policy: PolicyTable,
-    discount: float,
-    limit: int,
+    terms: Terms,
     seed: int,
     episodes: int,
     kept: list[Steps] | None,
     progress: Callable[[int], object] | None = None,
-) -> tuple[Floats, Integers, Integers]:
-    """Play `policy` on `sampler` from `seed`, and give the return, length and last state of so many `episodes`.
+) -> Scores:
+    """Play `policy` on `sampler` from `seed`, for so many `episodes`.
 
-    Each has at most `limit` steps, and its return the `discount`. The steps are added to `kept`, if it is given.
-    `progress` is told how many episodes are done.
+    The steps are added to `kept`, if it is given. `progress` is told how many episodes are done.
     """
-    scores = tuple(sampler.hold(np.zeros(episodes, kind)) for kind in (float, np.int64, np.int64))
-    place: tuple[Any, ...] = 0, 0, 0, 1.0, 0.0
-    terms, rng, done = (sampler.hold(sampler.ends), discount, limit), sampler.generator(seed), 0
-    kinds = np.int64, float, np.int64
+    scores = Scores(*(sampler.hold(np.zeros(episodes, kind)) for kind in (float, np.int64, float, np.int64)))
+    place: tuple[Any, ...] = 0, 0, 0, 0.0, 1.0, 0.0
+    ends, rng, done = sampler.hold(sampler.ends), sampler.generator(seed), 0
+    kinds = np.int64, float, float, np.int64
     while place[0] < episodes:
         size = min(max(1000, done), 2**15, sampler.stride)
         log = tuple(sampler.hold(np.empty(size, kind)) for kind in kinds)
-        loop = sampler.bind(_loop, steps=max(done, episodes))
-        logged, episode, state, *rest = loop(sampler.parts, policy, terms, scores, log, place, rng)
+        loop = sampler.bind(_loop, sampler.elapsed, steps=max(done, episodes))
+        logged, episode, state, *rest = loop(sampler.parts, policy, ends, terms, scores, log, place, rng)
         place, done = (episode, int(state), *rest), done + logged
         if kept is not None:
             kept.append(tuple(np.array(column[:logged], kind) for column, kind in zip(log, kinds, strict=True)))
         if progress:
             progress(episode)
-    returns, lengths, last_states = map(np.asarray, scores)
-    return returns, lengths, last_states
+    return Scores(*map(np.asarray, scores))

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from functools import cached_property, partial
-from math import ceil, log
+from functools import cached_property
 from secrets import randbits
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mdpkit.learning.episodes import NEGLIGIBLE, Episodes
 from mdpkit.learning.learned import Progress
-from mdpkit.learning.rollouts import PolicyTable, Steps, roll_out
-from mdpkit.learning.samplers.environment import EnvironmentSampler
-from mdpkit.learning.samplers.model import ModelSampler, absorbing_states, start_of
-from mdpkit.learning.samplers.sampler import Sampler
-from mdpkit.model.mdp import MDP
-from mdpkit.model.policies.forms import policy_to_follow
+from mdpkit.learning.rollouts import Scores
 from mdpkit.model.policies.policy import Policy
+from mdpkit.model.timing import DURATION
+from mdpkit.model.variables import variable_series
 from mdpkit.planning.objectives.objective import Objective, require_objective
-from mdpkit.support.arrays import Flags, Floats, Integers, read_only
+from mdpkit.planning.objectives.total import Total
+from mdpkit.support.arrays import Flags, read_only
 from mdpkit.support.checks import FRACTION, number, whole
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
@@ -32,15 +30,6 @@ if TYPE_CHECKING:
 
 MOST_EPISODES = LONGEST_EPISODE = 10**9
 
-NEGLIGIBLE = 1e-9
-"""By default, a discounted episode is cut short once the future weighs this little."""
-
-UNDISCOUNTED = 100_000
-"""The default length at which an undiscounted episode is cut short."""
-
-AVERAGED = 10_000
-"""The default length of an episode for `Average`."""
-
 
 class Simulation:
     """Episodes of one policy, as `simulate` returns them.
@@ -50,16 +39,15 @@ class Simulation:
         costs: Whether the returns are costs.
         returns: Each episode's score.
         lengths: Each one's steps.
+        times: The time that those took, which is their number unless the model has durations or rates.
         truncated: Whether each was cut short.
     """
 
-    def __init__(
-        self, sampler: Sampler, policy: Policy, objective: Objective, scores: tuple[Floats, Integers, Flags], log: Any
-    ) -> None:
-        """`log` is a list of the steps, or a function that plays so many episodes again into a list."""
-        self.objective, self.costs, self._choices = objective, sampler.costs, sampler.choices
-        self.returns, self.lengths, self.truncated = read_only(scores[0]), read_only(scores[1]), read_only(scores[2])
-        self._policy, self._log = policy, log
+    def __init__(self, episodes: Episodes, objective: Objective, scores: Scores, truncated: Flags) -> None:
+        self._episodes, self.objective = episodes, objective
+        self.costs = bool(episodes.model and objective.sums_costs(episodes.model))
+        self.returns, self.lengths, self.times, _ = map(read_only, scores)
+        self.truncated = read_only(truncated)
 
     @property
     def mean(self) -> float:
@@ -68,7 +56,29 @@ class Simulation:
 
     def to_policy(self) -> Policy:
         """The policy that was given."""
-        return self._policy
+        return self._episodes.policy
+
+    @property
+    def phrase(self) -> str:
+        """The objective in words, with the name of its metric."""
+        return self.objective.phrase(self._episodes.model)
+
+    def metric(self, name: str) -> Simulation:
+        """The very same episodes, scored by another of the model's metrics."""
+        model = self._episodes.model
+        if model is None:
+            raise ModelError("An environment has only its reward, and no other metric.")
+        objective = self.objective.for_metric(name, model)
+        return Simulation(self._episodes, objective, *self._episodes.scores(objective, len(self.returns)))
+
+    def summary(self) -> pl.DataFrame:
+        """A polars table of `metric, mean, standard_error`, with a row for each of the model's metrics."""
+        import polars as pl
+
+        model = self._episodes.model
+        found = {name: self.metric(name) for name in model.metrics} if model else {"reward": self}
+        rows = [(name, each.mean, each.standard_error) for name, each in found.items()]
+        return pl.DataFrame(rows, ["metric", "mean", "standard_error"], orient="row")
 
     @cached_property
     def variance(self) -> float:
@@ -88,33 +98,41 @@ class Simulation:
         return np.quantile(self.returns, shares, method="inverted_cdf").tolist()
 
     def to_frame(self, episodes: int | None = None) -> pl.DataFrame:
-        """A polars table of the steps of the first `episodes`, by default all. `MDP.from_experience` can read it."""
+        """A polars table of the steps of the first `episodes`, by default all. `MDP.from_experience` can read it.
+
+        It has a column for each metric, for any durations, and for each variable before and after the step.
+        """
         import polars as pl
 
         lengths = self.lengths[: None if episodes is None else whole("episodes", episodes)]
-        total, choices, kept = int(lengths.sum()), self._choices, self._log
+        total, played, model = int(lengths.sum()), self._episodes, self._episodes.model
         require_memory(150 * total, f"A table of {total:,} steps")
-        if callable(kept):
-            self._log(len(lengths), kept := [])
-        pairs, rewards, afters = (np.concatenate(part)[:total] for part in zip(*kept, strict=True))
+        amounts = {}
+        for name in model.metrics if model else ["reward"]:
+            aim = self.objective.for_metric(name, model) if model and self.objective.counts_rewards else Total(of=name)
+            pairs, amounts[name], durations, afters = (part[:total] for part in played.steps(aim, len(lengths)))
+        if model and model.time != "steps":
+            amounts[DURATION] = durations
         episode, ends = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths)
-        last, states = np.arange(total) == ends[episode] - 1, choices.states.column()
-        return pl.DataFrame(
-            {
-                "episode": episode,
-                "step": np.arange(total) - (ends - lengths)[episode],
-                "state": states.gather(choices.owner[pairs]),
-                "action": choices.action_labels.column().gather(choices.action[pairs]),
-                "cost" if self.costs else "reward": rewards,
-                "next_state": states.gather(afters),
-                "terminated": last & ~self.truncated[episode],
-                "truncated": last & self.truncated[episode],
-            }
-        )
+        labels, last = (model or played.choices).states, np.arange(total) == ends[episode] - 1
+        states, afters = played.choices.owner[pairs] % len(labels), afters % len(labels)
+        columns = {
+            "episode": episode,
+            "step": np.arange(total) - (ends - lengths)[episode],
+            "state": labels.column().gather(states),
+            "action": played.choices.action_labels.column().gather(played.choices.action[pairs]),
+            **amounts,
+            "next_state": labels.column().gather(afters),
+            "terminated": last & ~self.truncated[episode],
+            "truncated": last & self.truncated[episode],
+        }
+        for heading, series in variable_series(labels, [*columns, DURATION]).items():
+            columns |= {heading: series.gather(states), f"next_{heading}": series.gather(afters)}
+        return pl.DataFrame(columns)
 
     def __repr__(self) -> str:
         mean = f"mean {self.mean:.6g} ± {self.standard_error:.2g}"
-        return f"<Simulation: {counted(len(self.returns), 'episode')}, {self.objective}, {mean}>"
+        return f"<Simulation: {counted(len(self.returns), 'episode')}, {self.phrase}, {mean}>"
 
 
 def simulate(
@@ -149,45 +167,14 @@ def simulate(
     episodes = whole("episodes", episodes, most=MOST_EPISODES)
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
     require_objective(objective)
-    sampler, limit = _sampler(source, objective, start), _limit(objective, max_steps)
-    ending_values = objective.ending_values(source if isinstance(source, MDP) else sampler.choices)
-    policy, discount = policy_to_follow(sampler.choices, policy, ~sampler.ends, objective.horizon), objective.discount
-    seed = randbits(64) if seed is None else whole("seed", seed, 0)
-    play = partial(roll_out, sampler, PolicyTable.of(policy, sampler, limit), float(discount), limit, seed)
-
-    # A model's steps can be played again from the seed, and an environment's must be kept.
-    kept: list[Steps] | None = [] if sampler.is_live else None
-    returns, lengths, last_states = play(episodes, kept, progress)
-    truncated = ~sampler.ends[last_states]
-    finished = ~truncated | (lengths == objective.horizon)
-    returns += float(discount) ** lengths * np.where(finished, ending_values[last_states], 0.0)
-    if objective.is_per_step:
-        returns = np.where(truncated, returns / np.maximum(lengths, 1), 0.0)
-    intended = max_steps or objective.is_per_step or float(discount) ** limit <= 2 * NEGLIGIBLE
-    if not intended and (unfinished := np.count_nonzero(~finished & (lengths == limit))):
-        cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
-        warnings.warn(f"{cause}, so their returns are incomplete. Set {option('max_steps')}.", stacklevel=2)
-    return Simulation(sampler, policy, objective, (returns, lengths, truncated), kept or play)
-
-
-def _sampler(source: Any, objective: Objective, start: Any) -> Sampler:
-    if not isinstance(source, MDP):
-        sampler = EnvironmentSampler(source, start)
-        if objective.has_goal:
-            raise ModelError("A goal needs a model. For an environment, use Total(), a discount or a horizon.")
-        return sampler
-    distribution, ends = start_of(source, start), objective.stopping_states(source) | ~source.acting
-    if objective.has_goal:
-        ends |= absorbing_states(source, ends, rewarded=False)
-    elif objective.horizon is None:
-        ends |= absorbing_states(source, distribution > 0)
-    return ModelSampler(source, distribution, ends, rewarded=objective.counts_rewards)
-
-
-def _limit(objective: Objective, max_steps: int | None) -> int:
-    given = None if max_steps is None else whole("max_steps", max_steps, most=LONGEST_EPISODE)
-    if objective.horizon is not None:
-        return min(objective.horizon, given or objective.horizon)
-    if objective.discount < 1:
-        return given or min(ceil(log(NEGLIGIBLE) / log(max(objective.discount, NEGLIGIBLE))), 100 * UNDISCOUNTED)
-    return given or (AVERAGED if objective.is_per_step else UNDISCOUNTED)
+    max_steps = None if max_steps is None else whole("max_steps", max_steps, most=LONGEST_EPISODE)
+    played = Episodes(
+        source, policy, objective, start, max_steps, randbits(64) if seed is None else whole("seed", seed, 0)
+    )
+    scores, truncated = played.scores(objective, episodes, progress)
+    if not (max_steps or objective.is_per_step or objective.horizon is not None):
+        limit, matters = played.terms.limit, played.terms.discount**scores.times > 2 * NEGLIGIBLE
+        if unfinished := np.count_nonzero(truncated & matters & (scores.lengths == limit)):
+            cause = f"{unfinished:,} of {episodes:,} episodes had not ended after {limit:,} steps"
+            warnings.warn(f"{cause}, so their returns are incomplete. Set {option('max_steps')}.", stacklevel=2)
+    return Simulation(played, objective, scores, truncated)

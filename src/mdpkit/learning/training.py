@@ -9,7 +9,7 @@ from mdpkit.learning.exact_values import ExactValues
 from mdpkit.learning.learned import MOST_STEPS, Checkpoints, Learned, Progress, advance
 from mdpkit.learning.learners import Learner, names_of
 from mdpkit.learning.run import Run
-from mdpkit.learning.samplers.environment import EnvironmentSampler
+from mdpkit.learning.samplers.environment import EnvironmentSampler, require_plain_reward
 from mdpkit.learning.samplers.model import ModelSampler, absorbing_states, start_of
 from mdpkit.learning.samplers.sampler import Sampler
 from mdpkit.model.mdp import MDP, require_model
@@ -120,15 +120,18 @@ def _begin(
     max_steps = 0 if max_steps is None else whole("max_steps", max_steps)
     sampler: Sampler
     if isinstance(source, MDP):
-        distribution = start_of(source, start)
-        ends = absorbing_states(source, distribution > 0)
+        if source.time != "steps":
+            raise ModelError(f"The learners go by whole steps, and the model has {source.time}.")
+        distribution, measured = start_of(source, start), objective.measured(source)
+        ends = absorbing_states(measured, distribution > 0)
         if not distribution[~ends].any():
             raise ModelError("Episodes start in a terminal state, so there is nothing to learn. Change the start.")
-        model, sampler = source, ModelSampler(source, distribution * ~ends, ends)
+        model, sampler = source, ModelSampler(measured, distribution * ~ends, ends)
         # Long enough to reach any state, and to see most of the discounted future.
         max_steps = max_steps or max(4 * len(ends), round(10 / max(1 - objective.discount, 0.001)))
     else:
         sampler = EnvironmentSampler(source, start)
+        require_plain_reward(objective)
         if model is not None:
             require_model(model)
             if model.states != sampler.choices.states or {*model.action_labels} - {*sampler.choices.action_labels}:

@@ -31,8 +31,8 @@ def is_maze(model: MDP) -> bool:
 class Cells(Labels):
     """The `(row, column)` of each cell that `is_open`, in reading order. They cost no tuples until listed."""
 
-    def __init__(self, is_open: Flags) -> None:
-        self.is_open = is_open
+    def __init__(self, is_open: Flags, variables: tuple[str, str] = ("row", "column")) -> None:
+        self.is_open, self.variables = is_open, dict.fromkeys(variables)
         self.rows, self.columns = np.nonzero(is_open)
         self.number = np.full(is_open.shape, NONE, np.uint32)
         self.number[is_open] = np.arange(len(self.rows), dtype=np.uint32)
@@ -65,6 +65,10 @@ class Cells(Labels):
     def has_text(self) -> bool:
         """No label is a string."""
         return False
+
+    def parts(self) -> list[Any]:
+        """The row and the column of every cell."""
+        return [self.rows, self.columns]
 
     def after(self, move: Cell) -> Indices:
         """Where `move` takes each cell. A move into a wall, off the grid or across a corner stays put."""

@@ -12,7 +12,8 @@ from mdpkit.mazes.cells import MOVES, STRAIGHT, Cell, Cells
 from mdpkit.mazes.drawings import FLOOR, GATE, PIT, START, WALL, Grid, parse_grid
 from mdpkit.mazes.generation import carve
 from mdpkit.mazes.routes import route
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
+from mdpkit.model.draft import Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.solution import Solution
@@ -184,6 +185,6 @@ def walk(cells: Cells, moves: dict[str, Cell], acting: Flags, prize: Floats, ste
         np.arange(0, successor.size + 1, n_ways, dtype=np.uint32),
         successor.ravel(),
         np.tile([1.0 - slip, slip / 2, slip / 2][:n_ways], n_acting * n_moves),
-        rewards.ravel(),
-        rewards_by_outcome=n_ways > 1,
+        {"reward": rewards.ravel()},
+        by_outcome=["reward"] if n_ways > 1 else [],
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ast import literal_eval
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
 from typing import Any
@@ -16,10 +16,11 @@ from mdpkit.support.arrays import Integers
 
 
 class Box(Labels):
-    """The tuples of `itertools.product(*ranges)`, in its order."""
+    """The tuples of `itertools.product` over each variable's range in `named`, in its order."""
 
-    def __init__(self, ranges: Sequence[range]) -> None:
-        self.ranges = tuple(ranges)
+    def __init__(self, named: Mapping[str, range]) -> None:
+        self.variables = dict.fromkeys(map(str, named))
+        self.ranges = ranges = tuple(named.values())
         self.strides = tuple(prod(map(len, ranges[at + 1 :])) for at in range(len(ranges)))
         self._labels = range(prod(map(len, ranges)))
 
@@ -46,7 +47,8 @@ class Box(Labels):
 
     def find_printed(self, label: object) -> int | None:
         try:
-            return self.find(literal_eval(label) if isinstance(label, str) else label)
+            parts = literal_eval(label) if isinstance(label, str) else label
+            return self.find(parts if isinstance(parts, tuple) else (parts,))
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             return None
 
@@ -54,9 +56,11 @@ class Box(Labels):
         return False
 
     def take(self, positions: Integers) -> NDArray[Any]:
-        at = np.asarray(positions, np.int64)
-        columns = [(values.start + at // stride % len(values)).tolist() for values, stride in self._variables()]
-        return np.fromiter(zip(*columns, strict=True), object, len(at))
+        columns = [column.tolist() for column in self._parts_at(np.asarray(positions, np.int64))]
+        return np.fromiter(zip(*columns, strict=True), object, len(positions))
+
+    def parts(self) -> list[Any]:
+        return self._parts_at(np.arange(len(self)))
 
     def printed(self) -> NDArray[Any]:
         """Without making millions of tuples."""
@@ -65,6 +69,9 @@ class Box(Labels):
             parts = [f"{value}{', ' if at < len(self.ranges) else closing}" for value in values]
             texts = [start + part for start in texts for part in parts]
         return np.array(texts, object)
+
+    def _parts_at(self, positions: Integers) -> list[Any]:
+        return [values.start + positions // stride % len(values) for values, stride in self._variables()]
 
     def _variables(self) -> Iterator[tuple[range, int]]:
         return zip(self.ranges, self.strides, strict=True)

@@ -10,6 +10,9 @@ from mdpkit.support.arrays import NONE, Flags, Indices, Integers, owners, signed
 from mdpkit.support.compiler import kernel
 from mdpkit.support.errors import ModelError
 
+END = "end"
+"""The action with which a terminal state earns its own reward. A policy need not name it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Choices:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from mdpkit.support.errors import ModelError
 if TYPE_CHECKING:
     import polars as pl
 
+Variables = Mapping[str, tuple[str, ...] | None]
+"""The name of each part of a state, with its categories if those have an order."""
+
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,30}")
 
 
@@ -28,8 +32,15 @@ def outline(label: str) -> str:
     return squeezed[:-1] if squeezed.endswith(".") and squeezed[:-1].isalnum() else squeezed
 
 
+def _parts_in(text: str) -> tuple[str, ...]:
+    """The parts of a tuple as Python prints it, or as in 3,worn."""
+    return tuple(part.strip(" '\"") for part in text.strip().removeprefix("(").removesuffix(")").rstrip(",").split(","))
+
+
 class Labels(Sequence[Any]):
     """Distinct labels in a fixed order, with look-up in constant time. Equal to a list of the same labels."""
+
+    variables: Variables = MappingProxyType({})
 
     def __init__(self, labels: Sequence[Hashable]) -> None:
         self._labels = labels if isinstance(labels, range) else tuple(labels)
@@ -100,7 +111,9 @@ class Labels(Sequence[Any]):
             return position
         if isinstance(self._labels, range):
             return self.find(int(label)) if isinstance(label, str) and _INTEGER.fullmatch(label) else None
-        return self._printed.get(str(label))
+        if (position := self._printed.get(str(label))) is None and self.variables:
+            return self._by_parts.get(_parts_in(str(label)))
+        return position
 
     def has_text(self) -> bool:
         """Whether any label is a string."""
@@ -116,6 +129,13 @@ class Labels(Sequence[Any]):
     def take(self, positions: Integers) -> NDArray[Any]:
         """The labels at `positions`: an array of integers if all labels are, and of objects otherwise."""
         return self._array[positions]
+
+    def parts(self) -> list[Any]:
+        """Each variable's values in all the labels. A label that is no tuple has none, unless there is only one."""
+        count = len(self.variables)
+        if count == 1 and not any(isinstance(label, tuple) for label in self):
+            return [list(self)]
+        return [[label[at] if isinstance(label, tuple) else None for label in self] for at in range(count)]
 
     def printed(self) -> NDArray[Any]:
         """The labels for a table: integers if all are, and otherwise the text of each."""
@@ -136,6 +156,10 @@ class Labels(Sequence[Any]):
     @cached_property
     def _printed(self) -> dict[str, int]:
         return {str(label): position for position, label in enumerate(self._labels)}
+
+    @cached_property
+    def _by_parts(self) -> dict[tuple[str, ...], int]:
+        return {_parts_in(str(label)): position for position, label in enumerate(self._labels)}
 
     @cached_property
     def _array(self) -> NDArray[Any]:

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.model.assemble import assemble
 from mdpkit.model.builders import environments, functions, matrices
+from mdpkit.model.builders.replacing import with_rewards
 from mdpkit.model.choices import Choices, place_of
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
+from mdpkit.model.metrics import Of, checked_names, chosen, default_metric
+from mdpkit.model.start import start_distribution
+from mdpkit.model.steps import Steps, joined_steps, require_no_gaps
 from mdpkit.model.table import RowSource, Table
+from mdpkit.model.timing import DURATION, Time, time_of
+from mdpkit.model.variables import VariableNames, checked_variables
 from mdpkit.support.arrays import Flags, Floats, Indices, read_only
+from mdpkit.support.checks import flag, whole
 from mdpkit.support.errors import ModelError
 from mdpkit.support.wording import counted, html_table
 
@@ -60,6 +69,9 @@ class MDP:
         reward_columns: Any = None,
         terminal: Any = None,
         rescale: bool = False,
+        metrics: Sequence[str] = (),
+        variables: VariableNames = None,
+        start: Any = None,
     ) -> MDP:
         """Build from a table in memory. Labels keep their types.
 
@@ -70,14 +82,18 @@ class MDP:
             reward_columns: The same, for the table of rewards.
             terminal: All the terminal states. Any other state without actions is then an error.
             rescale: Accept probabilities that are rounded or are percentages, and divide them by their sum.
+            metrics: More columns of numbers to keep. Rows have them after the reward.
+            variables: The columns that make up a state, as for `mdpkit.read`.
+            start: A state, a list of states, or `{state: probability}`.
         """
         from mdpkit.formats.tables.fields import Reading  # Tables in memory are read as files are.
         from mdpkit.formats.tables.models import read_model
 
         if isinstance(table, str | bytes | os.PathLike):
             raise ModelError("MDP.from_table takes a table or rows. For a file, use mdpkit.read.")
-        headings = {"columns": columns, "reward_columns": reward_columns}
-        return read_model(table, Reading(rewards=rewards, terminal=terminal, rescale=rescale, **headings))
+        headings = {"columns": columns, "reward_columns": reward_columns, "metrics": metrics, "variables": variables}
+        reading = Reading(rewards=rewards, terminal=terminal, rescale=rescale, **headings)
+        return read_model(table, reading).replace(start=start)
 
     @staticmethod
     def from_experience(
@@ -89,6 +105,9 @@ class MDP:
         columns: Any = None,
         sheet: str | None = None,
         encoding: str | None = None,
+        metrics: Sequence[str] = (),
+        variables: VariableNames = None,
+        start: Any = None,
     ) -> EstimatedMDP:
         """Estimate from a log of what happened. Each state gets only the actions that were taken in it.
 
@@ -102,20 +121,26 @@ class MDP:
             columns: The headings, as for `mdpkit.read`.
             sheet: The sheet with the log, if several could be meant.
             encoding: The encoding of a text file that is not UTF-8.
+            metrics: More columns of numbers to keep. Rows have them after the reward.
+            variables: The columns that make up a state, as for `mdpkit.read`.
+            start: A state, a list of states, or `{state: probability}`.
         """
+        from mdpkit.formats.tables.fields import Reading
         from mdpkit.formats.tables.logs import estimate
 
-        return estimate(log, terminal, loose_ends, few, columns, sheet=sheet, encoding=encoding)
+        headings = {"columns": columns, "metrics": metrics, "variables": variables}
+        reading = Reading(terminal=terminal, sheet=sheet, encoding=encoding, **headings)
+        return estimate(log, reading, loose_ends, few).replace(start=start)
 
     @classmethod
-    def from_gymnasium(cls, env: Any) -> MDP:
-        """Build from the table `env.unwrapped.P`, keeping the state numbers and the start distribution.
+    def from_gymnasium(cls, env: Any, *, start: Any = None) -> MDP:
+        """Build from the table `env.unwrapped.P`, keeping the state numbers, and its start if none is given.
 
         Outcomes that terminate go to one extra last state, "terminated". The model has no time limit, and a wrapper
         that may change rewards, observations or actions is refused.
         """
-        draft, start = environments.draft_from_gymnasium(env)
-        return cls(assemble(draft), start=start)
+        draft, own_start = environments.draft_from_gymnasium(env)
+        return cls(assemble(draft), start=own_start).replace(start=start)
 
     @classmethod
     def from_function(
@@ -124,6 +149,9 @@ class MDP:
         outcomes: functions.Outcomes,
         *,
         start: Any,
+        metrics: Sequence[str] = ("reward",),
+        variables: VariableNames = None,
+        rates: bool = False,
         max_states: int = 5_000_000,
         progress: Callable[[int], object] | None = None,
     ) -> MDP:
@@ -133,10 +161,16 @@ class MDP:
             actions: `actions(state)` lists a state's actions, none if it is terminal.
             outcomes: `outcomes(state, action)` yields `(probability, next_state, reward)`.
             start: A state, a list of states, or `{state: probability}`.
+            metrics: With several names, an outcome's reward is a tuple in their order. "duration" is the time taken.
+            variables: The names of the parts of a state, or `{name: its categories in order, or None}`.
+            rates: Whether outcomes have rates in place of probabilities. The `metrics` are then named as in
+                "cost_rate", which accrues for each unit of time, or "lump_cost", which is paid at the transition.
             max_states: Finding more states than this is an error.
             progress: Is called now and then with the number of states found.
         """
-        draft, distribution = functions.draft_from_function(actions, outcomes, start, max_states, progress)
+        headings = checked_names(metrics) or ("reward",)
+        meaning = headings, time_of(headings, rates=flag("rates", rates)), checked_variables(variables)
+        draft, distribution = functions.draft_from_function(actions, outcomes, start, *meaning, max_states, progress)
         return cls(assemble(draft), start=distribution)
 
     @staticmethod
@@ -160,29 +194,87 @@ class MDP:
         return model_from_rule(actions, outcomes, ranges, start, store, device)
 
     @classmethod
-    def from_pairs(cls, transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> MDP:
+    def from_pairs(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        states: ArrayLike,
+        actions: ArrayLike,
+        *,
+        start: Any = None,
+        rates: bool = False,
+    ) -> MDP:
         """Build from a sparse or dense matrix with a row for each state-action pair and a column for each state.
 
         Args:
             transitions: The matrix of probabilities. A state without rows is terminal.
-            rewards: Each row's expected reward.
+            rewards: Each row's expected reward, or `{metric: those}` with names as for `from_function`.
             states: Each row's state, as the number of its column.
             actions: Each row's action label.
+            start: A state, a list of states, or `{state: probability}`.
+            rates: Whether the matrix holds rates in continuous time. It may have a generator's diagonal.
         """
-        return cls(assemble(matrices.draft_from_pairs(transitions, rewards, states, actions)))
+        draft, order = matrices.draft_from_pairs(transitions, rewards, states, actions, rates=flag("rates", rates))
+        return cls(replace(assemble(draft), given_rows=order)).replace(start=start)
 
     @classmethod
-    def from_arrays(cls, transitions: Any, rewards: Any, *, layout: matrices.Layout) -> MDP:
+    def from_arrays(
+        cls, transitions: Any, rewards: Any, *, layout: matrices.Layout, start: Any = None, rates: bool = False
+    ) -> MDP:
         """Build from a three-way array of probabilities.
 
         Args:
             transitions: The array or, in the first layout, a list of sparse matrices.
             rewards: Shaped (states,), (states, actions) or like `transitions`. In the second shape, -inf marks an
-                action that the state lacks; each state needs at least one.
+                action that the state lacks; each state needs at least one. Or `{metric: such an array}`, with names as
+                for `from_function`.
             layout: The order of the axes: "action,state,next" (pymdptoolbox), "state,action,next" (QuantEcon) or
                 "state,next,action" (R).
+            start: A state, a list of states, or `{state: probability}`.
+            rates: Whether the array holds rates in continuous time. It may have a generator's diagonal.
         """
-        return cls(assemble(matrices.draft_from_arrays(transitions, rewards, layout)))
+        draft = matrices.draft_from_arrays(transitions, rewards, layout, rates=flag("rates", rates))
+        return cls(assemble(draft)).replace(start=start)
+
+    @classmethod
+    def from_steps(cls, models: Sequence[MDP], *, start: Any = None) -> MDP:
+        """Build a model whose rows differ by step, for `Horizon`. What the steps have alike is stored once.
+
+        Args:
+            models: One for each step. States and actions are matched by label, and all need the same metrics.
+            start: A state, a list of states, or `{state: probability}`. By default, that of the first model.
+        """
+        models = list(models)
+        if not models:
+            raise ModelError("There are no steps. Give a model for each.")
+        for model in models:
+            require_model(model)
+        steps = joined_steps([model.table for model in models])
+        require_no_gaps(steps, lambda step: steps.states.find_all(models[step].states), lambda step, _: f"Step {step}")
+        names = dict.fromkeys(name for model in models for name in model.set_positions)
+        members = {name: [s for model in set(models) for s in model.sets.get(name, ())] for name in names}
+        sets = {name: np.unique(steps.states.positions(listed)) for name, listed in members.items()}
+        if start is None and models[0].start is not None:
+            start = dict(zip(models[0].states, models[0].start.tolist(), strict=True))
+        return cls(steps, sets=sets).replace(start=start)
+
+    def replace(self, *, rewards: Any = None, start: Any = None) -> Self:
+        """A model that shares these transitions, and so costs only what has changed.
+
+        Args:
+            rewards: New values of the default metric, or `{metric: values}`; the other metrics stay. Values are shaped
+                (states,) or (states, actions), in the order of `states` and `action_labels`; or have an entry for each
+                row that `from_pairs` was given; or are a function of the state and the action.
+            start: A state, a list of states, a set's name, or `{state: probability}`.
+        """
+        if rewards is None and start is None:
+            return self
+        other = copy(self)
+        if rewards is not None:
+            other._source = with_rewards(self.table, rewards)
+        if start is not None:
+            other._start = self.distribution(start)
+        return other
 
     @property
     def states(self) -> Labels:
@@ -210,9 +302,29 @@ class MDP:
         return MappingProxyType({name: self.states.take(members).tolist() for name, members in self._sets.items()})
 
     @property
+    def metrics(self) -> tuple[str, ...]:
+        """The names of the model's numbers, such as "reward", among which an objective's `of` chooses."""
+        return self._source.metric_names
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the parts of a state, if it has any."""
+        return tuple(self.states.variables)
+
+    @property
+    def time(self) -> Time:
+        """How time passes: "durations" or "rates" if the transitions have those, and otherwise "steps"."""
+        return self._source.time
+
+    @property
+    def steps(self) -> int | None:
+        """The number of steps, if the rows differ by step."""
+        return len(self._source.tables) if isinstance(self._source, Steps) else None
+
+    @property
     def costs(self) -> bool:
-        """Whether the rewards were given as costs, so that they must be minimised."""
-        return self._source.metric_name == "cost"
+        """Whether the default metric is "cost", which must be minimised."""
+        return default_metric(self._source.metric_names) == "cost"
 
     @property
     def ignored_columns(self) -> list[str]:
@@ -222,7 +334,7 @@ class MDP:
     @property
     def stored(self) -> bool:
         """Whether the whole table of transitions is in memory, which all but `solve` needs."""
-        return isinstance(self._source, Table)
+        return isinstance(self._source, Table | Steps)
 
     @property
     def n_pairs(self) -> int:
@@ -234,41 +346,54 @@ class MDP:
         """The number of outcomes of all pairs."""
         return self._source.sizes[1]
 
+    def at(self, step: int) -> Self:
+        """The ordinary model with the rows of one `step`, counted from 0. Mostly that is the model itself."""
+        if not isinstance(self._source, Steps):
+            return self
+        return self.with_source(self._source.tables[whole("The step", step, 0, len(self._source.tables) - 1)])
+
     def actions(self, state: Hashable) -> list[Any]:
         """The actions of `state`, which are none if it is terminal."""
+        if isinstance(self._source, Steps):
+            return self._source.choices.actions(state)
         return [self.action_labels[code] for code in self._source.rows(self.states.position(state)).action.tolist()]
 
-    def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[float, Any, float]]:
+    def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[float, Any, Any]]:
         """The `(probability, next_state, reward)` of each outcome of taking `action` in `state`.
 
-        Without a stored table, each outcome has the action's expected reward.
+        With several `metrics`, the reward is a tuple of those, and in real time it ends with the duration. With rates,
+        these are means. Without a stored table, each outcome has the action's expected reward.
         """
+        self._require_one_step()
         position, place = self.states.position(state), place_of(action, self.actions(state), state)
-        rows, (by_pair, by_outcome) = self._source.rows(position), self._source.rewards(position)
+        rows = self._source.rows(position)
         own = slice(*rows.first_outcome[place : place + 2])
-        successors = [self.states[successor] for successor in rows.successor[own]]
-        rewards = np.full(len(successors), by_pair[place]) if by_outcome is None else by_outcome[own]
-        return list(zip(rows.probability[own].tolist(), successors, rewards.tolist(), strict=True))
+        successors, amounts = [self.states[successor] for successor in rows.successor[own]], []
+        for name in self._headings:
+            by_pair, by_outcome = self.measured(name).source.rewards(position)
+            amounts.append([by_pair.item(place)] * len(successors) if by_outcome is None else by_outcome[own].tolist())
+        rewards = amounts[0] if len(amounts) == 1 else zip(*amounts, strict=True)
+        return list(zip(rows.probability[own].tolist(), successors, rewards, strict=True))
 
     def __repr__(self) -> str:
-        terminal = self.terminal_states
-        return (
-            f"<MDP: {self.size_in_words}; terminal: {Labels(terminal)!r}>"
-            if terminal
-            else f"<MDP: {self.size_in_words}>"
-        )
+        facts = [self.size_in_words]
+        if self.metrics not in (("reward",), ("cost",)):
+            facts.append(f"metrics: {list(self.metrics)}")
+        if terminal := self.terminal_states:
+            facts.append(f"terminal: {Labels(terminal)!r}")
+        return f"<MDP: {'; '.join(facts)}>"
 
     def _repr_html_(self) -> str | None:
         """A notebook shows the first outcomes."""
-        if not self.stored or self.table.unchosen:
+        if not isinstance(self._source, Table):
             return None
         rows = (
-            (state, action, successor, probability, reward)
+            (state, action, successor, probability, *np.ravel(reward).tolist())
             for state in self.states
             for action in self.actions(state)
             for probability, successor, reward in self.outcomes(state, action)
         )
-        return html_table(repr(self), ("state", "action", "next_state", "probability", self._source.metric_name), rows)
+        return html_table(repr(self), ("state", "action", "next_state", "probability", *self._headings), rows)
 
     # The rest is for the other packages of mdpkit: the parts, by position and not by label.
 
@@ -279,7 +404,8 @@ class MDP:
 
     @property
     def table(self) -> Table:
-        """The stored rows. Raises `ModelError` for a model that has no table."""
+        """The stored rows. Raises `ModelError` for a model that has no table, or several."""
+        self._require_one_step()
         if not isinstance(self._source, Table):
             raise ModelError(
                 "This needs the model's whole table, which is not stored. Without it, a model can only be solved. "
@@ -290,7 +416,7 @@ class MDP:
     @property
     def choices(self) -> Choices:
         """The table's states, actions and pairs."""
-        return self.table.choices
+        return self._source.choices if isinstance(self._source, Steps) else self.table.choices
 
     @property
     def dynamics(self) -> Dynamics:
@@ -299,8 +425,8 @@ class MDP:
 
     @property
     def rewards(self) -> Floats:
-        """The expected reward, or cost, of each of the table's pairs."""
-        return self.table.metric.by_pair
+        """The expected default metric of each of the table's pairs."""
+        return self.table.expected[0]
 
     @property
     def acting(self) -> Flags:
@@ -316,10 +442,34 @@ class MDP:
     def size_in_words(self) -> str:
         """The numbers of states, pairs and transitions."""
         counts = len(self.states), *self._source.sizes
-        return ", ".join(map(counted, counts, ("state", "state-action pair", "transition")))
+        size = ", ".join(map(counted, counts, ("state", "state-action pair", "transition")))
+        if self.steps:
+            return f"{size} in {counted(self.steps, 'step')}"
+        return size if self.time == "steps" else f"{size} with {self.time}"
+
+    def with_source(self, source: RowSource) -> Self:
+        """The same start and sets, on other rows with these states."""
+        other = copy(self)
+        other._source = source
+        return other
+
+    def measured(self, of: Of) -> Self:
+        """The model with just the metric that `of` means."""
+        names = self._source.metric_names
+        of = chosen(of, names, () if self.time == "steps" else [DURATION])
+        return self if (of,) == names else self.with_source(self._source.measured(of))
+
+    def distribution(self, start: Any) -> Floats:
+        """The probability of each state under a `start`: `{state: probability}`, or equally likely `members`."""
+        if isinstance(start, Mapping):
+            return start_distribution(self.states, start)
+        members = self.members(start)
+        if not members.any():
+            raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")
+        return members / np.count_nonzero(members)
 
     def members(self, which: object) -> Flags:
-        """Which states are meant by the name of a set, one state, or a collection of states."""
+        """Which states are meant by the name of a set, one state, or a collection of states and of sets' names."""
         members = np.zeros(len(self.states), bool)
         if isinstance(which, str) and which in self._sets:
             if which in self.states:
@@ -328,11 +478,26 @@ class MDP:
         elif which in self.states:
             members[self.states.position(which)] = True
         elif isinstance(which, list | set | frozenset | range | np.ndarray | Labels):
-            members[self.states.positions(which)] = True
+            names = {each for each in which if isinstance(each, str) and each in self._sets and each not in self.states}
+            for name in names:
+                members[self._sets[name]] = True
+            states = [each for each in which if not (isinstance(each, str) and each in names)] if names else which
+            members[self.states.positions(states)] = True
         else:
             sets = f" Its sets are {list(self._sets)}." if self._sets else ""
             raise ModelError(f"The model has no state or set {which!r}. Its states are {self.states!r}.{sets}")
         return members
+
+    @property
+    def _headings(self) -> tuple[str, ...]:
+        return self.metrics if self.time == "steps" else (*self.metrics, DURATION)
+
+    def _require_one_step(self) -> None:
+        if self.steps:
+            remedy = (
+                f"Solve or evaluate it over a horizon of {self.steps:,}, or take one step's rows with model.at(step)."
+            )
+            raise ModelError(f"This needs rows that are the same at every step, and the model's are not. {remedy}")
 
 
 def require_model(model: object) -> None:

@@ -1,6 +1,7 @@
 """Where the process begins."""
 
 from collections.abc import Hashable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ def start_distribution(states: Labels, chances: Mapping[Any, float]) -> Floats:
     """The probability of starting in each of `states`, from the `chances` of some."""
     start = np.zeros(len(states))
     for state, chance in chances.items():
-        if state not in states or not -RESIDUE <= chance <= 1 + RESIDUE:
-            raise ModelError(f"The start gives {state!r} the probability {chance}. It must be a state, with 0 to 1.")
+        if state not in states:
+            raise ModelError(f"The start {state!r} is not a state. The states are {states!r}.")
+        if not (isinstance(chance, Real) and -RESIDUE <= float(chance) <= 1 + RESIDUE):
+            raise ModelError(f"The start gives {state!r} the probability {chance}. It must be from 0 to 1.")
         start[states.index(state)] = max(chance, 0)
     if not sum_is_near_one(total := start.sum(), len(chances)):
         raise ModelError(f"The probabilities of the start sum to {total:.12g}, not 1.")

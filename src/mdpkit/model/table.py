@@ -1,25 +1,22 @@
-"""The parts of a model that hold its numbers, and what every source of rows must be able to tell."""
+"""A whole model in memory, and what every source of rows must be able to tell."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mdpkit.model.choices import Choices
+from mdpkit.model.draft import LARGEST_REWARD
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
+from mdpkit.model.metrics import Metric, added, chosen, in_words, weighted_sum
+from mdpkit.model.timing import DURATION, Time, Timing
 from mdpkit.support.arrays import Flags, Floats, Indices, Integers, offsets
 from mdpkit.support.errors import ModelError
-
-
-@dataclass(frozen=True, eq=False)
-class Metric:
-    """What the transitions earn or cost. `by_outcome` is None if no pair's outcomes differ in that."""
-
-    name: str
-    by_pair: Floats
-    by_outcome: Floats | None = None
 
 
 class StateRows(NamedTuple):
@@ -32,7 +29,7 @@ class StateRows(NamedTuple):
 
 
 class RowSource(Protocol):
-    """Where a model's rows come from: a stored `Table`, or blocks that are generated or shared among processes."""
+    """Where a model's rows come from: a `Table`, one for each step, or blocks that are generated or shared out."""
 
     @property
     def states(self) -> Labels:
@@ -43,8 +40,12 @@ class RowSource(Protocol):
         """The labels of all actions."""
 
     @property
-    def metric_name(self) -> str:
-        """Either "reward" or "cost"."""
+    def metric_names(self) -> tuple[str, ...]:
+        """The names of the metrics."""
+
+    @property
+    def time(self) -> Time:
+        """Whether transitions have durations or rates, or are just steps."""
 
     @property
     def acting(self) -> Flags:
@@ -54,39 +55,60 @@ class RowSource(Protocol):
     def sizes(self) -> tuple[int, int]:
         """The numbers of pairs and of transitions."""
 
+    def measured(self, of: str | Mapping[str, float]) -> RowSource:
+        """The same rows with just one metric: that which `of` names, or a weighted sum."""
+
     def rows(self, state: int) -> StateRows:
         """The transitions of the state at this position."""
 
     def rewards(self, state: int) -> tuple[Floats, Floats | None]:
-        """The rewards of that state's pairs, and those of its outcomes if they are kept."""
+        """The expected default metric of that state's pairs, and that of its outcomes if it is kept."""
 
     def reward_samples(self) -> list[Floats]:
-        """Arrays whose median and largest sizes are those of the rewards. The default tolerance follows them."""
+        """Arrays whose median and largest sizes are those of the default metric. The tolerance follows them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """A whole model in memory. Tables may share any of their parts.
 
-    `unchosen` is set for a file with several reward models, none of them chosen. It is the error for using any.
+    `given_rows` is set if the user gave a row for each pair. It picks each pair's entry from an array in that order.
     """
 
     choices: Choices
     dynamics: Dynamics
-    stored_metric: Metric
-    unchosen: str | None = None
+    metrics: Mapping[str, Metric]
+    timing: Timing | None = None
+    given_rows: Integers | slice | None = None
 
     @property
     def metric(self) -> Metric:
-        """The rewards or costs."""
-        if self.unchosen:
-            raise ModelError(self.unchosen)
-        return self.stored_metric
+        """The default metric. Raises `ModelError` if there is none."""
+        return self.metrics[str(chosen(None, self.metric_names))]
+
+    @cached_property
+    def expected(self) -> tuple[Floats, Floats | None]:
+        """What each pair adds to the default metric until its transition is over, and any error beyond a rounding."""
+        metric = self.metric
+        if metric.flow is None or self.timing is None:
+            return metric.by_pair, metric.error
+        waits = self.timing.durations.by_pair
+        total, error = added([(1.0, metric.by_pair), (waits, metric.flow)], self.dynamics.longest_row())
+        if metric.error is not None and metric.flow_error is not None:
+            error += (total != 0) * (metric.error + 2 * waits * metric.flow_error)
+        return total, error
 
     @cached_property
     def first_reward(self) -> Indices:
-        """Where each pair's entries start in `metric.by_outcome`."""
+        """Where each pair's entries start in a metric's `by_outcome`."""
         return offsets(self.dynamics.outcome_counts())
+
+    def of_state(self, metric: Metric, state: int) -> tuple[Floats, Floats | None]:
+        """The part of `metric` for the pairs of one state, and for their outcomes if that is kept."""
+        first, last = self.dynamics.first_pair[state : state + 2].tolist()
+        if metric.by_outcome is None:
+            return metric.by_pair[first:last], None
+        return metric.by_pair[first:last], metric.by_outcome[self.first_reward[first] : self.first_reward[last]]
 
     # The rest makes it a `RowSource`.
 
@@ -99,8 +121,12 @@ class Table:
         return self.choices.action_labels
 
     @property
-    def metric_name(self) -> str:
-        return self.stored_metric.name
+    def metric_names(self) -> tuple[str, ...]:
+        return tuple(self.metrics)
+
+    @property
+    def time(self) -> Time:
+        return "steps" if self.timing is None else "durations" if self.timing.rates is None else "rates"
 
     @property
     def acting(self) -> Flags:
@@ -110,20 +136,38 @@ class Table:
     def sizes(self) -> tuple[int, int]:
         return self.dynamics.n_pairs, int(np.sum(self.dynamics.outcome_counts()))
 
+    def measured(self, of: str | Mapping[str, float]) -> Table:
+        metrics = dict(self.metrics)
+        if self.timing and self.timing.rates is None:
+            metrics[DURATION] = self.timing.durations
+        elif self.timing:
+            metrics[DURATION] = Metric(np.zeros(self.dynamics.n_pairs), flow=np.ones(self.dynamics.n_pairs))
+        if isinstance(of, str):
+            return replace(self, metrics={of: metrics[of]})
+        terms = [(float(weight), metrics[name]) for name, weight in of.items()]
+        table = replace(self, metrics={"reward": weighted_sum(terms, self.dynamics.outcome_counts())})
+        if not np.abs(table.expected[0]).max() <= LARGEST_REWARD:
+            raise ModelError(f"{in_words(of)} is over {LARGEST_REWARD:g} in size somewhere. Use smaller weights.")
+        return table
+
     def rows(self, state: int) -> StateRows:
         pairs, dynamics = slice(*self.dynamics.first_pair[state : state + 2].tolist()), self.dynamics
         if dynamics.n_rows < dynamics.n_pairs:
             return StateRows(self.choices.action[pairs], *dynamics.outcomes(pairs))
         starts = dynamics.first_outcome[pairs.start : pairs.stop + 1]  # Unshared rows already lie end to end.
         own = slice(starts[0], starts[-1])
-        return StateRows(
-            self.choices.action[pairs], starts - starts[0], dynamics.successor[own], dynamics.probability[own]
-        )
+        successor, probability = dynamics.successor[own], dynamics.probability[own]
+        return StateRows(self.choices.action[pairs], starts - starts[0], successor, probability)
 
     def rewards(self, state: int) -> tuple[Floats, Floats | None]:
-        first, last = self.dynamics.first_pair[state : state + 2].tolist()
-        by_pair, by_outcome = self.metric.by_pair[first:last], self.metric.by_outcome
-        return by_pair, None if by_outcome is None else by_outcome[self.first_reward[first] : self.first_reward[last]]
+        lumps, by_outcome = self.of_state(self.metric, state)
+        if self.metric.flow is None:
+            return lumps, by_outcome
+        pairs = slice(*self.dynamics.first_pair[state : state + 2].tolist())
+        expected = self.expected[0][pairs]
+        if by_outcome is None:
+            return expected, None
+        return expected, by_outcome + (expected - lumps).repeat(np.diff(self.rows(state).first_outcome))
 
     def reward_samples(self) -> list[Floats]:
-        return [rewards for rewards in (self.metric.by_pair, self.metric.by_outcome) if rewards is not None]
+        return [rewards for rewards in (self.expected[0], self.metric.by_outcome) if rewards is not None]

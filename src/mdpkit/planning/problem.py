@@ -111,10 +111,14 @@ class Problem:
         acting = policy != NONE
         return self._with_pairs(policy[acting], offsets(acting))
 
-    def under(self, policy: Policy, choices: Choices, step: int = 0) -> Problem:
-        """Evaluating a policy is solving a problem with one pair in each state. `choices` label this one's pairs."""
+    def under(self, policy: Policy, choices: Choices, step: int = 0, speeds: Floats | None = None) -> Problem:
+        """Evaluating a policy is solving a problem with one pair in each state. `choices` label this one's pairs.
+
+        If these were slowed down to `speeds`, a random choice lasts longer in the slower ones.
+        """
         if policy.rule(step).mixture:
-            return self.mixed(policy.weights(choices, step))
+            weights = policy.weights(choices, step)
+            return self.mixed(weights) if speeds is None else self.mixed(weights / speeds, self.roundings)
         return self.following(policy.pairs(choices, step))
 
     def _with_pairs(self, pairs: Indices, first_pair: Indices) -> Problem:
@@ -123,22 +127,26 @@ class Problem:
         dynamics = self.dynamics._replace(first_pair=first_pair, row=row)
         return Problem(dynamics, reward, self.discount, error, self.roundings)
 
-    def mixed(self, weight: Floats) -> Problem:
-        """One pair for each acting state: the mixture of its pairs by `weight`."""
+    def mixed(self, weight: Floats, weight_roundings: int = 0) -> Problem:
+        """One pair for each acting state: the mixture of its pairs by `weight`, which may have been rounded."""
         used, _ = self.restricted(weight > 0)
         weight, acting = weight[weight > 0], used.dynamics.action_counts() > 0
         first_pair = np.append(used.dynamics.first_pair[:-1][acting], np.uint32(len(weight)))
         reward, size = np.empty((2, len(first_pair) - 1))
         average_rows(0, len(reward), first_pair, weight, used.reward, reward)
         average_rows(0, len(reward), first_pair, weight, np.abs(used.reward), size)
+        error = (1.01 + 2 * weight_roundings) * UNIT * size
+        if used.reward_error is not None:
+            average_rows(0, len(reward), first_pair, weight, 1.01 * used.reward_error, size)
+            error += size
 
         first_outcome, successor, probability = used.dynamics.outcomes()
         weight = weight / np.add.reduceat(weight, first_pair[:-1])[owners(first_pair)]
         probability *= weight[owners(first_outcome)]
         row = np.arange(len(reward), dtype=np.uint32)
         dynamics = Dynamics(offsets(acting), row, first_outcome[first_pair], successor, probability)
-        roundings = 5 + int(np.diff(first_pair).max(initial=1))
-        return Problem(dynamics, reward, self.discount, np.where(reward == 0, 0, 1.01 * UNIT * size), roundings)
+        roundings = 4 + self.roundings + weight_roundings + int(np.diff(first_pair).max(initial=1))
+        return Problem(dynamics, reward, self.discount, np.where(reward == 0, 0, error), roundings)
 
     def with_exits(self, reward: Floats, reward_error: Floats | None = None) -> Problem:
         """Append a state for each `reward`, whose one pair earns it and moves to a last, terminal, state."""

@@ -10,18 +10,19 @@ from numpy.typing import NDArray
 
 from mdpkit.model.policies.decision_rules import DecisionRule
 from mdpkit.model.policies.policy import Policy
+from mdpkit.model.timing import Timing
 from mdpkit.planning.monitor import Effort, statistics
 from mdpkit.planning.problem import Answer
+from mdpkit.planning.task import Task
 from mdpkit.planning.tolerance import atol_needed
 from mdpkit.support.arrays import Flags, Floats, read_only
 from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
 from mdpkit.support.rounding import UNIT
 from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from mdpkit.planning.task import Task
 
 
 class Bounds(NamedTuple):
@@ -47,6 +48,7 @@ class Solution:
 
     def __init__(self, task: Task, answer: Answer, policy: Policy | None = None) -> None:
         self.model, self.objective, self.is_optimal = task.model, task.objective, task.policy is None
+        self._task = task.kept()
         self._sign, self._statistics = -1.0 if task.objective.minimize else 1.0, statistics()
         self._bounds = self._signed(*answer[:3])
         policy = task.policy if policy is None else policy
@@ -91,12 +93,27 @@ class Solution:
     @property
     def start_value(self) -> float:
         """The mean value over the model's start distribution."""
-        if (start := self.model.start) is None:
-            raise ModelError("The model has no start distribution. Ask for the value of a state instead.")
-        values = self.values[start > 0]
-        if np.inf in values and -np.inf in values:
-            raise ModelError("The start distribution mixes values of inf and -inf, so it has no mean.")
-        return float(start[start > 0] @ values)
+        return self._at_start(self.values)[0]
+
+    @property
+    def start_bounds(self) -> tuple[float, float]:
+        """A proven lower and upper bound on `start_value`."""
+        (lower, below), (upper, above) = self._at_start(self.lower), self._at_start(self.upper)
+        return lower - below, upper + above
+
+    def metric(self, name: str) -> Solution:
+        """The same policy's values for another of the model's metrics, summed in the same way, with proven bounds."""
+        objective = self.objective.for_metric(name, self.model)
+        return Task(self.model, objective, self._task.rtol, None, self._policy).solution()
+
+    def summary(self) -> pl.DataFrame:
+        """A polars table of `metric, value, lower, upper`: what the policy makes of every metric, from the start."""
+        import polars as pl
+
+        self._at_start(self.values)
+        found = {name: self.metric(name) for name in self.model.metrics}
+        rows = [(name, each.start_value, *each.start_bounds) for name, each in found.items()]
+        return pl.DataFrame(rows, ["metric", "value", "lower", "upper"], orient="row")
 
     def value(self, state: Hashable, step: int = 0) -> float:
         """The value of `state` at `step`."""
@@ -114,12 +131,12 @@ class Solution:
     def q(self, state: Hashable, step: int = 0) -> dict[Any, float]:
         """The value of taking each action in `state` at `step`, and then following the policy.
 
-        For `Average`, it is r - gain + Σ p·h.
+        For `Average`, it is r - gain·duration + Σ p·h.
         """
         if not self.probabilities(state, step):
             return {}
         q = self._q(self.model.states.position(state), self._step(step))
-        return dict(zip(self.model.actions(state), q.tolist(), strict=True))
+        return dict(zip(self.model.at(step).actions(state), q.tolist(), strict=True))
 
     def best_actions(self, state: Hashable, step: int = 0) -> list[Any]:
         """The actions in `state` at `step` that cannot be shown to be worse than the policy's.
@@ -128,7 +145,7 @@ class Solution:
         """
         if not self.probabilities(state, step):
             return []
-        actions = self.model.actions(state)
+        actions = self.model.at(step).actions(state)
         own = actions.index(self.action(state, step))
         possible = self._may_be_best(self.model.states.position(state), self._step(step), own)
         return [action for place, action in enumerate(actions) if possible[place] or place == own]
@@ -141,6 +158,7 @@ class Solution:
         """A polars table of `state, action, value, lower, upper`.
 
         For `Horizon` it has a first column `step`. A random policy has a row for each action, with its `probability`.
+        Each of the model's variables has a typed column at the end.
         """
         values, lower, upper = zip(*map(self._at, range(self._policy.steps or 1)), strict=True)
         return self._policy.to_frame(value=values, lower=lower, upper=upper)
@@ -152,7 +170,7 @@ class Solution:
     def __repr__(self) -> str:
         finite = np.isfinite(self.values)
         width = (self.upper[finite] - self.lower[finite]).max(initial=0)
-        phrase = str(self.objective).replace("reward", "cost", self.model.costs)
+        phrase = self.objective.phrase(self.model)
         aim = ("minimised" if self.minimize else "maximised") if self.is_optimal else "of a given policy"
         return f"<Solution: {phrase}, {aim}, {counted(len(self.values), 'state')}, bounds at most {width:.2g} wide>"
 
@@ -174,13 +192,13 @@ class Solution:
         return self._bounds
 
     def _q(self, state: int, step: int) -> Floats:
-        return self._rewards(state) + self._expected(state, self._after(step).values)[0]
+        return self._rewards(state, step) + self._expected(state, self._after(step).values, step)[0]
 
     def _may_be_best(self, state: int, step: int, own: int) -> Flags:
         assured, _ = self._assured_and_at_most(self._at(step))
         _, at_most = self._assured_and_at_most(self._after(step))
-        rewards, (mean, size) = self._rewards(state), self._expected(state, at_most)
-        precision: Floats = (np.diff(self.model.source.rows(state).first_outcome) + 12) * UNIT
+        rewards, (mean, size) = self._rewards(state, step), self._expected(state, at_most, step)
+        precision: Floats = (np.diff(self.model.at(step).source.rows(state).first_outcome) + 12) * UNIT
         at_best = self._sign * (rewards + mean) + precision * (np.abs(rewards) + size)
         return at_best >= self._sign * assured.item(state)
 
@@ -193,19 +211,46 @@ class Solution:
         """The worse and the better of the bounds."""
         return (bounds.upper, bounds.lower) if self.minimize else (bounds.lower, bounds.upper)
 
-    def _rewards(self, state: int) -> Floats:
-        if self.objective.counts_rewards:
-            return self.model.source.rewards(state)[0]
-        return np.zeros(len(self.model.source.rows(state).action))
+    def _at_start(self, values: Floats) -> tuple[float, float]:
+        """The mean of `values` over the start, and a bound on its rounding."""
+        if (start := self.model.start) is None:
+            raise ModelError(
+                f"The model has no start distribution. Give it one with {option('start')}, or ask about a state."
+            )
+        values, chances = values[start > 0], start[start > 0]
+        if np.inf in values and -np.inf in values:
+            raise ModelError("The start distribution mixes values of inf and -inf, so it has no mean.")
+        size = float(chances @ np.abs(values)) if len(values) > 1 and np.isfinite(values).all() else 0.0
+        return float(chances @ values), 2 * (len(values) + 2) * UNIT * size
 
-    def _expected(self, state: int, values: Floats) -> tuple[Floats, Floats]:
+    @property
+    def _timing(self) -> Timing | None:
+        return None if self.model.time == "steps" else self.model.table.timing
+
+    def _discounts(self, state: int) -> tuple[Floats | float, Floats | float]:
+        """What the reward of each of a state's pairs is multiplied by, and the value after each of their outcomes."""
+        if not (timing := self._timing):
+            return 1.0, float(self.objective.discount)
+        by_pair, by_outcome = self.model.table.of_state(timing.durations, state)
+        if by_outcome is None:
+            by_outcome = by_pair.repeat(np.diff(self.model.source.rows(state).first_outcome))
+        paid, later = (timing.discounts(durations, self.objective.interest)[0] for durations in (by_pair, by_outcome))
+        return 1.0 if timing.rates is None else paid, later
+
+    def _rewards(self, state: int, step: int = 0) -> Floats:
+        source = self._task.measured.at(step).source
+        if self.objective.counts_rewards:
+            return source.rewards(state)[0] * self._discounts(state)[0]
+        return np.zeros(len(source.rows(state).action))
+
+    def _expected(self, state: int, values: Floats, step: int = 0) -> tuple[Floats, Floats]:
         """The discounted mean of `values` after each action, and that of their finite sizes.
 
         The mean is not a number where inf and -inf mix.
         """
-        _, starts, successors, probabilities = self.model.source.rows(state)
-        terms, discount = probabilities * values[successors], float(self.objective.discount)
+        _, starts, successors, probabilities = self.model.at(step).source.rows(state)
+        terms = probabilities * self._discounts(state)[1] * values[successors]
         sizes = np.abs(terms)
         sizes[sizes == np.inf] = 0
         with np.errstate(invalid="ignore"):
-            return np.add.reduceat(terms, starts[:-1]) * discount, np.add.reduceat(sizes, starts[:-1]) * discount
+            return np.add.reduceat(terms, starts[:-1]), np.add.reduceat(sizes, starts[:-1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies.policy import Policy
+from mdpkit.planning.monitor import Monitor, Progress
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.operators.interface import Operator
 from mdpkit.planning.operators.table import TableOperator
@@ -66,6 +67,17 @@ class Task:
         for name, number in ("rtol", self.rtol), ("atol", 0.0 if self.atol is None else self.atol):
             if not (isinstance(number, float | Real) and 0 <= number < np.inf):
                 raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
+        self.objective.require_fit(self.model)
+
+    @cached_property
+    def measured(self) -> MDP:
+        """The model, with just the metric that the objective sums."""
+        return self.objective.measured(self.model)
+
+    def solution(self, progress: Progress | None = None) -> Solution:
+        """Let the objective answer, and hold its solution to the promise."""
+        with Monitor(progress), np.errstate(all="ignore"):
+            return self._checked(self.objective.solve(self))
 
     @cached_property
     def tolerance(self) -> Tolerance:
@@ -75,23 +87,35 @@ class Task:
         typical = min(filter(None, map(_typical_size, self._rewards())), default=0)
         return Tolerance(float(self.rtol), max(DEFAULT_SHARE * typical, 1e-300))
 
+    def kept(self) -> Task:
+        """The task without what only helps to solve it, for a solution to keep."""
+        if self.checkpoint is None and self.warm_start is None:
+            return self
+        return replace(self, checkpoint=None, warm_start=None)
+
     def allows(self, atol: float) -> bool:
         """Whether bounds that need this `atol` will do. Where `rtol` suffices, the default is never worked out."""
         return atol == 0 or atol <= self.tolerance.atol
 
     def problem(self, step: int = 0) -> Problem:
         """The stored table, with only the choices of any `policy` at `step`."""
-        model, objective = self.model, self.objective
-        reward = model.rewards if objective.counts_rewards else np.zeros(model.n_pairs)
-        problem = Problem(model.dynamics, 0.0 - reward if objective.minimize else reward, float(objective.discount))
-        return problem if self.policy is None else problem.under(self.policy, model.choices, step)
+        table, objective, speeds = self.measured.at(step).table, self.objective, None
+        reward, error = table.expected if objective.counts_rewards else (np.zeros(table.dynamics.n_pairs), None)
+        problem = Problem(
+            table.dynamics, 0.0 - reward if objective.minimize else reward, float(objective.discount), error
+        )
+        if table.timing:
+            problem, speeds = objective.in_steps(problem, table.timing)
+        if self.policy is not None:
+            problem = problem.under(self.policy, table.choices, step, speeds)
+        return objective.posed(problem, self.model)
 
     def operator(self, step: int = 0) -> Operator:
         """A new Bellman operator for `step`, with or without a table."""
         if self.model.stored:
             return TableOperator(self.problem(step))
         sign = -1.0 if self.objective.minimize else 1.0
-        return cast("OperatorSource", self.model.source).operator(float(self.objective.discount), sign)
+        return cast("OperatorSource", self.measured.source).operator(float(self.objective.discount), sign)
 
     def require_table_alone(self) -> None:
         """For an objective that needs the whole graph, and takes no checkpoint."""
@@ -137,7 +161,7 @@ class Task:
             raise RankFinished
         return answer
 
-    def checked(self, solution: Solution) -> Solution:
+    def _checked(self, solution: Solution) -> Solution:
         """`solution`, if its bounds are close enough. Otherwise raise `NotCertified`."""
         needed, largest = solution.atol_needed(float(self.rtol))
         if self.allows(needed):
@@ -162,7 +186,7 @@ class Task:
 
     def _rewards(self) -> list[Floats]:
         """The rewards that `atol` follows, if it is not fixed."""
-        return self.model.source.reward_samples() if self.atol is None and self.objective.counts_rewards else []
+        return self.measured.source.reward_samples() if self.atol is None and self.objective.counts_rewards else []
 
 
 def _typical_size(rewards: Floats) -> float:

@@ -107,4 +107,4 @@ def heat_map(ax: Axes, grid: Floats, scale: Normalize, title: str, colours: Any 
 
 def value_title(result: Result) -> str:
     """What the values of `result` are called."""
-    return "Cost" if result.model.costs else "Value"
+    return "Cost" if result.objective.sums_costs(result.model) else "Value"

@@ -88,7 +88,7 @@ def returns(simulation: Simulation) -> Figure:
     figure, (axes,) = style.panels(size=(7.6, 3.8))
     left_out = len(simulation.returns) - len(finite)
     title = f"{len(simulation.returns):,} episodes" + (f", of which {left_out:,} are infinite" if left_out else "")
-    phrase = str(simulation.objective).replace("reward", "cost", simulation.costs)
+    phrase = simulation.phrase
     axes.set(title=title, ylabel="Share of episodes")
     axes.set_xlabel(style.plain(phrase[0].upper() + phrase[1:]), **style.PLAIN)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

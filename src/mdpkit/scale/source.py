@@ -1,16 +1,18 @@
 """The rows of a model that has no table in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mdpkit.model.labels import Labels
 from mdpkit.model.table import StateRows
+from mdpkit.model.timing import Time
 from mdpkit.planning.operators.interface import Operator
 from mdpkit.scale.blocks import Block
 from mdpkit.scale.partition import Partition
 from mdpkit.support.arrays import Flags, Floats
+from mdpkit.support.errors import ModelError
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,8 @@ class BlockRows:
     action_labels: Labels
     new_operator: Callable[[Partition, float, float], Operator]
     foreign: Callable[[range], Block] | None = None
-    metric_name: str = "reward"
+    metric_names: tuple[str, ...] = ("reward",)
+    time: Time = "steps"
     acting: Flags = field(init=False)
 
     def __post_init__(self) -> None:
@@ -40,6 +43,9 @@ class BlockRows:
 
     def operator(self, discount: float, sign: float) -> Operator:
         return self.new_operator(self.partition, discount, sign)
+
+    def measured(self, of: str | Mapping[str, float]) -> "BlockRows":
+        raise ModelError("A weighted sum of metrics needs the model's whole table in one process.")
 
     def rows(self, state: int) -> StateRows:
         block = self._block(state)

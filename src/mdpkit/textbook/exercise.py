@@ -6,7 +6,7 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from mdpkit.model.assemble import LARGEST_REWARD
+from mdpkit.model.draft import LARGEST_REWARD
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.graph.end_components import Graph
@@ -37,10 +37,12 @@ class Exercise:
         objective = objective if isinstance(objective, Objective) else Discounted(objective)
         if not objective.is_plain_sum:
             raise ModelError(f"The textbook algorithms need a discount or the plain total, not the {objective}.")
+        if model.time != "steps":
+            raise ModelError(f"The textbook algorithms go by whole steps, and the model has {model.time}.")
         self.model, self.objective, self.discount = model, objective, float(objective.discount)
         self.theta = 0.0 if theta is None else number("theta", theta, (1e-300, np.inf))
-        self.sign = -1.0 if objective.minimize or model.costs else 1.0
-        self.problem = Problem(model.dynamics, self.signed(model.rewards), self.discount)
+        self.sign = -1.0 if objective.minimize or objective.sums_costs(model) else 1.0
+        self.problem = Problem(model.dynamics, self.signed(objective.measured(model).rewards), self.discount)
         self.evaluated: Policy | None = None
 
     @cached_property

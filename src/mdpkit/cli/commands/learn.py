@@ -10,6 +10,7 @@ from typer import Option
 from mdpkit.cli import terminal
 from mdpkit.cli.counts import count_option
 from mdpkit.cli.flags import as_flag
+from mdpkit.cli.objectives import OfOption, parse_of
 from mdpkit.cli.options import ModelOptions, grouped, text_option
 from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
@@ -95,6 +96,7 @@ def learn(
     discount: Annotated[float | None, text_option("D", "Discounted reward, with D from 0 to 1.")] = None,
     total: Annotated[bool, Option("--total", help="Total reward, with no discount.")] = False,
     minimize: Annotated[bool, Option("--minimize", "--minimise", help="Seek the least, as for costs.")] = False,
+    of: OfOption = None,
     steps: Annotated[int, count_option("The samples that each run takes.")] = 1_000_000,
     seeds: Annotated[int | None, count_option("The runs of each learner. [default: 1, or 10 with --plot]")] = None,
     plot: Annotated[str | None, text_option("FILE", "Draw the gap against steps to a .png, .svg or .pdf.")] = None,
@@ -112,10 +114,11 @@ def learn(
 
     if total == (discount is not None):
         raise ModelError("Choose one objective: --discount D or --total.")
-    objective = Total(minimize=minimize) if discount is None else Discounted(discount, minimize=minimize)
+    common: dict[str, Any] = {"minimize": minimize, "of": parse_of(of)}
+    objective = Total(**common) if discount is None else Discounted(discount, **common)
     check_outputs(results, [history], plot, choice.policy, *source.files())
     numbers = range(episodes.seed, episodes.seed + (seeds or (10 if plot else 1)))
-    sampled, model, choices, settings = episodes.open(source)
+    sampled, model, choices, settings = episodes.open(source, of=objective.of)
     exact = model is not None
     learners = choice.build(choice.policy and reading.read(choice.policy, choices, source))
     started, in_all = perf_counter(), steps * len(numbers) * len(learners)

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from mdpkit.cli import terminal
-from mdpkit.cli.options import Atol, MazeOptions, ObjectiveOptions, Rtol, grouped, text_option
+from mdpkit.cli.objectives import Atol, ObjectiveOptions, Rtol
+from mdpkit.cli.options import MazeOptions, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
 from mdpkit.cli.results import OutputOptions, summarise
 from mdpkit.support.errors import ModelError
@@ -52,7 +53,7 @@ def maze(
     from mdpkit.mazes.routes import Arrival
     from mdpkit.solving import solve
 
-    if aim.discount is None and aim.horizon is None and not (aim.reach or aim.average):
+    if aim.discount is aim.discount_rate is aim.horizon is None and not (aim.reach or aim.average):
         aim = replace(aim, total=True)
     aim.check()
     results.check(file)

@@ -1,6 +1,6 @@
 """`mdpkit check` and `mdpkit convert`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -32,10 +32,13 @@ def check(source: ModelOptions) -> None:
             terminal.say(problem)
         terminal.note(f"Error: {source.source} cannot be solved until this is put right.")
         raise Exit(BAD_INPUT) from None
-    with terminal.Status("Following the transitions"):
-        structure = describe(model)
+    parts: list[Iterable[tuple[str, str]]] = [model_summary(model), [("--horizon N", "is needed: rows differ by step")]]
+    if not model.steps:
+        with terminal.Status("Following the transitions"):
+            structure = describe(model)
+        parts = [_structure(model, structure), _objectives(model, structure)]
     terminal.say("No problems found.")
-    for lines in _structure(model, structure), _objectives(model, structure):
+    for lines in parts:
         terminal.say()
         for name, text in lines:
             terminal.say(f"{name:<14} {text}")
@@ -61,9 +64,11 @@ def _structure(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
 
 
 def _objectives(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
+    from mdpkit.model.metrics import default_metric
+
     ends, loops = not model.acting.all(), structure.can_loop.any()
     yield "--discount D", "suits every model"
-    yield "--horizon N", "suits every model"
+    yield "--horizon N", "suits every model" if model.time == "steps" else f"does not go with {model.time}"
     if not loops:
         yield "--total", "suits: every policy ends"
     elif ends:
@@ -74,8 +79,8 @@ def _objectives(model: "MDP", structure: Any) -> Iterator[tuple[str, str]]:
     yield "--average", "suits: the process can go on for ever" if loops else "is 0 everywhere: every policy ends"
     if model.costs:
         yield "--minimize", "is needed: the model holds costs"
-    if model.table.unchosen:
-        yield "--reward-model", f"is needed except with --reach: {model.table.unchosen}"
+    if default_metric(model.metrics) is None:
+        yield "--of METRIC", "is needed, except with --reach"
 
 
 @grouped

@@ -11,7 +11,8 @@ from typer import Argument, Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.large import on_ranks
-from mdpkit.cli.options import Atol, ModelOptions, ObjectiveOptions, Rtol, grouped, text_option
+from mdpkit.cli.objectives import Atol, ObjectiveOptions, Rtol
+from mdpkit.cli.options import ModelOptions, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions, summarise
@@ -52,7 +53,7 @@ def solve(
     require_distinct(results.path, plot, checkpoint)
     saving = _checkpoint(checkpoint, checkpoint_every)
     started = perf_counter()
-    model = source.load_shared(need_rewards=not aim.reach)
+    model = source.load_shared(**aim.needs)
     objective = aim.build(model)
     _report(
         lambda progress: solve(model, objective, rtol=rtol, atol=atol, progress=progress, checkpoint=saving),
@@ -91,7 +92,7 @@ def evaluate(
     check_picture(plot, path, *source.files())
     require_distinct(results.path, plot)
     started = perf_counter()
-    model = source.load(need_rewards=not aim.reach)
+    model = source.load(**aim.needs)
     objective = aim.build(model)
     given = reading.read(path, model, source)
     if given.steps not in (None, max(aim.horizon, 1) if aim.horizon is not None else None):

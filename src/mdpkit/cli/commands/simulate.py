@@ -1,12 +1,13 @@
 """`mdpkit simulate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 from mdpkit.cli import terminal
 from mdpkit.cli.counts import count_option
-from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
+from mdpkit.cli.objectives import ObjectiveOptions
+from mdpkit.cli.options import ModelOptions, grouped, text_option
 from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import OutputOptions
@@ -46,7 +47,7 @@ def simulate(
     path = policy or policy_file
     aim.check()
     check_outputs(results, [log, returns], plot, path, *source.files())
-    sampled, model, choices, settings = options.open(source, need_rewards=not aim.reach)
+    sampled, model, choices, settings = options.open(source, **aim.needs)
     if model is None and (not path or aim.reach or aim.until):
         remedy = "Give a policy, such as learn's output or uniform, and an objective with no goal."
         raise ModelError(f"{source.source} has no model to solve. {remedy}")
@@ -65,12 +66,18 @@ def simulate(
 
     lengths = f"{played.lengths.mean():,.1f} steps long on average, and {played.truncated.sum():,} cut short"
     terminal.note(f"{counted(episodes, 'episode')} of {'the' if path else 'the best'} policy, {lengths}.")
-    terminal.note(f"Each is scored by its {str(objective).replace('reward', 'cost', played.costs)}.")
+    terminal.note(f"Each is scored by its {played.phrase}.")
     shares = _QUANTILES | {"greatest": 1}
     figures = {"mean": played.mean, "standard error": played.standard_error, "deviation": played.variance**0.5}
     figures |= zip(shares, played.quantile(list(shares.values())), strict=True)
     frame = pl.DataFrame({"statistic": list(figures), "value": list(figures.values())}).fill_nan(None)
-    results.deliver_frame(frame, {"objective": str(objective), "episodes": episodes})
+    facts: dict[str, Any] = {"objective": str(objective), "episodes": episodes}
+    if model and len(model.metrics) > 1 and objective.counts_rewards:
+        summary = played.summary().rows()
+        facts["metrics"] = {name: mean for name, mean, _ in summary}
+        for name, mean, error in summary:
+            terminal.note(f"The mean {name} is {mean:.7g}, with a standard error of {error:.2g}.")
+    results.deliver_frame(frame, facts)
     if log:
         OutputOptions(output=log).deliver_frame(played.to_frame(), {})
     if returns:

@@ -12,7 +12,8 @@ from typer import Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.counts import count_option
-from mdpkit.cli.options import ModelOptions, ObjectiveOptions, grouped, text_option
+from mdpkit.cli.objectives import ObjectiveOptions
+from mdpkit.cli.options import ModelOptions, grouped, text_option
 from mdpkit.cli.pictures import save_picture
 from mdpkit.cli.policies import PolicyOptions
 from mdpkit.cli.results import Format, OutputOptions
@@ -102,7 +103,7 @@ def trace(
     aim.check()
     how.check()
     check_outputs(results, [], plot, how.policy, *source.files())
-    model = source.load()
+    model = source.load(**aim.needs)
     objective, policy = aim.build(model), reading.read(how.policy or "uniform", model, source)
     filming = plot is not None and plot.lower().endswith(".gif")
     if filming and (len(how.algorithms) > 1 or not is_maze(model)):

@@ -9,17 +9,19 @@ import numpy as np
 
 from mdpkit.formats import metadata
 from mdpkit.formats.arrow import encode
-from mdpkit.formats.checkers.lines import Lines, require_supported, start_of
+from mdpkit.formats.checkers.lines import Lines, chosen_name, require_supported, start_of
 from mdpkit.formats.source import Source
 from mdpkit.formats.tables.numerals import parse_numbers
 from mdpkit.model import coding
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
 from mdpkit.model.coding import Coded
+from mdpkit.model.draft import Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+from mdpkit.model.metrics import checked_names
+from mdpkit.model.variables import checked_variables, named
 from mdpkit.support.arrays import Floats, Indices, offsets
 from mdpkit.support.errors import ModelError
-from mdpkit.support.options import option
 
 COMMENT = "// mdpkit "
 """Starts the comment that holds what DRN has no place for, such as the labels of states."""
@@ -43,24 +45,29 @@ def read_drn(source: Source, reward_model: str | None, rescale: bool) -> MDP:
     header, models = _header(top, name), []
     if header.get("reward_models") or re.match(r"\s*state\s+0\s*\[", rest[0]):
         models = header.get("reward_models", "").split() or [""]
+    if len(set(models)) < len(models):
+        raise ModelError(f"{name} has the reward models {models}, of which two have one name. Rename one.")
     if reward_model is not None and reward_model not in models:
         raise ModelError(f"{name} has no reward model {reward_model!r}. Its reward models are {models}.")
-    chosen, unchosen = models[0] if len(models) == 1 else reward_model, None
-    if models and chosen is None:
-        unchosen = f"{name} has the reward models {models}. Choose one with {option('reward_model')}."
 
-    draft, sets = _body(Lines.of(name, rest.pop(), "//", top.count("\n") + 2), models, chosen)
+    draft, sets = _body(Lines.of(name, rest.pop(), "//", top.count("\n") + 2), models)
     for section, count in ("nr_states", len(draft.states)), ("nr_choices", len(draft.action)):
         if header.get(section, str(count)) != str(count):
             raise ModelError(f"{name}: @{section} is {header[section][:40]}, but {count} follow. Is the file whole?")
-    start, costs = start_of(sets, len(draft.states)), False
+    start, names = start_of(sets, len(draft.states)), [model or "reward" for model in models]
     if comment := re.search(f"(?m)^{COMMENT}(.*)", top):
         with metadata.opened(comment[1], name) as extra:
-            draft, costs = _relabelled(draft, extra), bool(extra["costs"])
+            draft, names = _relabelled(draft, extra), extra.get("metrics", ["cost" if extra["costs"] else "reward"])
+            if len(checked_names(names)) != len(models):
+                raise ValueError("the numbers of reward models differ")
             sets = {label: sets.get(label, np.empty(0, np.uint32)) for label in [*extra["sets"], *sets]}
             sets = {label: members for label, members in sets.items() if label not in extra["added"]}
             start = start if extra["start"] else None
-    return MDP(assemble(replace(draft, rescale=rescale), costs=costs, unchosen=unchosen), start=start, sets=sets)
+    amounts = dict(zip(names, draft.amounts.values(), strict=True))
+    if reward_model is not None:
+        own = names[models.index(reward_model)]
+        amounts = {own if comment else chosen_name(own): amounts[own]}
+    return MDP(assemble(replace(draft, amounts=amounts, rescale=rescale)), start=start, sets=sets)
 
 
 def _header(top: str, name: str) -> dict[str, str]:
@@ -77,8 +84,8 @@ def _header(top: str, name: str) -> dict[str, str]:
     return header
 
 
-def _body(lines: Lines, models: list[str], chosen: str | None) -> tuple[Draft, dict[str, Indices]]:
-    """The rows with the `chosen` one of the reward `models`, and the states that have each label."""
+def _body(lines: Lines, models: list[str]) -> tuple[Draft, dict[str, Indices]]:
+    """The rows with the reward `models`, and the states that have each label."""
     is_state, is_action = lines.starting("state"), lines.starting("action")
     is_outcome = ~is_state & ~is_action
     lines.refuse((is_outcome & np.roll(is_state, 1)) | (offsets(is_state)[1:] == 0), _EXPECTED)
@@ -87,15 +94,16 @@ def _body(lines: Lines, models: list[str], chosen: str | None) -> tuple[Draft, d
     _, number, after_number = states.split(3)
     cause = "the states must be numbered 0, 1, 2, ... in order"
     states.refuse(states.indices(number, cause) != np.arange(len(states)), cause)
-    by_state, labels = _rewards(states, encode(after_number), r"(?:\[([^\]]*)\]|(?!\[))(.*)", models, chosen)
+    by_state, labels = _rewards(states, encode(after_number), r"(?:\[([^\]]*)\]|(?!\[))(.*)", models)
     name = r"[^\s[]*+" if models else r"\S*+"
-    by_action, _ = _rewards(actions, encode(actions.text), rf"action\s*+{name}\s*(?:\[(.*)\])?()", models, chosen)
+    by_action, _ = _rewards(actions, encode(actions.text), rf"action\s*+{name}\s*(?:\[(.*)\])?()", models)
     successor, chance = outcomes.split(2, ":")
 
     first_pair = np.append(offsets(is_action)[:-1][is_state], np.uint32(len(actions)))
     first_outcome = np.append(offsets(is_outcome)[:-1][is_action], np.uint32(len(outcomes)))
-    states.refuse((by_state != 0) & (np.diff(first_pair) == 0), "a state with a reward needs an action that earns it")
-    rewards = by_state.repeat(np.diff(first_pair)) + by_action
+    earning = np.count_nonzero(by_state, axis=0) > 0
+    states.refuse(earning & (np.diff(first_pair) == 0), "a state with a reward needs an action that earns it")
+    rewards = dict(zip(models, by_state.repeat(np.diff(first_pair), axis=1) + by_action, strict=True))
     rows = first_outcome, outcomes.indices(successor, _EXPECTED), outcomes.numbers(chance, _EXPECTED), rewards
     action_labels, action = positions_within(first_pair)
 
@@ -106,8 +114,8 @@ def _body(lines: Lines, models: list[str], chosen: str | None) -> tuple[Draft, d
     return draft, _sets(labels)
 
 
-def _rewards(lines: Lines, texts: Coded, pattern: str, models: list[str], chosen: str | None) -> tuple[Floats, Coded]:
-    """The `chosen` reward in each of `texts`, and its labels. The groups of `pattern` match all rewards and labels."""
+def _rewards(lines: Lines, texts: Coded, pattern: str, models: list[str]) -> tuple[Floats, Coded]:
+    """A row of rewards for each of the `models`, and the labels, in `texts`. The groups of `pattern` match these."""
     found = list(map(re.compile(pattern).fullmatch, (text or "" for text in texts.values)))
     lines.refuse(np.array([match is None for match in found], bool)[texts.codes], _EXPECTED)
     entries = [["0"] * len(models) if match[1] is None else match[1].split(",") for match in filter(None, found)]
@@ -115,7 +123,7 @@ def _rewards(lines: Lines, texts: Coded, pattern: str, models: list[str], chosen
     lines.refuse(np.array([len(own) != len(models) for own in entries], bool)[texts.codes], cause)
     table = parse_numbers([entry.strip() for own in entries for entry in own], ".").reshape(len(entries), len(models))
     lines.refuse(np.count_nonzero(~np.isfinite(table), axis=1)[texts.codes] > 0, cause)
-    rewards = np.zeros(len(lines)) if chosen is None else table[texts.codes, models.index(chosen)]
+    rewards = table.T.take(texts.codes, axis=1)
     labels, places = coding.encode([match[2] for match in filter(None, found)])
     return rewards, Coded(labels, places[texts.codes])
 
@@ -136,7 +144,8 @@ def _relabelled(draft: Draft, extra: dict[str, Any]) -> Draft:
     loops = draft.first_pair[terminal]
     loop_outcomes = draft.first_outcome[loops]
     idle = (counts[terminal] == 1).all() and (np.diff(draft.first_outcome)[loops] == 1).all()
-    if not idle or (draft.successor[loop_outcomes] != terminal).any() or draft.rewards[loops].any():
+    earns = any(amounts[loops].any() for amounts in draft.amounts.values())
+    if not idle or earns or (draft.successor[loop_outcomes] != terminal).any():
         raise ValueError("a terminal state has gained actions")
     counts[terminal] = 0
     first_pair = offsets(counts)
@@ -145,13 +154,13 @@ def _relabelled(draft: Draft, extra: dict[str, Any]) -> Draft:
         raise ValueError("the numbers of states or actions differ")
     return replace(
         draft,
-        states=states,
+        states=named(states, checked_variables(extra.get("variables"))),
         actions=actions,
         first_pair=first_pair,
         action=action,
         first_outcome=offsets(np.delete(np.diff(draft.first_outcome), loops)),
         successor=np.delete(draft.successor, loop_outcomes),
         probability=np.delete(draft.probability, loop_outcomes),
-        rewards=np.delete(draft.rewards, loops),
+        amounts={name: np.delete(amounts, loops) for name, amounts in draft.amounts.items()},
         locate=None,
     )

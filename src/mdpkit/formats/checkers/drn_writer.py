@@ -20,9 +20,12 @@ _BATCH = 1000
 
 def drn_losses(model: MDP) -> Iterator[str]:
     """What a DRN file cannot hold of `model`."""
-    given = model.table.metric.by_outcome
-    if given is not None and (given != given[model.table.first_reward[owners(model.table.first_reward)]]).any():
+    first = model.table.first_reward[owners(model.table.first_reward)]
+    by_outcome = [metric.by_outcome for metric in model.table.metrics.values() if metric.by_outcome is not None]
+    if any((amounts != amounts[first]).any() for amounts in by_outcome):
         yield "the rewards of single outcomes (their mean is kept)"
+    if model.time != "steps":
+        yield f"the {model.time}"
     if model.start is not None and np.ptp(model.start[model.start > 0]) > 0:
         yield "the probabilities of the start states"
     if lost := [name for name in model.set_positions if not _fits(model, name)]:
@@ -44,6 +47,8 @@ def write_drn(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> N
     sets = {name: members for name, members in model.set_positions.items() if _fits(model, name)}
     added = {"init": np.array([0]) if model.start is None else np.flatnonzero(model.start), "deadlock": terminal}
     position = positions_within(dynamics.first_pair)[1]
+    names = [name if re.fullmatch(r"\w+", name, re.ASCII) else f"metric_{at}" for at, name in enumerate(model.metrics)]
+    rewards, none = [model.measured(name).rewards for name in model.metrics], ", ".join("0" * len(names))
     description = metadata.dumps(
         states=metadata.encode_labels(states, len(states)),
         actions=metadata.encode_labels(actions, len(states)),
@@ -51,11 +56,13 @@ def write_drn(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> N
         terminal=terminal.tolist(),
         start=model.start is not None,
         costs=model.costs,
+        **({} if model.metrics in (("reward",), ("cost",)) else {"metrics": model.metrics}),
+        **({"variables": dict(states.variables)} if states.variables else {}),
         sets=list(sets),
         added=[name for name in added if name not in sets],
     )
     file.write(
-        f"{COMMENT}{description}\n@type: MDP\n@parameters\n\n@reward_models\n{'cost' if model.costs else 'reward'} \n"
+        f"{COMMENT}{description}\n@type: MDP\n@parameters\n\n@reward_models\n{' '.join(names)} \n"
         f"@nr_states\n{len(states)}\n@nr_choices\n{model.n_pairs + len(terminal)}\n@model\n".encode()
     )
 
@@ -68,18 +75,19 @@ def write_drn(model: MDP, states: Labels, actions: Labels, file: IO[bytes]) -> N
     for first in range(0, len(states), _BATCH):
         first_pair = dynamics.first_pair[first : first + _BATCH + 1]
         pairs = slice(first_pair[0], first_pair[-1])
-        texts = iter(_action_lines(matrix[pairs], position[pairs], model.rewards[pairs]))
+        texts = iter(_action_lines(matrix[pairs], position[pairs], [each[pairs] for each in rewards]))
         for state, count in enumerate(np.diff(first_pair).tolist(), first):
-            loop = f"\taction 0 [0]\n\t\t{state} : 1\n"  # Storm wants every state to have an action.
-            file.write(f"state {state} [0]{labels[state]}\n{''.join(islice(texts, count)) or loop}".encode())
+            loop = f"\taction 0 [{none}]\n\t\t{state} : 1\n"  # Storm wants every state to have an action.
+            file.write(f"state {state} [{none}]{labels[state]}\n{''.join(islice(texts, count)) or loop}".encode())
 
 
-def _action_lines(rows: Any, positions: Indices, rewards: Floats) -> list[str]:
+def _action_lines(rows: Any, positions: Indices, rewards: list[Floats]) -> list[str]:
     """The text of each of some pairs, with their `rows` of probabilities."""
     outcomes = [f"\t\t{to} : {p}\n" for to, p in zip(rows.indices.tolist(), number_texts(rows.data), strict=True)]
+    amounts = map(", ".join, zip(*map(number_texts, rewards), strict=True))
     return [
         f"\taction {position} [{reward}]\n{''.join(outcomes[start:stop])}"
         for position, reward, (start, stop) in zip(
-            positions.tolist(), number_texts(rewards), pairwise(rows.indptr.tolist()), strict=True
+            positions.tolist(), amounts, pairwise(rows.indptr.tolist()), strict=True
         )
     ]

@@ -94,3 +94,8 @@ def start_of(sets: dict[str, Indices], n_states: int) -> Floats | None:
     """The start among `n_states`: those in the one of `sets` that is called "init" are equally likely."""
     initial = sets.get("init", np.empty(0, np.uint32))
     return np.bincount(initial, minlength=n_states) / len(initial) if len(initial) else None
+
+
+def chosen_name(reward_model: str) -> str:
+    """The name of a reward model that the user has chosen as the only one. Checkers may maximise any, even a cost."""
+    return "reward" if reward_model in ("", "cost") else reward_model

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdpkit.formats.arrow import encode
-from mdpkit.formats.checkers.lines import Lines, require_supported, start_of
+from mdpkit.formats.checkers.lines import Lines, chosen_name, require_supported, start_of
 from mdpkit.formats.checkers.prism_files import beside, reward_structures
 from mdpkit.formats.source import Source
 from mdpkit.model.assemble import assemble
@@ -18,7 +18,6 @@ from mdpkit.model.mdp import MDP
 from mdpkit.support.arrays import Floats, Indices
 from mdpkit.support.errors import ModelError
 from mdpkit.support.files import PathLike
-from mdpkit.support.options import option
 
 
 class _File:
@@ -66,28 +65,27 @@ def read_prism(source: Source, rewards: Sequence[PathLike], reward_model: str | 
     file.rest.refuse(np.maximum(state, target) >= n_states, f"a state is beyond the {n_states} promised")
     file.rest.refuse(action >= len(state), "the choices of a state must count up from 0")
     labels = Labels(range(n_states)), Labels(range(int(action.max(initial=0)) + 1))
-    transitions = Transitions(*labels, state, action, target, probability, np.zeros(len(state)), file.rest.where)
+    transitions = Transitions(*labels, state, action, target, probability, {}, file.rest.where)
 
     labelling = beside(source.path, ".lab")
     sets = _sets(_File(Source(labelling, source.encoding)), n_states) if labelling else {}
-    parts, unchosen = _chosen(reward_structures(source, rewards), reward_model, source.name)
-    for part in parts:
-        transitions = replace(transitions, reward=transitions.reward + _rewards(_File(part), transitions, keys))
-    draft = transitions.draft(rescale=rescale)
+    amounts = {
+        name: np.sum([_rewards(_File(part), transitions, keys) for part in parts], axis=0)
+        for name, parts in _chosen(reward_structures(source, rewards), reward_model, source.name).items()
+    }
+    draft = replace(transitions, amounts=amounts).draft(rescale=rescale)
     if choices and choices[0] != (count := len(draft.action)):
         raise ModelError(f"{source.name}: the first line promises {choices[0]} choices, but {count} follow.")
-    return MDP(assemble(draft, unchosen=unchosen), start=start_of(sets, n_states), sets=sets)
+    return MDP(assemble(draft), start=start_of(sets, n_states), sets=sets)
 
 
-def _chosen(structures: dict[str, list[Source]], name: str | None, model: str) -> tuple[list[Source], str | None]:
-    """The files of the reward structure `name`, or of the only one; or else the error for using any."""
-    if name in structures:
-        return structures[name], None
-    if name is not None and list(structures) != [""]:
+def _chosen(structures: dict[str, list[Source]], name: str | None, model: str) -> dict[str, list[Source]]:
+    """The files of each metric: those of the reward structure `name`, or else of all."""
+    if name is None:
+        return {own or "reward": files for own, files in structures.items()}
+    if name not in structures and list(structures) != [""]:
         raise ModelError(f"{model} has no reward model {name!r}. Its reward files hold {list(structures)}.")
-    if len(structures) > 1:
-        return [], f"{model} has the reward models {list(structures)}. Choose one with {option('reward_model')}."
-    return next(iter(structures.values()), []), None
+    return {chosen_name(name): structures[name if name in structures else ""]}
 
 
 def _rewards(file: _File, transitions: Transitions, keys: tuple[str, ...]) -> Floats:

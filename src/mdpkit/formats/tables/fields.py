@@ -1,7 +1,8 @@
 """What the readers of models share: the columns with their usual spellings, the options, and the result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,10 @@ from mdpkit.formats.tables.header import Columns, Field, Header
 from mdpkit.formats.tables.records import Records
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
-from mdpkit.support.arrays import Flags
+from mdpkit.model.metrics import PAYOFFS, checked_names
+from mdpkit.model.timing import DURATION
+from mdpkit.model.variables import VariableNames, checked_variables, heading_of
+from mdpkit.support.arrays import Floats, Indices, Integers
 from mdpkit.support.checks import flag
 from mdpkit.support.errors import ModelError
 
@@ -26,17 +30,20 @@ _SPELLINGS = {
     "reward": "r rewards immediate_reward expected_reward payoff profit",
     "cost": "costs immediate_cost expected_cost",
     "done": "terminal terminated is_terminal is_done",
+    "duration": "durations sojourn_time holding_time transition_time time_taken",
+    "rate": "rates transition_rate intensity",
+    "step": "stage period epoch time_step decision_epoch",
 }
 
-PAYOFFS = ("reward", "cost")
-WEIGHTS = ("probability", "count")
-_NUMBERS = (*WEIGHTS, *PAYOFFS)
+KEYS = ("state", "action", "next_state")
+WEIGHTS = ("probability", "count", "rate")
+_NUMBERS = (*WEIGHTS, *PAYOFFS, DURATION)
 FIELDS = {name: Field(words.split(), number=name in _NUMBERS) for name, words in _SPELLINGS.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The options of `mdpkit.read`."""
+    """The options of `mdpkit.read`, and the columns that they make a reader look for."""
 
     rewards: Any = None
     reward_model: str | None = None
@@ -47,39 +54,81 @@ class Reading:
     terminal: Any = None
     rescale: bool = False
     need_rewards: bool = True
+    metrics: Sequence[str] = ()
+    variables: VariableNames = None
 
     def __post_init__(self) -> None:
         flag("rescale", self.rescale)
         flag("need_rewards", self.need_rewards)
+        object.__setattr__(self, "metrics", checked_names(self.metrics or ()))
+        for name in set(self.metrics) & (FIELDS.keys() - {*PAYOFFS, DURATION}):
+            raise ModelError(f"A column {name!r} has a meaning of its own, so it cannot be a metric. Rename it.")
+
+    @cached_property
+    def amounts(self) -> dict[str, Field]:
+        """The columns that hold metrics, in either kind of time, or durations."""
+        names = dict.fromkeys([*PAYOFFS, *self.metrics])
+        headings = [heading for name in names if name != DURATION for heading in (name, f"{name}_rate", f"lump_{name}")]
+        return {heading: FIELDS.get(heading, Field(number=True)) for heading in [*headings, DURATION]}
+
+    @cached_property
+    def variable_fields(self) -> dict[str, Field]:
+        """The columns of each variable: in a state, and in the next."""
+        return variable_fields(checked_variables(self.variables), self.amounts)
+
+    def fields(self, usual: Mapping[str, Field] = FIELDS) -> dict[str, Field]:
+        """The `usual` fields, and then those that the user has named, whose spellings win."""
+        return {**usual, **self.amounts, **self.variable_fields}
+
+    def amounts_in(self, header: Header) -> list[str]:
+        """The `amounts` that `header` has."""
+        return [heading for heading in self.amounts if heading in header.matches]
+
+    def require_metrics(self, header: Header, found: Collection[str]) -> None:
+        """Raise `ModelError` unless each of the `metrics` is among the amounts that were `found`."""
+        for name in self.metrics:
+            is_implied = name == DURATION and "rate" in header.matches
+            if not is_implied and {name, f"{name}_rate", f"lump_{name}"}.isdisjoint(found):
+                raise header.missing(name)
+
+
+def variable_fields(variables: Iterable[str], taken: Collection[str] = ()) -> dict[str, Field]:
+    """Two fields for each of the `variables`, named so as to differ from the usual ones and from those `taken`."""
+    fields = {}
+    for name in variables:
+        own = heading_of(name, [*FIELDS, *taken])
+        spellings = [f"state_{name}", *([] if name in (*KEYS, "probability", *PAYOFFS) else [name])]
+        fields[own] = Field(spellings)
+        fields[f"next_{own}"] = Field(
+            [form.format(each) for each in spellings for form in ("next_{}", "{}_next", "{}'")]
+        )
+    return fields
+
+
+Endings = tuple[Indices, dict[str, Floats]]
+"""The terminal states that earn something, and their amounts."""
 
 
 class Outcomes(NamedTuple):
     """What a `table` holds in either layout.
 
-    That is its `transitions`, the labels that are `sure`, which transitions are `done`, and the `ignored` headings.
+    That is its `transitions`, the `row` of each, the labels that are `sure`, the `ignored` headings, and any `endings`.
     """
 
     table: Records
     transitions: Transitions
+    row: Integers | slice
     sure: Collection[Any]
-    done: Flags | None
     ignored: list[str]
+    endings: Endings | None = None
 
 
-def is_long(header: Header) -> bool:
+def is_long(header: Header, reading: Reading | None = None) -> bool:
     """Whether `header` has all that the layout with a row for each transition needs."""
-    return header.matches.keys() >= {"state", "next_state"} and not header.matches.keys().isdisjoint(WEIGHTS)
+    states = (reading and reading.variable_fields) or ("state", "next_state")
+    return header.matches.keys() >= {*states} and not header.matches.keys().isdisjoint(WEIGHTS)
 
 
 def one_action(table: Records) -> LabelColumns:
     """The actions of a `table` that has no column of them."""
     return LabelColumns(Labels([0]), [np.zeros(len(table), np.uint32)])
-
-
-def payoff_of(header: Header) -> str | None:
-    """Which of "reward" and "cost" the table with this `header` has."""
-    found = [name for name in PAYOFFS if name in header.matches]
-    if len(found) > 1:
-        remedy = f"Combine them, or ignore one with {header.naming('cost', None)}."
-        raise ModelError(f"{header.grid.name} has both a reward and a cost column. {remedy}")
-    return found[0] if found else None

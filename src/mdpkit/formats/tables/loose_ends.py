@@ -7,7 +7,9 @@ import numpy as np
 
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.labels import Labels
-from mdpkit.support.arrays import Flags
+from mdpkit.model.timing import DURATION
+from mdpkit.model.variables import named
+from mdpkit.support.arrays import Flags, Floats
 from mdpkit.support.errors import ModelError
 from mdpkit.support.options import option
 from mdpkit.support.wording import shortened
@@ -37,27 +39,28 @@ def without_loose_ends(steps: Transitions, ends: Flags, loose_ends: str) -> Tran
     if not kept.any():
         raise ModelError(f"Every row of the log leads to a loose end. If episodes end, give {option('terminal')}.")
     if loose_ends == "drop":
-        _guard_prizes(steps, kept, ending)
+        for name in steps.amounts.keys() - {DURATION}:
+            _guard_prizes(steps, steps.amounts[name], kept, ending)
     steps, place = steps.take(kept), (np.cumsum(~loose) - 1).astype(np.uint32)
-    states = Labels(steps.states.take(np.flatnonzero(~loose)).tolist())
+    states = named(Labels(steps.states.take(np.flatnonzero(~loose)).tolist()), steps.states.variables)
     return replace(steps, states=states, state=place[steps.state], successor=place[steps.successor])
 
 
-def _guard_prizes(steps: Transitions, kept: Flags, ending: str) -> None:
+def _guard_prizes(steps: Transitions, reward: Floats, kept: Flags, ending: str) -> None:
     """Refuse to drop a reward that is far from those which its pair keeps, and warn of one that is merely unlike them.
 
     A pair that keeps no rows is compared with the middle half of the log.
     """
     pair = np.unique(steps.state.astype(np.int64) << 32 | steps.action, return_inverse=True)[1]
     least, most = np.full(pair.max() + 1, np.inf), np.full(pair.max() + 1, -np.inf)
-    np.minimum.at(least, pair[kept], steps.reward[kept])
-    np.maximum.at(most, pair[kept], steps.reward[kept])
-    low, high = np.quantile(steps.reward[kept], [0.25, 0.75])
+    np.minimum.at(least, pair[kept], reward[kept])
+    np.maximum.at(most, pair[kept], reward[kept])
+    low, high = np.quantile(reward[kept], [0.25, 0.75])
     least[np.isinf(least)], most[np.isinf(most)] = low, high
-    beyond = np.where(kept, 0, np.maximum(least[pair] - steps.reward, steps.reward - most[pair]))
+    beyond = np.where(kept, 0, np.maximum(least[pair] - reward, reward - most[pair]))
     row = int(beyond.argmax())
     cause = (
-        f"{steps.place(row)}dropping loose ends loses a row that earns {steps.reward[row]:g} on entering "
+        f"{steps.place(row)}dropping loose ends loses a row that earns {reward[row]:g} on entering "
         f"{steps.states[steps.successor[row]]!r}, unlike those that are kept. {ending}"
     )
     if beyond[row] > FAR_OUT * (high - low):

@@ -28,6 +28,7 @@ from mdpkit.support.options import option
 
 __all__ = ["Columns", "Field", "Records", "read_table"]
 
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "x", "1", "1.0"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
@@ -164,6 +165,20 @@ class Records:
         labels, (codes,), _ = self.labels(field, optional=optional)
         found = [NONE if (at := known.find_printed(label)) is None else at for label in labels]
         return np.array([*found, NONE], np.uint32)[np.minimum(codes, len(labels))]
+
+    def has_plain_numbers(self, field: str) -> bool:
+        """Whether all cells of `field` are blanks, or numbers such as 2 and 0.5 that a float holds."""
+        column = self._column(field)
+        if not isinstance(column, Coded):
+            return bool(np.all(np.abs(column[column == column]) < 1e15))
+        kinds = (int, float) if self.header.grid.typed else (int, float, str)
+        cells = [cell for cell in column.values if cell is not None]
+        is_plain = all(type(cell) in kinds and _PLAIN_NUMBER.fullmatch(str(cell)) for cell in cells)
+        return is_plain and bool(np.all(np.abs(numerals.parse_numbers(cells, self._decimal_marks)) < 1e15))
+
+    def categories(self, field: str) -> tuple[str, ...] | None:
+        """The categories of `field` in order, if its type has them."""
+        return self.header.grid.categories(self._positions[field])
 
     def flags(self, field: str) -> Flags:
         """Whether each row says yes for `field`. A blank is no."""

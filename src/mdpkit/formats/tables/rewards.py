@@ -5,18 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Reading, is_long, payoff_of
+from mdpkit.formats.tables.fields import KEYS, Endings, Reading, is_long
 from mdpkit.formats.tables.grids import choose_sheet, grids_of
 from mdpkit.formats.tables.grids.grid import Grid
 from mdpkit.formats.tables.header import Header, find_headers, fold
 from mdpkit.formats.tables.records import Records
+from mdpkit.formats.tables.variables import state_fields, state_positions
 from mdpkit.model.builders.transitions import Transitions, matching_rows
 from mdpkit.model.labels import Labels
-from mdpkit.support.arrays import NONE
+from mdpkit.model.metrics import PAYOFFS
+from mdpkit.model.timing import DURATION
+from mdpkit.support.arrays import NONE, Flags, Floats, Indices
 from mdpkit.support.errors import ModelError, Problems
 from mdpkit.support.options import option
-
-KEYS = ("state", "action", "next_state")
 
 
 def find_reward_table(reading: Reading, sheets: Sequence[Grid], has_rewards: bool) -> Header | None:
@@ -37,20 +38,23 @@ def find_reward_table(reading: Reading, sheets: Sequence[Grid], has_rewards: boo
     if not grids:
         return None
 
-    fields = dict(FIELDS)  # The headings that the user gave for the model's table serve for this one too.
+    fields = reading.fields()  # The headings that the user gave for the model's table serve for this one too.
     if isinstance(reading.columns, Mapping):
         for name, heading in reading.columns.items():
             if heading and name in fields:
                 fields[name] = replace(fields[name], spellings=[heading, *fields[name].spellings])
     headers = find_headers(grids, fields, reading.reward_columns, "reward_columns")
-    fitting = [header for header in headers if header.matches.keys() & PAYOFFS and header.matches.keys() & KEYS]
-    without_transitions = [header for header in fitting if "probability" not in header.matches and not is_long(header)]
+    keys = {*KEYS, *reading.variable_fields}
+    fitting = [header for header in headers if reading.amounts_in(header) and header.matches.keys() & keys]
+    without_transitions = [
+        header for header in fitting if "probability" not in header.matches and not is_long(header, reading)
+    ]
     if without_transitions or not is_given:
         fitting = without_transitions
     if len(names := [header.grid.sheet for header in fitting if header.grid.sheet is not None]) > 1:
         raise ModelError(f"Each of the sheets {names} holds rewards. Choose one with {option('reward_model')}.")
     if not fitting and (is_given or sheet is not None):
-        raise headers[0].missing("state" if payoff_of(headers[0]) else "reward")
+        raise headers[0].missing("state" if reading.amounts_in(headers[0]) else "reward")
     return fitting[0] if fitting else None
 
 
@@ -69,29 +73,56 @@ def _require_all_keys(header: Header, absent: Mapping[str, Labels]) -> None:
                 )
 
 
-def attach_rewards(transitions: Transitions, header: Header, problems: Problems) -> Transitions:
-    """Give each of `transitions` the reward of its row below `header`, or else 0. Add any faults to `problems`."""
-    payoff, keys = str(payoff_of(header)), [key for key in KEYS if key in header.matches]
-    table = Records(header, {name: FIELDS[name] for name in (*keys, payoff)}, problems)
-    known = {"state": transitions.states, "action": transitions.actions, "next_state": transitions.states}
+def attach_rewards(
+    transitions: Transitions, header: Header, reading: Reading, problems: Problems, endings: Endings | None
+) -> tuple[Transitions, Endings | None]:
+    """Give each of `transitions` the amounts of its row below `header`, or else 0. Add any faults to `problems`.
+
+    Also returns what terminal states earn, unless the model's own table has given those `endings`.
+    """
+    states, headings = transitions.states, reading.amounts_in(header)
+    parts = {key: [key] for key in KEYS if key in header.matches}
+    for key in "state", "next_state":
+        fields = state_fields(key, states, list(reading.amounts))
+        if key not in parts and not header.matches.keys().isdisjoint(fields):
+            parts[key] = fields
+    keys, cells = [key for key in KEYS if key in parts], [field for fields in parts.values() for field in fields]
+    for field in cells:
+        header.require(field)
+    table = Records(header, {name: reading.fields()[name] for name in (*cells, *headings)}, problems)
+    known = {"state": states, "action": transitions.actions, "next_state": states}
     _require_all_keys(header, {key: labels for key, labels in known.items() if key not in (*keys, *header.absent)})
-    amounts = table.numbers(payoff)
-    given = [table.positions(key, known[key]) for key in keys]
+    amounts = {heading: table.numbers(heading) for heading in headings}
+    given = [state_positions(table, key, known[key], list(reading.amounts)) for key in keys]
     wanted = dict(zip(KEYS, (transitions.state, transitions.action, transitions.successor), strict=True))
     row, again = matching_rows([wanted[key] for key in keys], given)
     again &= np.all([positions != NONE for positions in given], axis=0)  # Unknown labels are not all the same one.
 
     used = np.zeros(len(table) + 1, bool)
     used[row] = True
-    labelled = ~np.any([table.blank(key) for key in keys], axis=0)
-    idle = (amounts == 0) & (given[0] != NONE) & (keys == ["state"])
+    labelled = ~np.any([table.blank(field) for field in cells], axis=0)
+    terminal = ~used[:-1] & ~again & (given[0] != NONE) & (keys == ["state"])
 
     def subject(at: int) -> str:
-        return ", ".join(f"{key} {table.cell(key, at)!r}" for key in keys)
+        return ", ".join(f"{field} {table.cell(field, at)!r}" for field in cells)
 
-    table.report(
-        labelled & ~again & ~used[:-1] & ~idle,
-        lambda at: f"no transition has {subject(at)}. Correct or remove the row. (A terminal state earns nothing.)",
-    )
-    table.report(again, lambda at: f"{subject(at)} already has a {payoff}. Keep one row.")
-    return replace(transitions, reward=np.append(amounts, 0.0)[row])
+    unmatched = labelled & ~again & ~used[:-1] & ~terminal
+    table.report(unmatched, lambda at: f"no transition has {subject(at)}. Correct or remove the row.")
+    table.report(again, lambda at: f"{subject(at)} already has a {headings[0]}. Keep one row.")
+    own_endings = endings_in(table, given[0], amounts, terminal)
+    if endings and own_endings:
+        raise ModelError(f"Terminal states earn something in {table.name} and in the model's table. Put it all in one.")
+    by_row = {heading: np.append(column, 0.0)[row] for heading, column in amounts.items()}
+    return replace(transitions, amounts={**transitions.amounts, **by_row}), endings or own_endings
+
+
+def endings_in(table: Records, state: Indices, amounts: Mapping[str, Floats], rows: Flags) -> Endings | None:
+    """What terminal states earn by these `rows` of `table`, given each row's `state` and `amounts`."""
+    earned = {heading: np.nan_to_num(column) for heading, column in amounts.items() if heading != DURATION}
+    earning = np.flatnonzero(rows & np.any([column != 0 for column in earned.values()], axis=0))
+    if not len(earning):
+        return None
+    again = np.zeros(len(table), bool)
+    again[earning] = matching_rows([state[earning]], [state[earning]])[1]
+    table.report(again, "this terminal state already has a row that earns something. Keep one.")
+    return state[earning], {heading: column[earning] for heading, column in earned.items()}

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from mdpkit.formats.tables import cells
-from mdpkit.formats.tables.fields import FIELDS, PAYOFFS, Outcomes, is_long, one_action, payoff_of
+from mdpkit.formats.tables.fields import FIELDS, Outcomes, Reading, is_long, one_action
 from mdpkit.formats.tables.header import Field, Header
 from mdpkit.formats.tables.records import Records
+from mdpkit.formats.tables.steps import with_step_column
 from mdpkit.formats.tables.unused import ignored_columns
-from mdpkit.model.builders.transitions import Transitions
+from mdpkit.model.builders.transitions import Transitions, matching_rows
 from mdpkit.model.coding import Coded, code_labels, encode
 from mdpkit.model.rows import RESIDUE
 from mdpkit.support.arrays import NONE, Floats
@@ -49,7 +50,7 @@ def named_columns(header: Header, labels: Iterable[Any]) -> tuple[dict[int, str]
             known, unknown = styles.setdefault(prefix, ({}, {}))
             if name in texts or _loosely(name) in loose:
                 known[at] = name if name in texts else loose[_loosely(name)]
-            elif not any(at in header.matches.get(payoff, ()) for payoff in PAYOFFS):
+            else:
                 unknown[at] = name
     known, unknown = max(styles.values(), key=lambda style: len(style[0]))
     for name, count in Counter(known.values()).most_common(1):
@@ -67,7 +68,7 @@ def fits(header: Header) -> bool:
 
 
 def read_columns(header: Header, fields: dict[str, Field], positions: Iterable[int], problems: Problems) -> Records:
-    """`fields`, and the columns of numbers at `positions`, each as the field that `_heading_field` cells."""
+    """`fields`, and the columns of numbers at `positions`, each as the field that `_heading_field` names."""
     extra = {_heading_field(header, at): [at] for at in positions}
     taken = {at for (at,) in extra.values()}
     kept = {name: found for name, found in header.matches.items() if name in fields and found[0] not in taken}
@@ -86,16 +87,18 @@ def matrix(table: Records, positions: Iterable[int], *, quietly: bool = False) -
     return np.column_stack(columns)
 
 
-def read_wide(header: Header, terminal: Any, problems: Problems) -> Outcomes:
-    """Read the rows below `header`, given the user's `terminal` states, and add any faults to `problems`."""
+def read_wide(header: Header, reading: Reading, problems: Problems) -> Outcomes:
+    """Read the rows below `header`, and add any faults to `problems`."""
     keys = Records(header, {"state": FIELDS["state"]})
     known, unknown = named_columns(header, keys.labels("state").labels)
-    fields = {name: FIELDS[name] for name in ("state", "action", "done", *PAYOFFS)}
-    columns = known | _terminal_columns(header, fields, known, unknown, terminal)
+    amounts = {at for heading in reading.amounts_in(header) for at in header.matches[heading]}
+    unknown = {at: name for at, name in unknown.items() if at not in amounts}
+    fields = {name: FIELDS[name] for name in ("state", "action", "done", "step")} | reading.amounts
+    columns = known | _terminal_columns(header, fields, known, unknown, reading.terminal)
     if not columns:
         raise header.missing("next_state", ", or have a column of probabilities named after each state")
-    table = read_columns(header, fields, columns, problems)
-    ignored = ignored_columns(table.header, table.header.matches, by_pair=True)
+    table = read_columns(with_step_column(header, columns), fields, columns, problems)
+    ignored = ignored_columns(table.header, [*table.header.matches, "duration"])
     acting, (state,), exact = table.labels("state")
     actions, (action,), _ = table.labels("action") if "action" in table else one_action(table)
     if max(state.max(), action.max()) == NONE:
@@ -104,19 +107,17 @@ def read_wide(header: Header, terminal: Any, problems: Problems) -> Outcomes:
     texts = [*map(str, acting), *columns.values()]
     named = cells.typed_labels(texts) if isinstance(acting[0], int) else texts
     states, (state, successor) = code_labels(Coded(named[: len(acting)], state), encode(named[len(acting) :]))
-    pair = state.astype(np.int64) * len(actions) + action
-    again = np.ones(len(pair), bool)
-    again[np.unique(pair, return_index=True)[1]] = False
-    table.report(again, "this state and action already have a row. Keep one.")
+    pair = [state, action, *(table.labels("step", optional=True).codes if "step" in table else ())]
+    table.report(matching_rows(pair, pair)[1], "this state and action already have a row. Keep one.")
 
-    chances, payoff = matrix(table, columns), payoff_of(table.header)
-    reward = table.numbers(payoff) if payoff else np.zeros(len(table))
+    chances = matrix(table, columns)
     present = chances != 0
     present[~present.any(axis=1), 0] = True  # A row of zeros must be refused, and not vanish.
     row, column = np.nonzero(present)
-    outcomes = state[row], action[row], successor[column], chances[row, column], reward[row]
+    earned = {heading: table.numbers(heading)[row] for heading in reading.amounts_in(table.header)}
+    outcomes = state[row], action[row], successor[column], chances[row, column], earned
     transitions = Transitions(states, actions, *outcomes, lambda k: table.where(row[k]))
-    return Outcomes(table, transitions, exact, table.flags("done")[row] if "done" in table else None, ignored)
+    return Outcomes(table, transitions, row, exact, ignored)
 
 
 def _terminal_columns(

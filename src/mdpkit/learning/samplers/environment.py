@@ -13,6 +13,7 @@ from mdpkit.learning.samplers.sampler import Loop, Sampler
 from mdpkit.model.builders.transitions import TERMINATED
 from mdpkit.model.choices import Choices
 from mdpkit.model.labels import Labels
+from mdpkit.planning.objectives.objective import Objective
 from mdpkit.support.arrays import offsets
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
@@ -102,3 +103,9 @@ def _members(space: Any, what: str) -> list[Any]:
     require_memory(200 * prod(int(part.n) for part in parts), f"A table of all {what}")
     ranges = [range(part.start, part.start + part.n) for part in parts]
     return list(product(*ranges) if has_parts else ranges[0])
+
+
+def require_plain_reward(objective: Objective) -> None:
+    """Refuse an `objective` that asks an environment for another metric."""
+    if objective.of not in (None, "reward"):
+        raise ModelError(f"An environment has only its reward, so {option('of')} does not apply to it.")

@@ -1,6 +1,6 @@
 """Samples from a model's table. The loops are compiled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.random import Generator
 from mdpkit.learning.samplers.alias import AliasTable, sample
 from mdpkit.learning.samplers.sampler import Loop, Sampler
 from mdpkit.model.mdp import MDP
-from mdpkit.model.start import start_distribution
+from mdpkit.model.metrics import default_metric
 from mdpkit.planning.graph.reachability import staying_within
 from mdpkit.planning.graph.strong_components import strong_components
 from mdpkit.support.arrays import Flags, Floats, Indices
@@ -22,7 +22,9 @@ WORTH_COMPILING = 20_000
 """Interpreting this many steps takes about as long as loading Numba."""
 
 
-class _Parts(NamedTuple):
+class Parts(NamedTuple):
+    """What the loops read of a model."""
+
     starts: Indices
     start_alias: AliasTable
     row: Indices
@@ -49,37 +51,48 @@ class ModelSampler(Sampler):
 
     def __init__(self, model: MDP, start: Floats, ends: Flags, *, rewarded: bool = True) -> None:
         dynamics, starts = model.dynamics, np.flatnonzero(start).astype(np.uint32)
-        rewards = np.empty(0, np.uint32), model.rewards if rewarded else np.zeros(model.n_pairs)
+        rewards = np.empty(0, np.uint32), model.table.metric.by_pair if rewarded else np.zeros(model.n_pairs)
         if rewarded and model.table.metric.by_outcome is not None:
             rewards = model.table.first_reward, model.table.metric.by_outcome
-        self.choices, self.ends, self.costs = model.choices, ends, model.costs
+        self.choices, self.ends = model.choices, ends
+        self.metric = default_metric(model.metrics) or "reward"
         beginning = starts, AliasTable.of(start[starts] / start.sum())
         outcomes = AliasTable.of(dynamics.probability, dynamics.first_outcome), dynamics.successor
-        self.parts = _Parts(*beginning, dynamics.row, *outcomes, ends[dynamics.successor], *rewards)
+        self.parts = Parts(*beginning, dynamics.row, *outcomes, ends[dynamics.successor], *rewards)
+
+    def moves(self) -> tuple[Any, Any]:
+        """The functions `reset` and `step`."""
+        return reset, _step
 
     def bind(self, loop: Loop, *rules: Any, steps: float) -> Callable[..., Any]:
         """`loop` with its `rules`, compiled unless the `steps` are few."""
-        kernel = _kernel(loop, *rules)
+        kernel = _kernel(loop, *self.moves(), *rules)
         return kernel if steps < WORTH_COMPILING else kernel.compiled
 
 
 @cache
 def _kernel(loop: Loop, *rules: Any) -> Kernel:
-    function = loop(_reset, _step, *rules)
+    function = loop(*rules)
     function.__qualname__ = "_".join(each.__name__ for each in (function, *rules))  # Its own files in the disk cache.
     return Kernel(function, allocates=False)
 
 
 @inlined
-def _reset(model: _Parts, rng: Generator) -> Any:
+def reset(model: Parts, rng: Generator) -> Any:
+    """A state to start in."""
     return model.starts[sample(model.start_alias, 0, rng)]
 
 
 @inlined
-def _step(model: _Parts, pair: int, rng: Generator) -> tuple[Any, float, bool]:
+def _step(model: Parts, pair: int, rng: Generator) -> tuple[Any, float, bool]:
     """The next state, the reward, and whether the episode is over."""
-    row = model.row[pair]
-    first, outcome = model.outcome_alias.first[row], sample(model.outcome_alias, row, rng)
+    return outcome_of(model, pair, sample(model.outcome_alias, model.row[pair], rng))
+
+
+@inlined
+def outcome_of(model: Parts, pair: int, outcome: int) -> tuple[Any, float, bool]:
+    """The same for an `outcome` that has been drawn."""
+    first = model.outcome_alias.first[model.row[pair]]
     place = model.first_reward[pair] + (outcome - first) if len(model.first_reward) else pair
     return model.successor[outcome], model.rewards[place], model.stops[outcome]
 
@@ -91,10 +104,10 @@ def absorbing_states(model: MDP, wanted: Flags, *, rewarded: bool = True) -> Fla
     """
     component = strong_components(model.dynamics).component
     active = ~staying_within(model.dynamics, component)
-    if rewarded:
-        active |= model.rewards != 0
-        if (by_outcome := model.table.metric.by_outcome) is not None:
-            active |= np.logical_or.reduceat(by_outcome != 0, model.table.first_reward[:-1])
+    for metric in model.table.metrics.values() if rewarded else ():
+        active |= (metric.by_pair != 0) | (metric.flow is not None and metric.flow != 0)
+        if metric.by_outcome is not None:
+            active |= np.logical_or.reduceat(metric.by_outcome != 0, model.table.first_reward[:-1])
     sizes = np.bincount(component)
     absorbing = np.ones(len(sizes), bool)
     absorbing[component[model.choices.owner[active]]] = False
@@ -108,9 +121,4 @@ def start_of(model: MDP, start: Any) -> Floats:
         if model.start is None:
             raise ModelError(f"The model does not say where episodes start. Give {option('start', 'STATE')}.")
         return model.start
-    if isinstance(start, Mapping):
-        return start_distribution(model.states, start)
-    members = model.members(start)
-    if not members.any():
-        raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")
-    return members / np.count_nonzero(members)
+    return model.distribution(start)

@@ -9,9 +9,15 @@ import numpy as np
 from mdpkit.learning.samplers.masks import Masks
 from mdpkit.model.choices import Choices
 from mdpkit.support.arrays import Flags
+from mdpkit.support.compiler import inlined
 
 Loop = Callable[..., Callable[..., Any]]
 """Makes a loop out of a sampler's `reset` and `step`, and any further functions."""
+
+
+@inlined
+def _one_step(parts: Any, reward: float) -> tuple[float, float]:
+    return reward, 1.0
 
 
 class Sampler(ABC):
@@ -20,7 +26,7 @@ class Sampler(ABC):
     Attributes:
         choices: Names the states and their actions, and numbers the pairs.
         ends: The states that end an episode.
-        costs: Whether the rewards are costs.
+        metric: The name of the rewards.
         is_live: Whether it is an environment, which others may use too and whose steps cannot be played again.
         masks: What has been seen of its action masks, if it can have any.
         parts: The first argument of `reset` and `step`.
@@ -29,10 +35,20 @@ class Sampler(ABC):
 
     choices: Choices
     ends: Flags
-    costs = is_live = False
+    metric, is_live = "reward", False
     masks: Masks | None = None
     parts: Any
     stride: int
+
+    @property
+    def costs(self) -> bool:
+        """Whether the rewards are costs."""
+        return self.metric == "cost"
+
+    @property
+    def elapsed(self) -> Callable[[Any, float], tuple[float, float]]:
+        """From `parts` and the last step's reward: what that was worth as the step began, and how long it took."""
+        return _one_step
 
     def generator(self, seed: int | None) -> Any:
         """Something with a method `random`, which starts from `seed`."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.assemble import Draft
 from mdpkit.model.builders.transitions import TERMINATED, from_rows
+from mdpkit.model.draft import Draft
 from mdpkit.model.start import start_distribution
 from mdpkit.support.arrays import Floats
 from mdpkit.support.errors import ModelError

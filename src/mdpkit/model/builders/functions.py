@@ -1,47 +1,59 @@
 """A model from functions, explored from a start."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mdpkit.model.assemble import Draft
 from mdpkit.model.builders.transitions import Transitions
 from mdpkit.model.coding import code_labels, encode
+from mdpkit.model.draft import Draft
+from mdpkit.model.labels import Variables
 from mdpkit.model.rows import is_zero
 from mdpkit.model.start import start_chances, start_distribution
+from mdpkit.model.timing import Time
+from mdpkit.model.variables import named
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import number
 from mdpkit.support.errors import ModelError
 from mdpkit.support.memory import require_memory
 
 Actions = Callable[[Any], Iterable[Hashable]]
-Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
+Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, Any]]]
 
 
 def draft_from_function(
-    actions: Actions, outcomes: Outcomes, start: Any, max_states: int, progress: Callable[[int], object] | None
+    actions: Actions,
+    outcomes: Outcomes,
+    start: Any,
+    headings: Sequence[str],
+    time: Time,
+    variables: Variables,
+    max_states: int,
+    progress: Callable[[int], object] | None,
 ) -> tuple[Draft, Floats]:
-    """The rows and the start distribution, from the arguments of `MDP.from_function`."""
+    """The rows and the start distribution, from the arguments of `MDP.from_function`, with `metrics` as `headings`."""
     number("max_states", max_states, (1, np.inf))
     start = start_chances(start)
     found, position = list(start), {state: at for at, state in enumerate(start)}
     acting, taken, ends = [], [], [0]
-    successors, probabilities, rewards = list[int](), list[float](), list[float]()
+    successors, probabilities, rewards = list[int](), list[float](), list[Any]()
+    as_amounts = float if len(headings) == 1 else partial(_several, len(headings))
     for at, state in enumerate(found):  # The list grows as it is walked.
         for action in _actions_of(state, actions):
             listed = outcomes(state, action)
             for outcome in () if listed is None else listed:
                 try:
                     probability, successor, reward = outcome
-                    probability, reward, place = float(probability), float(reward), position.get(successor)
+                    probability, reward, place = float(probability), as_amounts(reward), position.get(successor)
                 except (TypeError, ValueError, OverflowError):
-                    raise ModelError(
-                        f"state {state!r}, action {action!r}: an outcome is {outcome!r}. Each is (probability, "
-                        "next_state, reward), and a state must be hashable: a tuple, not a list."
-                    ) from None
+                    cause = f"an outcome is {outcome!r}. {_form(headings, time)}"
+                    raise ModelError(f"state {state!r}, action {action!r}: {cause}") from None
                 if is_zero(probability):
-                    continue
+                    if time != "rates":
+                        continue
+                    place = at  # It leads nowhere, but may be all that tells what accrues here.
                 if place is None:
                     place = position[successor] = len(found)
                     found.append(successor)
@@ -68,8 +80,21 @@ def draft_from_function(
     labels, (choice,) = code_labels(encode(taken))
     lengths = np.diff(ends)
     columns = code[acting].repeat(lengths), choice.repeat(lengths), code[successors]
-    transitions = Transitions(states, labels, *columns, np.array(probabilities), np.array(rewards))
+    amounts = dict(zip(headings, np.reshape(rewards, (-1, len(headings))).T.copy(), strict=True))
+    transitions = Transitions(named(states, variables), labels, *columns, np.array(probabilities), amounts, time=time)
     return transitions.draft(), start_distribution(states, start)
+
+
+def _several(count: int, amounts: Any) -> list[float]:
+    if len(amounts) != count or isinstance(amounts, str | Mapping | set):
+        raise ValueError
+    return list(map(float, amounts))
+
+
+def _form(headings: Sequence[str], time: Time) -> str:
+    amounts = headings[0] if len(headings) == 1 else f"({', '.join(headings)})"
+    weight = "rate" if time == "rates" else "probability"
+    return f"Each is ({weight}, next_state, {amounts}), and a state must be hashable: a tuple, not a list."
 
 
 def _actions_of(state: Hashable, actions: Actions) -> Iterable[Hashable]:

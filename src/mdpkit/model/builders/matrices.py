@@ -1,15 +1,17 @@
 """Drafts from NumPy arrays and SciPy matrices."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mdpkit.model.assemble import LARGEST_REWARD, Draft
 from mdpkit.model.coding import code_labels, encode
+from mdpkit.model.draft import LARGEST_REWARD, Draft
 from mdpkit.model.labels import Labels
 from mdpkit.model.rows import all_within
-from mdpkit.support.arrays import NONE, ONE, Floats, Indices, Integers, offsets, owners, ranges, signed, unsigned
+from mdpkit.model.timing import time_of
+from mdpkit.support.arrays import NONE, ONE, Flags, Floats, Indices, Integers, offsets, owners, ranges, signed, unsigned
 from mdpkit.support.compiler import kernel
 from mdpkit.support.errors import ModelError
 from mdpkit.support.threads import in_blocks
@@ -35,68 +37,99 @@ class _Rows(NamedTuple):
         return _Rows(offsets(lengths), self.successor[places], self.probability[places])
 
 
-def draft_from_pairs(transitions: Any, rewards: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Draft:
-    """The rows, from the arguments of `MDP.from_pairs`."""
-    matrix = transitions if _is_sparse(transitions) else _numbers(transitions, "transitions")
+def draft_from_pairs(
+    transitions: Any, rewards: Any, states: ArrayLike, actions: ArrayLike, *, rates: bool = False
+) -> tuple[Draft, Integers | slice]:
+    """The rows, from the arguments of `MDP.from_pairs`; and which of the given rows each pair is."""
+    matrix = transitions if _is_sparse(transitions) else as_numbers(transitions, "transitions")
     if matrix.ndim != 2:
         raise ModelError(f"transitions has shape {matrix.shape}. It must be (pairs, states).")
     n_pairs, n_states = matrix.shape
-    reward, state = _numbers(rewards, "rewards").copy(), np.asarray(states)
-    labels, action = _action_codes(actions)
-    for name, column in ("rewards", reward), ("states", state), ("actions", action):
+    amounts = {heading: as_numbers(given, name).copy() for heading, name, given in by_heading(rewards)}
+    state, (labels, action) = np.asarray(states), _action_codes(actions)
+    columns = {"rewards" if heading == "reward" else heading: column for heading, column in amounts.items()}
+    for name, column in *columns.items(), ("states", state), ("actions", action):
         if column.shape != (n_pairs,):
             raise ModelError(f"{name} has shape {column.shape}. Give one entry for each of the {n_pairs:,} rows.")
     state = _state_numbers(state, n_states)
 
     rows, first_pair = _rows(matrix), np.empty(n_states + 1, np.uint32)
+    order: Any = slice(None)
     if not _index_pairs(state, action, first_pair):
-        order = np.lexsort((action, state))
-        rows, reward, state, action = rows.take(order), reward[order], state[order], action[order]
+        order = np.lexsort((action, state)).astype(np.uint32)
+        rows, state, action = rows.take(order), state[order], action[order]
+        amounts = {heading: column[order] for heading, column in amounts.items()}
         if not _index_pairs(state, action, first_pair):
             pair = np.argmax((state[1:] == state[:-1]) & (action[1:] == action[:-1]))
             where = f"state {state[pair]}, action {labels[action[pair]]!r}"
             raise ModelError(f"Rows {order[pair]} and {order[pair + 1]} are both for {where}. Keep one.")
-    return Draft(Labels(range(n_states)), labels, first_pair, action, *rows[:3], reward, borrowed=rows.borrowed)
+    given = Labels(range(n_states)), labels, first_pair, action, *rows[:3], amounts
+    return Draft(*given, time=time_of(amounts, rates=rates), borrowed=rows.borrowed), order
 
 
-def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout) -> Draft:
+def draft_from_arrays(transitions: Any, rewards: Any, layout: Layout, *, rates: bool = False) -> Draft:
     """The rows, from the arguments of `MDP.from_arrays`."""
     if layout not in _TO_STATE_ACTION_NEXT:
         raise ModelError(f"The layout {layout!r} is unknown. Choose from {list(_TO_STATE_ACTION_NEXT)}.")
     matrix, n_states, n_actions = _pair_matrix(transitions, layout, "transitions")
-    if layout == "action,state,next" and n_states > 1 and _lists_vectors(rewards, n_actions):
+    shaped = {head: _shaped(given, name, layout, n_states, n_actions) for head, name, given in by_heading(rewards)}
+    by_outcome = [heading for heading, array in shaped.items() if array.ndim == 2]
+    first_pair = np.arange(0, n_states * n_actions + 1, n_actions, dtype=np.uint32)
+    action: Integers = np.arange(n_states * n_actions, dtype=np.uint32) % np.uint32(n_actions)
+    if (present := _feasible(shaped, n_actions)) is not None:
+        matrix, action, first_pair = matrix[present], action[present], offsets(present)[first_pair]
+        shaped = {heading: array[present] for heading, array in shaped.items()}
+    rows = _rows(matrix)
+    for heading in by_outcome:
+        shaped[heading] = np.asarray(shaped[heading][owners(rows.first_outcome), rows.successor], float).ravel()
+    states, actions, time = Labels(range(n_states)), Labels(range(n_actions)), time_of(shaped, rates=rates)
+    outcomes = rows.first_outcome, rows.successor, rows.probability
+    return Draft(states, actions, first_pair, action, *outcomes, shaped, by_outcome, time, rows.borrowed)
+
+
+def by_heading(rewards: Any, default: str = "reward") -> list[tuple[str, str, Any]]:
+    """Each of the `rewards` that a user gives, after its heading and its name in messages."""
+    if not isinstance(rewards, Mapping):
+        return [(default, "rewards", rewards)]
+    if not rewards or not all(isinstance(heading, str) and heading for heading in rewards):
+        raise ModelError("rewards must be an array, or a dictionary from the names of metrics to arrays.")
+    return [(heading, f"rewards[{heading!r}]", given) for heading, given in rewards.items()]
+
+
+def _shaped(given: Any, name: str, layout: Layout, n_states: int, n_actions: int) -> Any:
+    """A new array with an entry for each pair; or a matrix with a row for each, and a column for each next state."""
+    if layout == "action,state,next" and n_states > 1 and _lists_vectors(given, n_actions):
         raise ModelError(
-            f"rewards is a list of {n_actions} vectors, which could be by action or by state. For a vector for each "
+            f"{name} is a list of {n_actions} vectors, which could be by action or by state. For a vector for each "
             "action, pass numpy.column_stack(rewards); for one for each state, numpy.array(rewards). (pymdptoolbox "
             "pays such a vector on arrival, which needs rewards shaped like transitions.)"
         )
-    by_outcome = None
-    if _is_sparse_list(rewards) or (rewards := _numbers(rewards, "rewards")).ndim == 3:
-        by_outcome, *shape = _pair_matrix(rewards, layout, "rewards")
+    if _is_sparse_list(given) or (given := as_numbers(given, name)).ndim == 3:
+        matrix, *shape = _pair_matrix(given, layout, name)
         if shape != [n_states, n_actions]:
-            raise ModelError(f"rewards has {shape[0]} states and {shape[1]} actions, unlike transitions.")
-    elif rewards.shape == (n_states,):
-        rewards = rewards.repeat(n_actions)
-    elif rewards.shape != (n_states, n_actions):
+            raise ModelError(f"{name} has {shape[0]} states and {shape[1]} actions, unlike transitions.")
+        return matrix
+    if given.shape == (n_states,):
+        return given.repeat(n_actions)
+    if given.shape != (n_states, n_actions):
         shapes = f"({n_states},), ({n_states}, {n_actions}) or that of transitions"
-        raise ModelError(f"rewards has shape {rewards.shape}. It must be {shapes}.")
-    elif not all_within(rewards.ravel(), LARGEST_REWARD):
-        present = rewards != -np.inf
-        if not present.any(axis=1).all():
-            raise ModelError(
-                f"State {present.any(axis=1).argmin()} has no feasible action: all its rewards are -inf. Give it one, "
-                "or remove it. If the process ends there, let it stay put for a reward of 0."
-            )
-        return draft_from_pairs(matrix[present.ravel()], rewards[present], *present.nonzero())
+        raise ModelError(f"{name} has shape {given.shape}. It must be {shapes}.")
+    return given.flatten()
 
-    rows = _rows(matrix)
-    if by_outcome is not None:
-        rewards = np.asarray(by_outcome[owners(rows.first_outcome), rows.successor], float)
-    first_pair = np.arange(0, n_states * n_actions + 1, n_actions, dtype=np.uint32)
-    action = np.arange(n_states * n_actions, dtype=np.uint32) % np.uint32(n_actions)
-    states, actions = Labels(range(n_states)), Labels(range(n_actions))
-    outcomes = rows.first_outcome, rows.successor, rows.probability, rewards.flatten()
-    return Draft(states, actions, first_pair, action, *outcomes, by_outcome is not None, rows.borrowed)
+
+def _feasible(shaped: Mapping[str, Any], n_actions: int) -> Flags | None:
+    """Which pairs no metric marks with -inf, or a cost with inf. None if that is all of them."""
+    present = None
+    for heading, array in shaped.items():
+        if array.ndim == 1 and not all_within(array, LARGEST_REWARD):
+            marked = np.isinf(array) if heading in ("cost", "cost_rate", "lump_cost") else array == -np.inf
+            present = ~marked if present is None else present & ~marked
+    if present is not None and not (acting := present.reshape(-1, n_actions).any(axis=1)).all():
+        raise ModelError(
+            f"State {acting.argmin()} has no feasible action: all its rewards are -inf. Give it one, or remove it. If "
+            "the process ends there, let it stay put for a reward of 0."
+        )
+    return present
 
 
 def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:
@@ -111,7 +144,7 @@ def _pair_matrix(given: Any, layout: Layout, name: str) -> tuple[Any, int, int]:
             raise ModelError(f"The matrices in {name} must all be square, and of one size.")
         order = np.arange(n_actions * n_states).reshape(n_actions, n_states).T.ravel()
         return sparse.vstack(list(given), format="csr")[order], n_states, n_actions
-    array = _numbers(given, name)
+    array = as_numbers(given, name)
     if array.ndim == 3:
         by_pair = array.transpose(_TO_STATE_ACTION_NEXT[layout])
         n_states, n_actions, n_next = by_pair.shape
@@ -139,7 +172,8 @@ def _lists_vectors(given: Any, count: int) -> bool:
     return _is_list(given) and len(given) == count and all(getattr(entry, "ndim", 0) == 1 for entry in given)
 
 
-def _numbers(given: Any, name: str) -> Floats:
+def as_numbers(given: Any, name: str) -> Floats:
+    """What the user has `given` under this `name`, as an array of floats."""
     try:
         return np.asarray(given, float)
     except (TypeError, ValueError) as error:

@@ -39,7 +39,7 @@ def settle_terminals(
         slips = list(lookalikes(ends, (states[at] for at in np.flatnonzero(acting))))
         meant: dict[str, str] = {}
         for end, label in slips:
-            if _is_slip(end, label):
+            if is_slip(end, label):
                 meant.setdefault(end, label)
         problems.add(
             list(meant),
@@ -80,8 +80,7 @@ def listed_states(states: Labels, terminal: Any, whole: str) -> Flags:
 
 def _without_actions(transitions: Transitions, listed: Flags, problems: Problems) -> Transitions:
     """Other tools need a terminal state to loop for no reward, so such rows may go. Any others mean something."""
-    moves = (transitions.successor != transitions.state) | (transitions.reward != 0)
-    busy = transitions.among(transitions.state[moves & (transitions.probability > 0)])
+    busy = transitions.among(transitions.state[~transitions.is_idle & (transitions.probability > 0)])
     problems.add(
         np.flatnonzero(listed & busy),
         lambda at: (
@@ -109,7 +108,7 @@ def lookalikes(ends: Iterable[Any], acting: Iterable[Any]) -> Iterator[tuple[str
                     yield end, label
 
 
-def _is_slip(end: str, label: str) -> bool:
+def is_slip(end: str, label: str) -> bool:
     """Of labels that look alike. A lone letter, as in "room A" and "room B", tells them apart as a digit does."""
     a, b = ("".join(text.casefold().split()) for text in (end, label))
     if a == b:

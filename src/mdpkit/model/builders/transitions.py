@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from mdpkit.model.assemble import Draft
+from mdpkit.model.choices import END
 from mdpkit.model.coding import code_labels, encode
+from mdpkit.model.draft import Draft
 from mdpkit.model.labels import Labels
+from mdpkit.model.timing import DURATION, Time
+from mdpkit.model.variables import named
 from mdpkit.support.arrays import Flags, Floats, Indices, Integers, offsets, ranges
 from mdpkit.support.errors import ModelError
 
@@ -21,7 +24,10 @@ TERMINATED = "terminated"
 
 @dataclass(frozen=True)
 class Transitions:
-    """Columns with an entry for each outcome. `locate` names an entry's place in its source."""
+    """Columns with an entry for each outcome. `amounts`, `locate` and `time` are as for a `Draft`.
+
+    If the rows differ by step, each has its `step`, from 0.
+    """
 
     states: Labels
     actions: Labels
@@ -29,16 +35,27 @@ class Transitions:
     action: Indices
     successor: Indices
     probability: Floats
-    reward: Floats
+    amounts: Mapping[str, Floats]
     locate: Callable[[int], str] | None = None
+    time: Time = "steps"
+    step: Integers | None = None
+
+    @property
+    def is_idle(self) -> Flags:
+        """Which outcomes stay put, and add to no metric."""
+        idle = self.successor == self.state
+        for name, amounts in self.amounts.items():
+            idle &= (amounts == 0) | (name == DURATION and self.time == "durations")
+        return np.asarray(idle)
 
     def take(self, rows: Integers | Flags) -> Transitions:
         """Just these `rows`, which keep their places in the source."""
         locate, kept = self.locate, np.flatnonzero(rows) if rows.dtype == bool else rows
-        columns = self.state[kept], self.action[kept], self.successor[kept], self.probability[kept], self.reward[kept]
-        return Transitions(
-            self.states, self.actions, *columns, (lambda row: locate(int(kept[row]))) if locate else None
-        )
+        columns = self.state[kept], self.action[kept], self.successor[kept], self.probability[kept]
+        amounts = {name: column[kept] for name, column in self.amounts.items()}
+        step = None if self.step is None else self.step[kept]
+        relocate = (lambda row: locate(int(kept[row]))) if locate else None
+        return Transitions(self.states, self.actions, *columns, amounts, relocate, self.time, step)
 
     def place(self, row: Any) -> str:
         """The start of a message about `row`, which is empty if its place is unknown."""
@@ -67,12 +84,10 @@ class Transitions:
             starts = grouped._runs()
             state, action = grouped.state[starts[:-1]], grouped.action[starts[:-1]]
         first_pair = offsets(np.bincount(state, minlength=len(self.states)))
-        outcomes = starts, grouped.successor, grouped.probability, grouped.reward
-        given = self.states, self.actions, first_pair, action, *outcomes
+        outcomes = starts, grouped.successor, grouped.probability, grouped.amounts
+        given = self.states, self.actions, first_pair, action, *outcomes, list(self.amounts), self.time
         borrowed = not (grouped.successor.flags.writeable and grouped.probability.flags.writeable)
-        return Draft(
-            *given, rewards_by_outcome=True, borrowed=borrowed, rescale=rescale, locate=grouped.locate, counts=counts
-        )
+        return Draft(*given, borrowed=borrowed, rescale=rescale, counts=counts, locate=grouped.locate)
 
     def _runs(self) -> Indices:
         """Where each run of rows with the same state and action starts, and then where the last one ends."""
@@ -81,29 +96,35 @@ class Transitions:
         return np.flatnonzero(is_edge).astype(np.uint32)
 
 
-def from_rows(rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | None = None) -> Transitions:
-    """From `rows` of `(state, action, next_state, probability, reward)`. Any `states` come first, in order."""
+def from_rows(
+    rows: Iterable[Sequence[Any]], *, states: Iterable[Hashable] | None = None, names: Sequence[str] = ("reward",)
+) -> Transitions:
+    """From `rows` of `(state, action, next_state, probability)` and an amount for each of `names`.
+
+    Any `states` come first, in order.
+    """
     listed = list(rows)
     try:
-        if set(map(len, listed)) - {5}:
+        if set(map(len, listed)) - {4 + len(names)}:
             raise ValueError
-        state, action, successor, *numbers = (list(map(itemgetter(at), listed)) for at in range(5))
-        probability, reward = (np.fromiter(map(float, column), float, len(listed)) for column in numbers)
+        state, action, successor, *numbers = (list(map(itemgetter(at), listed)) for at in range(4 + len(names)))
+        probability, *amounts = (np.fromiter(map(float, column), float, len(listed)) for column in numbers)
         first = list(states or ())
         state_labels, (_, state_codes, successors) = code_labels(encode(first), encode(state), encode(successor))
         action_labels, (actions,) = code_labels(encode(action))
     except (TypeError, ValueError, OverflowError, KeyError):
-        raise _row_error(listed) from None
-    columns = state_codes, actions, successors, probability, reward
+        raise _row_error(listed, names) from None
+    columns = state_codes, actions, successors, probability, dict(zip(names, amounts, strict=True))
     return Transitions(state_labels, action_labels, *columns, None if first else "row {}".format)
 
 
-def _row_error(rows: list[Sequence[Any]]) -> ModelError:
-    form = "Each is (state, action, next_state, probability, reward): three hashable labels and two numbers."
+def _row_error(rows: list[Sequence[Any]], names: Sequence[str]) -> ModelError:
+    form = f"Each is (state, action, next_state, probability, {', '.join(names)}): three hashable labels, then numbers."
     for number, row in enumerate(rows):
         try:
-            state, action, successor, probability, reward = row
-            code_labels(encode([state, action, successor])), float(probability), float(reward)
+            state, action, successor, *numbers = row
+            code_labels(encode([state, action, successor]))
+            dict(zip(["probability", *names], map(float, numbers), strict=True))
         except (TypeError, ValueError, OverflowError):
             return ModelError(f"Row {number} is {row!r}. {form}")
     return ModelError(f"The rows cannot be read. {form}")
@@ -111,16 +132,50 @@ def _row_error(rows: list[Sequence[Any]]) -> ModelError:
 
 def end_episodes(transitions: Transitions, done: Flags) -> Transitions:
     """Make each of `transitions` that is `done` lead to a terminal state: its next state, if that is idle."""
-    idle = done & (transitions.successor == transitions.state) & (transitions.reward == 0)
+    idle = done & transitions.is_idle
     going_on = transitions.among(transitions.state[~idle])
     states, successor = transitions.states, transitions.successor.copy()
     if (diverted := done & going_on[successor]).any():
-        if TERMINATED not in states:
-            states = Labels([*states, TERMINATED])
-        elif going_on[states.index(TERMINATED)]:
-            raise ModelError(f"Outcomes that are done go to a state {TERMINATED!r}, but it has actions. Rename it.")
+        states = _with_terminated(states, going_on)
         successor[diverted] = states.index(TERMINATED)
     return replace(transitions, states=states, successor=successor).take(going_on[transitions.state])
+
+
+def with_endings(transitions: Transitions, ends: Indices, amounts: Mapping[str, Floats]) -> Transitions:
+    """Give each of the terminal states `ends` the one action `END`, which earns its `amounts` and ends the episode."""
+    if transitions.time != "steps" or transitions.step is not None:
+        raise ModelError(
+            f"The terminal state {transitions.states[ends[0]]!r} has a reward, which does not go with durations, rates "
+            "or rows that differ by step. Add it to the transitions that lead there."
+        )
+    going_on = transitions.among(np.concatenate([transitions.state, ends]))
+    states, actions = (
+        _with_terminated(transitions.states, going_on),
+        Labels([*dict.fromkeys([*transitions.actions, END])]),
+    )
+
+    def extended(column: Any, added: Any) -> Any:
+        return np.append(column, np.broadcast_to(added, len(ends)).astype(column.dtype))
+
+    locate, last = transitions.locate, len(transitions.state) - 1
+    return Transitions(
+        states,
+        actions,
+        extended(transitions.state, ends),
+        extended(transitions.action, actions.index(END)),
+        extended(transitions.successor, states.index(TERMINATED)),
+        extended(transitions.probability, 1.0),
+        {name: extended(column, amounts.get(name, 0.0)) for name, column in transitions.amounts.items()},
+        (lambda row: locate(min(row, last))) if locate else None,
+    )
+
+
+def _with_terminated(states: Labels, going_on: Flags) -> Labels:
+    if TERMINATED not in states:
+        return named(Labels([*states, TERMINATED]), states.variables)
+    if going_on[states.index(TERMINATED)]:
+        raise ModelError(f"Outcomes that end an episode go to a state {TERMINATED!r}, but it has actions. Rename it.")
+    return states
 
 
 def matching_rows(wanted: Sequence[Indices], given: Sequence[Indices]) -> tuple[Integers, Flags]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.choices import Choices, place_of
+from mdpkit.model.choices import END, Choices, place_of
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.policies.decision_rules import DecisionRule
@@ -56,9 +56,36 @@ def policy_to_follow(choices: Choices, given: Any, acting: Flags | None = None, 
         raise ModelError(f"The policy has {policy.steps:,} steps, but the horizon is {steps:,}. They must be the same.")
     if policy.steps is None or not steps:
         return Policy(choices.states, choices.action_labels, _complete(choices, policy.rule(), acting))
-    for step in range(steps):
-        _complete(choices, policy.rule(step), acting)
-    return policy
+    rules = [_complete(choices, policy.rule(step), acting) for step in range(steps)]
+    return Policy(choices.states, choices.action_labels, rules)
+
+
+def policy_in(model: MDP, given: Any, stopping: Flags, steps: int | None) -> Policy:
+    """`given` as a policy that chooses wherever `model` has a choice, except in the `stopping` states."""
+    if not (model.steps and steps):
+        return policy_to_follow(model.choices, given, model.acting & ~stopping, steps)
+    if callable(given) or isinstance(given, str):
+        given = [given] * steps  # These adapt to the actions of each step.
+    elif not _is_by_step(model.choices, given, steps):
+        policy = _policy(model.choices, given, model.acting, steps)
+        given = [Policy(model.states, model.action_labels, policy.rule(step)) for step in range(policy.steps or steps)]
+    if len(given) != steps:
+        raise ModelError(f"The policy has {len(given):,} steps, but the horizon is {steps:,}. They must be the same.")
+    return Policy(model.states, model.action_labels, [_at_step(model, given[at], stopping, at) for at in range(steps)])
+
+
+def _at_step(model: MDP, given: Any, stopping: Flags, step: int) -> DecisionRule:
+    choices = model.at(step).choices
+    acting = choices.acting & ~stopping
+    try:
+        parsed = _policy(choices if isinstance(given, str) else model.choices, given, acting, None)
+        rule = _complete(choices, parsed.rule(), acting)
+        states, codes, _ = rule.entries()
+        states, codes = states[codes != NONE], codes[codes != NONE]
+        _require_available(choices, states, codes, choices.action_labels.take(codes))
+    except ModelError as error:
+        raise ModelError(f"Step {step}: {error}") from None
+    return rule
 
 
 def weighted_rule(choices: Choices, states: Integers, actions: Integers, weights: Floats) -> DecisionRule:
@@ -78,9 +105,12 @@ def weighted_rule(choices: Choices, states: Integers, actions: Integers, weights
 
 def _complete(choices: Choices, rule: DecisionRule, acting: Flags) -> DecisionRule:
     if (lacking := acting & (rule.action == NONE)).any():
-        state = choices.states[lacking.argmax()]
-        actions = Labels(choices.actions(state))
-        raise ModelError(f"The policy has no action for state {state!r}. Give it one of {actions!r}.")
+        for state in choices.states.take(np.flatnonzero(lacking)).tolist():
+            if (actions := Labels(choices.actions(state))) != [END]:
+                raise ModelError(f"The policy has no action for state {state!r}. Give it one of {actions!r}.")
+        states, codes, chances = rule.entries()
+        codes, chances = np.where(lacking[states], choices.action_labels.index(END), codes), np.nan_to_num(chances)
+        rule = DecisionRule.from_entries(len(acting), states, codes, chances + lacking[states])
     return rule.only_in(acting)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mdpkit.model.choices import Choices
 from mdpkit.model.labels import Labels
 from mdpkit.model.policies.decision_rules import DecisionRule
+from mdpkit.model.variables import variable_series
 from mdpkit.support.arrays import NONE, Floats, Indices, read_only
 from mdpkit.support.errors import ModelError
 from mdpkit.support.wording import counted
@@ -73,7 +74,8 @@ class Policy(Mapping[Any, Any]):
         """A polars table of `state` and `action`, which `read_policy` reads back.
 
         A policy that depends on the step has a first column `step`. A random one has a row for each action, with its
-        `probability`. Each keyword adds a column, from an array of all states for each step.
+        `probability`. Each keyword adds a column, from an array of all states for each step. Last comes a
+        typed column for each of the states' variables.
         """
         import polars as pl
 
@@ -89,7 +91,8 @@ class Policy(Mapping[Any, Any]):
             columns["probability"] = pl.Series(chances, nan_to_null=True)
         for name, arrays in by_state.items():
             columns[name] = np.concatenate([array[entry[0]] for array, entry in zip(arrays, entries, strict=True)])
-        return pl.DataFrame(columns)
+        variables = variable_series(self.states, columns)
+        return pl.DataFrame(columns | {name: series.gather(states) for name, series in variables.items()})
 
     def to_policy(self) -> Policy:
         """Itself. Every result that holds a policy has this method."""

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from mdpkit.model.timing import Timing
 from mdpkit.planning.driver.gains import component_gains
 from mdpkit.planning.driver.span import certified
 from mdpkit.planning.graph.end_components import Collapse, EndComponents, Graph
@@ -20,19 +21,24 @@ from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.task import Task
 from mdpkit.planning.tolerance import Tolerance
+from mdpkit.planning.uniformisation import average_in_steps
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, read_only
 from mdpkit.support.rounding import UNIT
 
 
 @dataclass(frozen=True, repr=False)
 class Average(Objective):
-    """The long-run reward per step (the gain), which may differ from state to state.
+    """The long-run reward per step or per unit of time (the gain), which may differ from state to state.
 
     Args:
         minimize: Whether to seek the least value.
+        of: The metric to sum, or `{metric: weight}`. By default, the model's reward or cost.
     """
 
     is_per_step: ClassVar[bool] = True
+
+    def in_steps(self, problem: Problem, timing: Timing) -> tuple[Problem, Floats | None]:
+        return average_in_steps(problem, timing)
 
     def solve(self, task: Task) -> Solution:
         operator = task.operator()
@@ -55,6 +61,8 @@ class AverageSolution(Solution):
     def __init__(self, task: Task, answer: Answer, relative: Floats) -> None:
         super().__init__(task, answer)
         self._relative, self._tolerance = 0.0 + self._sign * relative, task.tolerance
+        if self._timing:
+            self._relative *= self._timing.durations.by_pair.min()
 
     @property
     def relative_values(self) -> Floats:
@@ -62,7 +70,11 @@ class AverageSolution(Solution):
         return read_only(self._relative)
 
     def _q(self, state: int, step: int) -> Floats:
-        return self._rewards(state) - self._bounds.values.item(state) + self._expected(state, self._relative)[0]
+        forgone = self._bounds.values.item(state) * self._durations(state)
+        return self._rewards(state) - forgone + self._expected(state, self._relative)[0]
+
+    def _durations(self, state: int) -> Floats | float:
+        return self.model.table.of_state(self._timing.durations, state)[0] if self._timing else 1.0
 
     def _may_be_best(self, state: int, step: int, own: int) -> Flags:
         """Any policy of such actions earns the gain, to within the tolerance."""
@@ -75,7 +87,8 @@ class AverageSolution(Solution):
         may_rise = np.logical_or.reduceat(sign * assured[successors] > sign * at_most[state], starts[:-1])
         keeps_gain &= may_rise | ~may_fall
         q, sizes = sign * self._q(state, step), self._expected(state, self._relative)[1]
-        slack = self._tolerance.at(self._bounds.values[state]) + (len(successors) + 12) * UNIT * sizes
+        slack = self._tolerance.at(self._bounds.values[state]) * self._durations(state)
+        slack += (len(successors) + 12) * UNIT * sizes
         return np.asarray(keeps_gain & (q >= q[own] - slack))
 
 

@@ -1,18 +1,25 @@
 """Discounted reward, which needs no reduction."""
 
 from dataclasses import dataclass, field
+from math import exp
+from typing import cast
 
 import numpy as np
 
+from mdpkit.model.timing import Timing
 from mdpkit.planning.certify.span import certify_small
 from mdpkit.planning.driver.span import certified, steered
 from mdpkit.planning.methods import howard, tuning
 from mdpkit.planning.monitor import record
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.objectives.total import Total
-from mdpkit.planning.problem import Answer
+from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.task import Task
+from mdpkit.planning.uniformisation import discounted_in_steps
+from mdpkit.support.arrays import Floats
+from mdpkit.support.checks import number
+from mdpkit.support.errors import ModelError
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,11 +27,36 @@ class Discounted(Objective):
     """The expected sum of rewards, each multiplied by `discount` once for every step before it.
 
     Args:
-        discount: From 0 to 1. A discount of 1 means `Total()`.
+        discount: From 0 to 1; for each unit of time, if the model has durations or rates. 1 means `Total()`.
+        rate: In place of a discount, a continuous interest rate. The discount is e to the power of minus that.
         minimize: Whether to seek the least value.
+        of: The metric to sum, or `{metric: weight}`. By default, the model's reward or cost.
     """
 
-    discount: float = field()
+    discount: float = field(default=cast("float", None))
+    rate: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        given = self.discount is not None
+        if self.rate is not None:
+            discount = exp(-number("The rate", self.rate, (0, 700)))
+            if given and self.discount != discount:  # A copy has both.
+                raise ModelError("Give a discount or a rate, and not both.")
+            if discount == 1 and self.rate:
+                raise ModelError(
+                    f"The rate is {self.rate!r}, which rounds to no discount. Use the total or the average."
+                )
+            object.__setattr__(self, "discount", discount)
+        elif not given:
+            raise TypeError("Discounted needs a discount, as in Discounted(0.95), or a rate.")
+        super().__post_init__()
+
+    @property
+    def interest(self) -> float:
+        return super().interest if self.rate is None else float(self.rate)
+
+    def in_steps(self, problem: Problem, timing: Timing) -> tuple[Problem, Floats | None]:
+        return (problem, None) if self.discount == 1 else discounted_in_steps(problem, timing, self.interest)
 
     def solve(self, task: Task) -> Solution:
         if self.discount == 1:
@@ -41,13 +73,13 @@ class Discounted(Objective):
         return Solution(task, task.gathered(operator, answer))
 
     def __str__(self) -> str:
-        return f"discounted reward (discount {self.discount})"
+        return f"discounted reward ({f'discount {self.discount}' if self.rate is None else f'rate {self.rate}'})"
 
 
 def _solve_small(task: Task) -> Answer | None:
     """Where calls cost more than the work, make one for the method and one for the certificate; or give None."""
     n = len(task.model.states)
-    if n > tuning.MOST_DENSE_STATES or not task.model.stored:
+    if n > tuning.MOST_DENSE_STATES or not task.model.stored or task.model.time != "steps":
         return None
     problem = task.problem()
     if problem.reward_error is not None:

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.choices import Choices
+from mdpkit.model.draft import LARGEST_REWARD
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policies.decision_rules import DecisionRule
 from mdpkit.model.policies.policy import Policy
@@ -37,6 +37,7 @@ class Horizon(Objective):
         terminal_values: `{state: value}`, or an array in the order of `model.states`. A state with no actions is
             always worth 0, so another value for it is an error.
         minimize: Whether to seek the least value.
+        of: The metric to sum, or `{metric: weight}`. By default, the model's reward or cost.
     """
 
     steps: int
@@ -45,11 +46,7 @@ class Horizon(Objective):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "steps", whole("The horizon", self.steps, 0))
-        if self.steps > MOST_STEPS:
-            raise ModelError(
-                f"The horizon is {self.steps:,}, and the limit is {MOST_STEPS:,}. Use the long-run average."
-            )
+        object.__setattr__(self, "steps", checked_horizon(self.steps))
 
     @property
     def horizon(self) -> int:
@@ -85,26 +82,41 @@ class Horizon(Objective):
             f" to rtol={tolerance.rtol:g} and atol={tolerance.atol:g}, with{'' if model.stored else 'out'} a table"
         )
         saved = task.checkpoint.load(details, final) if task.checkpoint else None
-        induction = self._induction(task, Stage(final, 0.0), saved)
+        induction = backward_induction(task, Stage(final, 0.0), saved)
         if induction.atol_needed > tolerance.atol and model.stored and not np.ndim(induction.kept[0].error):
-            induction = self._induction(task, Stage(final, np.zeros(len(final))), None)
+            induction = backward_induction(task, Stage(final, np.zeros(len(final))))
         return HorizonSolution(task, induction)
 
-    def _induction(self, task: Task, last: Stage, saved: dict[str, Any] | None) -> Induction:
-        model, varies = task.model, task.policy is not None and task.policy.steps is not None
-        most_places = int(model.dynamics.action_counts().max()) if model.stored else len(model.action_labels)
-        operator_at = replace(task, checkpoint=None, warm_start=None).operator  # The solution keeps this.
-        induction = Induction(operator_at, varies, self.steps, last, model.acting, most_places)
-        if saved:
-            _restore(induction, saved)
-        for step, stage in induction.run(task.tolerance):
-            report(np.inf, task.tolerance.atol)
-            if task.checkpoint:
-                task.checkpoint.offer(partial(_snapshot, induction, step, stage), last=step == 0)
-        return induction
+    def for_metric(self, name: str, model: MDP) -> Objective:
+        """The terminal values belong to this objective's own metric."""
+        other = cast("Horizon", super().for_metric(name, model))
+        return other if other is self else replace(other, terminal_values=None)
 
     def __str__(self) -> str:
         return f"reward over {self.steps:,} steps" + ("" if self.discount == 1 else f" (discount {self.discount})")
+
+
+def checked_horizon(steps: Any) -> int:
+    """The number of `steps` that a user gives."""
+    if (count := whole("The horizon", steps, 0)) > MOST_STEPS:
+        raise ModelError(f"The horizon is {count:,}, and the limit is {MOST_STEPS:,}. Use the long-run average.")
+    return count
+
+
+def backward_induction(task: Task, last: Stage, saved: dict[str, Any] | None = None) -> Induction:
+    """Go back over the task's horizon from the `last` stage, or from what a checkpoint has `saved`."""
+    model, steps = task.model, task.objective.horizon or 0
+    varies = bool(model.steps) or (task.policy is not None and task.policy.steps is not None)
+    most_places = int(np.diff(model.choices.first_pair).max()) if model.stored else len(model.action_labels)
+    acting = model.acting & ~task.objective.stopping_states(model)
+    induction = Induction(task.kept().operator, varies, steps, last, acting, most_places)
+    if saved:
+        _restore(induction, saved)
+    for step, stage in induction.run(task.tolerance):
+        report(np.inf, task.tolerance.atol)
+        if task.checkpoint:
+            task.checkpoint.offer(partial(_snapshot, induction, step, stage), last=step == 0)
+    return induction
 
 
 def _snapshot(induction: Induction, step: int, stage: Stage) -> dict[str, Any]:
@@ -127,8 +139,8 @@ def _restore(induction: Induction, saved: dict[str, Any]) -> None:
 class _RulesByStep(Sequence[DecisionRule]):
     """The decision rule for each row of `places`, made when it is asked for."""
 
-    def __init__(self, places: Integers, acting: Flags, choices: Choices | None) -> None:
-        self._places, self._acting, self._choices = places, acting, choices
+    def __init__(self, places: Integers, model: MDP, stopping: Flags) -> None:
+        self._places, self._model, self._stopping = places, model, stopping
         self._recent: dict[int, DecisionRule] = {}
 
     def __len__(self) -> int:
@@ -136,27 +148,30 @@ class _RulesByStep(Sequence[DecisionRule]):
 
     def __getitem__(self, step: Any) -> Any:
         if (rule := self._recent.get(step)) is None:
-            codes = self._places[step]
-            if self._choices:
-                codes = self._choices.action.take(self._choices.first_pair[:-1] + codes, mode="clip")
-            rule = DecisionRule(np.where(self._acting, codes, np.uint32(NONE)).astype(np.uint32, copy=False))
+            codes, model = self._places[step], self._model.at(step)
+            if model.stored:
+                codes = model.choices.action.take(model.choices.first_pair[:-1] + codes, mode="clip")
+            acting = model.acting & ~self._stopping
+            rule = DecisionRule(np.where(acting, codes, np.uint32(NONE)).astype(np.uint32, copy=False))
             self._recent = {step: rule}
         return rule
 
 
 class HorizonSolution(Solution):
-    """The arrays are those of the first step, and the methods take the `step`."""
+    """The arrays are those of the first step, and the methods take the `step`.
 
-    def __init__(self, task: Task, induction: Induction) -> None:
-        model, self._induction = task.model, induction
+    Where the process has stopped, the induction has 0. For a probability, `arrived` is added there: 1 or -1
+    in the goal.
+    """
+
+    def __init__(self, task: Task, induction: Induction, arrived: Floats | None = None) -> None:
+        model, self._induction, self._arrived = task.model, induction, arrived
         self._recent: dict[int, Bounds] = {}
-        rules: Sequence[DecisionRule] = _RulesByStep(
-            induction.places, model.acting, model.choices if model.stored else None
-        )
+        rules: Sequence[DecisionRule] = _RulesByStep(induction.places, model, task.objective.stopping_states(model))
         if task.policy is not None:
             rules = [task.policy.rule(step) for step in range(max(1, induction.steps))]
         policy = Policy(model.states, model.action_labels, rules)
-        super().__init__(task, Answer(*induction.bounds(0), np.empty(0, np.uint32)), policy)
+        super().__init__(task, Answer(*self._unsigned(0), np.empty(0, np.uint32)), policy)
 
     def atol_needed(self, rtol: float) -> tuple[float, float]:
         needed, largest = super().atol_needed(rtol)
@@ -169,9 +184,17 @@ class HorizonSolution(Solution):
 
     def _at(self, step: int) -> Bounds:
         if (bounds := self._recent.get(step)) is None:
-            bounds = self._signed(*self._induction.bounds(step))
+            bounds = self._signed(*self._unsigned(step))
             self._recent = {**self._recent, step: bounds} if len(self._recent) < 3 else {step: bounds}
         return bounds
+
+    def _unsigned(self, step: int) -> tuple[Floats, Floats, Floats]:
+        values, lower, upper = self._induction.bounds(step)
+        if self._arrived is None:
+            return values, lower, upper
+        least, most = (-1, 0) if self._arrived.min() < 0 else (0, 1) if self._arrived.any() else (-1, 1)
+        values, lower, upper = (np.clip(array + self._arrived, least, most) for array in (values, lower, upper))
+        return values, lower, upper
 
     def _after(self, step: int) -> Bounds:
         return self._at(step + 1)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from math import log
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mdpkit.model.metrics import Of, check_of, default_metric, in_words
 from mdpkit.support.arrays import Flags, Floats
 from mdpkit.support.errors import ModelError
 from mdpkit.support.options import option
@@ -16,6 +18,8 @@ from mdpkit.support.options import option
 if TYPE_CHECKING:
     from mdpkit.model.choices import Choices
     from mdpkit.model.mdp import MDP
+    from mdpkit.model.timing import Timing
+    from mdpkit.planning.problem import Problem
     from mdpkit.planning.solution import Solution
     from mdpkit.planning.task import Task
 
@@ -24,12 +28,14 @@ if TYPE_CHECKING:
 class Objective(ABC):
     """What the value of a state means. It is maximised, unless `minimize` is true.
 
-    An episode earns its rewards, if they count, each multiplied by `discount` once for every step before it. It ends
-    at the `horizon`, in a terminal state or in one of the `stopping_states`, and then earns its `ending_values` too.
+    The rewards are the metric that `of` names, or a weighted sum `{name: weight}`, or else the model's default one.
+    An episode earns them, if they count, each multiplied by `discount` once for every step before it. It ends at the
+    `horizon`, in a terminal state or in one of the `stopping_states`, and then earns its `ending_values` too.
     """
 
     _: KW_ONLY
     minimize: bool = False
+    of: Of = None
 
     discount = 1.0
     counts_rewards: ClassVar[bool] = True
@@ -42,6 +48,11 @@ class Objective(ABC):
         if not isinstance(self.discount, float | Real) or not 0 <= float(self.discount) <= 1:
             hint = " For an interest rate r, it is 1 / (1 + r)." if isinstance(self.discount, Real) else ""
             raise ModelError(f"The discount is {self.discount!r}. It must be a number from 0 to 1.{hint}")
+        if self.of is not None:
+            check_of(self.of)
+            if not self.counts_rewards:
+                raise ModelError(f"{type(self).__name__} counts no metric, so {option('of')} does not apply to it.")
+            object.__setattr__(self, "of", self.of if isinstance(self.of, str) else dict(self.of))
 
     @abstractmethod
     def solve(self, task: Task) -> Solution:
@@ -51,6 +62,11 @@ class Objective(ABC):
     def horizon(self) -> int | None:
         """The number of steps, if it is fixed. The best policy then depends on the step."""
         return None
+
+    @property
+    def interest(self) -> float:
+        """The continuous interest rate that goes with the discount."""
+        return -log(self.discount) if self.discount else np.inf
 
     @property
     def has_goal(self) -> bool:
@@ -74,14 +90,56 @@ class Objective(ABC):
         """What an episode earns for ending in each state of `model`, in the user's sign."""
         return np.zeros(len(model.states))
 
+    def posed(self, problem: Problem, model: MDP) -> Problem:
+        """One step's `problem`, with any changes that this objective makes to each."""
+        return problem
+
+    def in_steps(self, problem: Problem, timing: Timing) -> tuple[Problem, Floats | None]:
+        """For a `problem` in real time, one in whole steps with the same answer; and any speeds of uniformisation.
+
+        A sum with no discount needs no change.
+        """
+        if self.discount < 1 or self.is_per_step:
+            raise ModelError(f"The {self} does not go with durations or rates.")
+        return problem, None
+
+    def for_metric(self, name: str, model: MDP) -> Objective:
+        """The objective that sums the metric `name` of `model` as this one sums its own."""
+        is_own = name == (self.of or default_metric(model.metrics))
+        return self if is_own and self.counts_rewards else replace(self, of=name, minimize=name == "cost")
+
+    def require_fit(self, model: MDP) -> None:
+        """Refuse a `model` whose way of keeping time does not go with this objective."""
+        if model.steps and not (self.horizon or np.inf) <= model.steps:
+            remedy = f"The objective must be a horizon of 1 to {model.steps:,} steps, not the {self}."
+            raise ModelError(f"The model's rows differ by step. {remedy}")
+        if self.horizon is not None and model.time != "steps":
+            remedy = "Use a discount, the average, the total, or a goal with no limit on the steps."
+            raise ModelError(f"The {self} goes by whole steps, and the model has {model.time}. {remedy}")
+
+    def measured(self, model: MDP) -> MDP:
+        """`model`, with just the metric that this objective sums."""
+        return model.measured(self.of) if self.counts_rewards else model
+
+    def sums_costs(self, model: MDP) -> bool:
+        """Whether the metric that this objective sums in `model` is "cost"."""
+        return self.counts_rewards and (model.costs if self.of is None else self.of == "cost")
+
+    def phrase(self, model: MDP | None) -> str:
+        """The objective in words, with the name of the metric that it sums in `model`."""
+        if not self.counts_rewards:
+            return str(self)
+        words = in_words(self.of or (model and default_metric(model.metrics)) or "reward")
+        return str(self).replace("reward", f"({words})" if isinstance(self.of, dict) else words, 1)
+
     def require_sense(self, model: MDP) -> None:
         """Refuse to maximise the costs of `model`."""
-        if model.costs and self.counts_rewards and not self.minimize:
+        if self.sums_costs(model) and not self.minimize:
             raise ModelError(f"The model holds costs, which must not be maximised. Add {option('minimize', True)}.")
 
     def __repr__(self) -> str:
         """The call that makes it, without the defaults."""
-        ordered = sorted(fields(self), key=lambda field: field.name == "minimize")
+        ordered = sorted(fields(self), key=lambda field: field.name in ("minimize", "of"))
         settings: list[tuple[str, Any, Any]] = [(f.name, getattr(self, f.name), f.default) for f in ordered]
         shown = [f"{name}={value!r}" for name, value, default in settings if value is not default]
         return f"{type(self).__name__}({', '.join(shown)})"

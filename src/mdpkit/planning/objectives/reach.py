@@ -1,21 +1,27 @@
 """The probability of entering a goal: the graph finds where it is 0 or 1, and the rest is a total reward."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mdpkit.model.mdp import MDP
+from mdpkit.planning.certify.induction import Stage
 from mdpkit.planning.graph.end_components import Graph
 from mdpkit.planning.graph.reachability import avoiding, distances, head_for
 from mdpkit.planning.monitor import record
+from mdpkit.planning.objectives.horizon import HorizonSolution, backward_induction, checked_horizon
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.objectives.total import solve_ending, solve_total
+from mdpkit.planning.operators.interface import step_precision
+from mdpkit.planning.operators.table import q_values
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.task import Task
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.support.arrays import NONE, Flags, Floats, gather, looked_up, offsets
+from mdpkit.support.errors import ModelError
+from mdpkit.support.wording import counted
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,13 +31,24 @@ class Reach(Objective):
     Args:
         goal: The name of a set, a state, or a list of states.
         avoid: Likewise. A state that is in both is a goal.
+        within: The most steps that it may take. The best policy then depends on the step.
         minimize: Whether to seek the least probability.
     """
 
     goal: Any
     avoid: Any = None
+    within: int | None = field(default=None, kw_only=True)
 
     counts_rewards: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.within is not None:
+            object.__setattr__(self, "within", checked_horizon(self.within))
+
+    @property
+    def horizon(self) -> int | None:
+        return self.within
 
     @property
     def has_goal(self) -> bool:
@@ -46,15 +63,34 @@ class Reach(Objective):
     def ending_values(self, model: Any) -> Floats:
         return self.goal_states(model).astype(float)
 
+    def for_metric(self, name: str, model: MDP) -> Objective:
+        raise ModelError(f"Reach sums no metric. Evaluate the policy under Total(until=..., of={name!r}).")
+
+    def posed(self, problem: Problem, model: MDP) -> Problem:
+        """With a limit on the steps, the process stops at the goal, and each pair earns its chance of entering."""
+        if self.within is None:
+            return problem
+        going, _ = problem.restricted(~gather(self.stopping_states(model), problem.owner))
+        chance = q_values(going, self.ending_values(model))
+        error = step_precision(going.dynamics.longest_row(), going.roundings) * chance
+        return replace(going, reward=0.0 - chance if self.minimize else chance, reward_error=error)
+
     def solve(self, task: Task) -> Solution:
         task.require_table_alone()
+        if self.within is not None:
+            nothing = np.zeros(len(task.model.states))
+            found = backward_induction(task, Stage(nothing, nothing))
+            return HorizonSolution(task, found, self.ending_values(task.model) * (-1 if self.minimize else 1))
         problem = task.problem()
         going, source = problem.restricted(~gather(self.stopping_states(task.model), problem.owner))
         answer = _solve_reach(going, self.goal_states(task.model), -1.0 if self.minimize else 1.0, task.tolerance)
         return Solution(task, answer._replace(policy=looked_up(source, answer.policy)))
 
     def __str__(self) -> str:
-        return f"probability of reaching {self.goal}" + ("" if self.avoid is None else f", avoiding {self.avoid}")
+        within = "" if self.within is None else f" within {counted(self.within, 'step')}"
+        return f"probability of reaching {self.goal}{within}" + (
+            "" if self.avoid is None else f", avoiding {self.avoid}"
+        )
 
 
 def _solve_reach(problem: Problem, goal: Flags, prize: float, tolerance: Tolerance) -> Answer:

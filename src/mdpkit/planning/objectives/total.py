@@ -35,6 +35,7 @@ class Total(Objective):
         until: The name of a set, a state, or a list of states. The sum then stops at the first of those, and only
             policies that get there with probability 1 compete. Where none does, the value is the worst infinity.
         minimize: Whether to seek the least value.
+        of: The metric to sum, or `{metric: weight}`. By default, the model's reward or cost.
     """
 
     until: Any = None
@@ -49,7 +50,7 @@ class Total(Objective):
     def ending_values(self, model: Any) -> Floats:
         if not self.has_goal:
             return super().ending_values(model)
-        return np.where(self.goal_states(model), 0.0, np.inf if self.minimize or model.costs else -np.inf)
+        return np.where(self.goal_states(model), 0.0, np.inf if self.minimize or self.sums_costs(model) else -np.inf)
 
     def solve(self, task: Task) -> Solution:
         task.require_table_alone()

@@ -9,8 +9,9 @@ import polars as pl
 
 from mdpkit.formats import metadata, parquet
 from mdpkit.formats.source import Source
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.transitions import Transitions
+from mdpkit.model.draft import Draft
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
@@ -34,7 +35,7 @@ def read_shard(path: str, ranks: Communicator) -> MDP:
         schema = table.collect_schema()
         payoff = "cost" if "cost" in schema else "reward"
         is_plain = set(schema) == {*_LABELS, "probability", payoff}
-        if not (is_plain and (description or all(schema[name].is_integer() for name in _LABELS))):
+        if not (description or (is_plain and all(schema[name].is_integer() for name in _LABELS))):
             raise ModelError(
                 f"Ranks read a table with just the columns state, action, next_state (integers), probability and "
                 f"reward or cost, or one that mdpkit wrote. Make one with: mdpkit convert {path} model.parquet"
@@ -44,7 +45,9 @@ def read_shard(path: str, ranks: Communicator) -> MDP:
             states, actions = _distinct(table, "state", "next_state"), _distinct(table, "action")
             return _own_part(table, states, actions, payoff, ranks)
         with metadata.opened(description, source.name) as extra:
-            states, actions = metadata.decode_labels(extra["states"]), metadata.decode_labels(extra["actions"])
+            (states, actions), (payoff, *others) = parquet.labels_in(extra), parquet.amounts_in(extra, schema)
+            if others or extra.get("steps") or extra.get("time", "steps") != "steps":
+                raise ModelError(f"{path} has several metrics, real time or steps. Solve it in one process.")
             return _own_part(table, states, actions, payoff, ranks, **parquet.start_and_sets(extra, states))
 
 
@@ -71,12 +74,12 @@ def _own_part(
     def block(some: range, frame: pl.DataFrame) -> Block:
         state, action, after = (_positions(frame[name], actions if name == "action" else states) for name in _LABELS)
         probability, reward = (frame[name].cast(pl.Float64).to_numpy() for name in ("probability", payoff))
-        return _stored(Transitions(states, actions, state, action, after, probability, reward).draft(), some)
+        return _stored(Transitions(states, actions, state, action, after, probability, {payoff: reward}).draft(), some)
 
     partition = stored_partition(block(owned[ranks.rank], frame), states, ranks, owned)
     labels = Labels(actions.take(partition.whole.actions).tolist())
     foreign = lru_cache(1)(lambda one: block(one, _rows_in(one, table, states)))
-    return MDP(BlockRows(partition, states, labels, ShardOperator, foreign, payoff), **known)
+    return MDP(BlockRows(partition, states, labels, ShardOperator, foreign, (payoff,)), **known)
 
 
 def _rows_in(some: range, table: pl.LazyFrame, states: Labels) -> pl.DataFrame:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.assemble import Draft, assemble
+from mdpkit.model.assemble import assemble
 from mdpkit.model.builders.functions import Actions, Outcomes
+from mdpkit.model.draft import Draft
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
+from mdpkit.model.metrics import Metric
 from mdpkit.model.rows import average_rows
 from mdpkit.model.start import start_chances, start_distribution
-from mdpkit.model.table import Metric
 from mdpkit.planning.task import SPREAD
 from mdpkit.scale.blocks import CHUNK, Block, StoredBlocks, cut, within
 from mdpkit.scale.gpu.device import Gpu, cupy_with_gpu
@@ -95,8 +96,8 @@ def _stored_model(rule: Rule, partition: Partition, labels: Labels, start: Float
     means = np.empty(len(codes)) if by_outcome else rewards
     if by_outcome:  # Left to the draft, they would be copied in search of impossible outcomes. There are none.
         in_blocks(average_rows, len(means), len(rewards), rows.first_outcome, rows.probability, rewards, means)
-    table = assemble(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:5], means))
-    return MDP(replace(table, stored_metric=Metric("reward", means, rewards if by_outcome else None)), start=start)
+    table = assemble(Draft(rule.states, labels, rows.first_pair, codes, *rows[2:5], {"reward": means}))
+    return MDP(replace(table, metrics={"reward": Metric(means, rewards if by_outcome else None)}), start=start)
 
 
 def _estimated_work(rule: Rule) -> tuple[Integers, Floats]:

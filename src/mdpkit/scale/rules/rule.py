@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numba
 import numpy as np
 
-from mdpkit.model.assemble import LARGEST_REWARD
 from mdpkit.model.box import Box
+from mdpkit.model.draft import LARGEST_REWARD
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
 from mdpkit.model.rows import average_rows, is_zero, normalise_rows, sum_is_near_one
@@ -42,7 +42,7 @@ class Rule:
     def __init__(self, actions: Callable[..., Any], outcomes: Callable[..., Any], ranges: Ranges) -> None:
         self._ranges = _checked(ranges)
         self._is_single = isinstance(ranges, range)
-        box = Box(list(self._ranges.values()))
+        box = Box(self._ranges)
         self.states = Labels(ranges) if isinstance(ranges, range) else box
         self._actions, self._outcomes = _plain(actions), _plain(outcomes)
         translation = translated(self._actions, self._outcomes, None if self._is_single else len(box.ranges))

@@ -36,6 +36,14 @@ class FrameGrid(Grid):
         cells = listed(take(as_column(self._columns[position]), slice(HEAD)))
         return [str(cell) for cell in cells if cell is not None]
 
+    def categories(self, position: int) -> tuple[str, ...] | None:
+        cells = self._columns[position]
+        kind: Any = getattr(cells, "dtype", getattr(cells, "type", None))
+        ordered = None
+        if type(kind).__name__ == "Enum" or getattr(kind, "ordered", False):  # In polars; in pandas and Arrow.
+            ordered = kind.categories if hasattr(kind, "categories") else cells.combine_chunks().dictionary.to_pylist()
+        return tuple(ordered) if ordered is not None and all(isinstance(name, str) for name in ordered) else None
+
 
 def listed_if_rows(table: Any) -> Any:
     """`table` as a list, if it is any other collection of rows. Paths and frames stay as they are."""

@@ -74,6 +74,10 @@ class Grid:
         """The first few cells of the column at `position`, after `skip` rows."""
         return [row[position] for row in self.head[skip:] if position < len(row)]
 
+    def categories(self, position: int) -> tuple[str, ...] | None:
+        """Those of the column at `position`, if its type is that of ordered texts."""
+        return None
+
     def body_of(self, numbered_rows: Iterable[tuple[int, Sequence[Any]]], request: Request) -> Body:
         """The columns that `request` asks for, from `numbered_rows` of any length."""
         numbered_rows, encoders, lines = iter(numbered_rows), {at: Encoder() for at in request.positions}, []

@@ -1,0 +1,59 @@
+"""New metrics for a table whose transitions stay as they are."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.model.assemble import checked_metrics
+from mdpkit.model.builders.matrices import as_numbers, by_heading
+from mdpkit.model.draft import LARGEST_REWARD, Draft
+from mdpkit.model.metrics import default_metric
+from mdpkit.model.rows import all_within
+from mdpkit.model.table import Table
+from mdpkit.model.timing import DURATION, Timing, time_of
+from mdpkit.support.arrays import Floats
+from mdpkit.support.errors import ModelError
+
+
+def with_rewards(table: Table, rewards: Any) -> Table:
+    """`table` with the metrics in `rewards`, as `MDP.replace` takes them, and with its others as they were."""
+    listed = by_heading(rewards, default_metric(table.metric_names) or "")
+    amounts = {heading: _by_pair(table, given, name) for heading, name, given in listed}
+    if "" in amounts:
+        raise ModelError(
+            f"The model has the metrics {list(table.metrics)}. Say which to replace: rewards={{NAME: ...}}."
+        )
+    rates = table.time == "rates"
+    time = time_of(amounts, rates=rates)
+    choices, dynamics = table.choices, table.dynamics
+    rows = dynamics.first_outcome, dynamics.successor, dynamics.probability
+    if not all(all_within(column, LARGEST_REWARD) for column in amounts.values()) or time == "durations":
+        rows = dynamics.outcomes()  # A search for faults needs a row for each pair.
+    draft = Draft(choices.states, choices.action_labels, choices.first_pair, choices.action, *rows, amounts, (), time)
+    metrics = checked_metrics(draft)
+    timing = Timing(metrics.pop(DURATION)) if time == "durations" else table.timing
+    return replace(table, metrics={**table.metrics, **metrics}, timing=timing)
+
+
+def _by_pair(table: Table, given: Any, name: str) -> Floats:
+    choices = table.choices
+    n_states, n_actions = len(choices.states), len(choices.action_labels)
+    if callable(given):
+        labels = choices.states.take(choices.owner).tolist(), choices.action_labels.take(choices.action).tolist()
+        if (amounts := as_numbers(list(map(given, *labels)), name)).ndim != 1:
+            raise ModelError(f"{name} must return one number for each state and action.")
+        return amounts
+    array = as_numbers(given, name)
+    if array.shape == (choices.n_pairs,) and table.given_rows is not None:
+        return array[table.given_rows].copy()
+    if array.shape == (n_states, n_actions):
+        return array[choices.owner, choices.action]
+    if array.shape != (n_states,):
+        by_row = "" if table.given_rows is None else f"({choices.n_pairs},), "
+        shapes = f"{by_row}({n_states},) or ({n_states}, {n_actions}), or a function of the state and the action"
+        raise ModelError(f"{name} has shape {array.shape}. It must be {shapes}.")
+    if (unearned := (array != 0) & ~choices.acting).any():
+        state = choices.states[unearned.argmax()]
+        raise ModelError(f"{name} is not 0 in the terminal state {state!r}, which has no action to earn it.")
+    return np.asarray(array[choices.owner], float)
