@@ -34,7 +34,7 @@ def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 
         rtol: As for `solve`.
     """
     require_model(model)
-    counting = model.with_source(Table(model.choices, model.dynamics, {"steps": Metric(np.ones(model.n_pairs))}))
+    counting = model.with_source(Table(model.choices, model.dynamics, {"steps": Metric(1.0 * ~model.choices.endings)}))
     return evaluate(
         counting, policy, Total(model.terminal_states if until is None else until, minimize=True), rtol=rtol
     )

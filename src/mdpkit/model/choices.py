@@ -10,7 +10,7 @@ from mdpkit.support.arrays import NONE, Flags, Indices, Integers, owners, signed
 from mdpkit.support.compiler import kernel
 from mdpkit.support.errors import ModelError
 
-END = "end"
+END = "(end)"
 """The action with which a terminal state earns its own reward. A policy need not name it."""
 
 
@@ -37,6 +37,12 @@ class Choices:
     def owner(self) -> Indices:
         """The state of each pair."""
         return owners(self.first_pair)
+
+    @property
+    def endings(self) -> Flags:
+        """Which pairs are those with which a terminal state earns its reward."""
+        code = self.action_labels.find(END) if self.action_labels.has_text() else None
+        return np.zeros(self.n_pairs, bool) if code is None else np.asarray(self.action == code)
 
     def pairs(self, state: Hashable) -> range:
         """The pairs of the state with this label."""

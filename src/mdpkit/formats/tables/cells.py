@@ -24,6 +24,9 @@ from mdpkit.support.wording import shortened
 ORDINARY = re.compile("[0-9A-Za-z(]([ -~]*[!-~])?")
 """Matches most labels, and only ones that are read and written as they stand."""
 
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+]?[0-9]+)?")
+"""Matches 7 and 0.5, but not 007, which is a name."""
+
 UNSAVED = "#UNSAVED!"
 _ERROR = re.compile(r"#(N/[ADB]|NV|GETTING_DATA|[A-Z/0_]+[!?])( in cell [A-Z]+[0-9]+)?")
 

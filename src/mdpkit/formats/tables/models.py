@@ -132,9 +132,10 @@ def _read_long(header: Header, reading: Reading, problems: Problems) -> Outcomes
     if not alone.any():
         return Outcomes(table, transitions, slice(None), sure, ignored)
 
-    unexplained = (state == NONE) | ~(np.isin(state, successor[~alone]) | done)
+    table.report(alone & (state == NONE), "the state is missing. Fill in the row, or remove it.")
+    unexplained = (state != NONE) & ~(np.isin(state, successor[~alone]) | done)
     cause = "is alone on its row, and nothing leads to it. Complete or remove it."
-    table.report(alone & unexplained, lambda row: f"{None if state[row] == NONE else states[state[row]]!r} {cause}")
+    table.report(alone & unexplained, lambda row: f"{states[state[row]]!r} {cause}")
     cause = "a state alone on a row is terminal, but this one has actions. Complete the row."
     table.report(alone & np.isin(state, state[~alone]), cause)
     declared = alone & (state != NONE)

@@ -28,7 +28,6 @@ from mdpkit.support.options import option
 
 __all__ = ["Columns", "Field", "Records", "read_table"]
 
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "x", "1", "1.0"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
@@ -172,9 +171,9 @@ class Records:
         if not isinstance(column, Coded):
             return bool(np.all(np.abs(column[column == column]) < 1e15))
         kinds = (int, float) if self.header.grid.typed else (int, float, str)
-        cells = [cell for cell in column.values if cell is not None]
-        is_plain = all(type(cell) in kinds and _PLAIN_NUMBER.fullmatch(str(cell)) for cell in cells)
-        return is_plain and bool(np.all(np.abs(numerals.parse_numbers(cells, self._decimal_marks)) < 1e15))
+        filled = [cell for cell in column.values if cell is not None]
+        is_plain = all(type(cell) in kinds and cells.PLAIN_NUMBER.fullmatch(str(cell)) for cell in filled)
+        return is_plain and bool(np.all(np.abs(numerals.parse_numbers(filled, self._decimal_marks)) < 1e15))
 
     def categories(self, field: str) -> tuple[str, ...] | None:
         """The categories of `field` in order, if its type has them."""

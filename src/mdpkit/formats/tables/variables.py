@@ -76,11 +76,14 @@ def _ranked(table: Records, fields: list[str], categories: Sequence[str] | None)
 
 
 def _refuse_slips(table: Records, fields: list[str], labels: Labels, codes: list[Indices]) -> None:
-    """A slip in the next state would make a terminal state."""
+    """A slip would make another state, and in the next state a terminal one."""
     own = set(codes[0].tolist())
     ends = [label for at, label in enumerate(labels) if at not in own]
     alike = lookalikes(ends, (label for at, label in enumerate(labels) if at in own))
     slips = [(labels.index(end), f"{end!r} looks like {label!r}") for end, label in alike if is_slip(end, label)]
+    is_number = [bool(cells.PLAIN_NUMBER.fullmatch(str(label))) for label in labels]
+    if any(is_number) and not all(is_number):
+        slips.insert(0, (at := is_number.index(False), f"{labels[at]!r} is not a plain number, unlike others there"))
     if slips := slips or list(cells.slips(labels)):
         (code, cause), order = slips[0], option("variables", {fields[0]: ["A", "B"]})
         row = int(np.any([each == code for each in codes], axis=0).argmax())

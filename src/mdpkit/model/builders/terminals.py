@@ -146,8 +146,9 @@ def _split_off(transitions: Transitions) -> Iterator[tuple[str, str]]:
     groups = [group for group in alike.values() if len(group) > 1 and not entered[group].all()]
     rows = np.isin(transitions.state, [at for group in groups for at in group])
     actions = defaultdict(set)
-    for state, action in zip(transitions.state[rows].tolist(), transitions.action[rows].tolist(), strict=True):
-        actions[state].add(action)
+    step = np.zeros_like(transitions.state) if transitions.step is None else transitions.step
+    for state, *action in np.column_stack([transitions.state[rows], transitions.action[rows], step[rows]]).tolist():
+        actions[state].add(tuple(action))
     for group in groups:
         twin = max(group, key=lambda at: (entered[at], len(actions[at])))
         for at in group:

@@ -24,6 +24,7 @@ from mdpkit.planning.task import Task
 from mdpkit.planning.tolerance import Tolerance
 from mdpkit.support.arrays import NONE, Flags, Floats, Indices, gather, looked_up, offsets
 from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
 from mdpkit.support.rounding import UNIT
 
 
@@ -51,6 +52,14 @@ class Total(Objective):
         if not self.has_goal:
             return super().ending_values(model)
         return np.where(self.goal_states(model), 0.0, np.inf if self.minimize or self.sums_costs(model) else -np.inf)
+
+    def require_fit(self, model: MDP) -> None:
+        super().require_fit(model)
+        if self.has_goal and model.stored and model.choices.endings.any():
+            earning = model.choices.owner[model.choices.endings & (self.measured(model).rewards != 0)]
+            if (missed := self.goal_states(model)[earning]).any():
+                cause = f"State {model.states[earning[missed.argmax()]]!r} earns its reward a step after the sum stops"
+                raise ModelError(f"{cause}. Drop {option('until')}, or give the reward by next_state, for arriving.")
 
     def solve(self, task: Task) -> Solution:
         task.require_table_alone()
