@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
-from benchmarks import hard
+from benchmarks import hard, rates
 from tests.planning.reference import build
 
 
@@ -90,3 +90,14 @@ def test_a_ruin_too_unlikely_to_square():
     wells = hard.two_wells(201, against=0.5, towards=0.005)
     solution = mk.solve(build(wells), mk.Reach(200, avoid=0))
     assert solution.lower[100] <= 0.5 <= solution.upper[100]
+
+
+def test_a_queue_that_drifts_away_is_turned_round_at_once():
+    """Beyond 500 jobs a longer queue costs no more, so the slowest server looks best there until news comes."""
+    _, (_, _, (model, objective)) = rates.twins(*rates.service(20_000))
+    solution = mk.solve(model, objective)
+    speeds = 1.0 + solution.policy[1:400]
+    shares = np.append(1, np.cumprod(3 / speeds))
+    cost = np.arange(400) + solution.policy[:400] ** 2
+    assert solution.value(0) == pytest.approx(shares @ cost / shares.sum(), rel=2e-6)
+    assert solution.statistics["policy improvement"].runs < 120

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from mdpkit.planning.graph.end_components import Graph
 from mdpkit.planning.graph.strong_components import components_of, direction, strong_components
 from mdpkit.planning.methods import howard, tuning
 from mdpkit.planning.methods.equations.evaluation import Evaluator
@@ -30,6 +31,7 @@ from mdpkit.planning.methods.jacobi import Jacobi
 from mdpkit.planning.methods.ordering import Renumbering, by_value
 from mdpkit.planning.methods.steering import scout
 from mdpkit.planning.methods.targets import ByState, Span, Target
+from mdpkit.planning.operators.chain import chain_of
 from mdpkit.planning.operators.interface import Operator
 from mdpkit.planning.operators.table import TableOperator
 from mdpkit.planning.problem import Problem
@@ -195,6 +197,8 @@ class Search:
         if isinstance(iterate.target, ByState) and self._iterate_exactly(iterate):
             return
         for turn in iterate.rounds(keep_ending=self._may_loop and problem.has_choices):
+            if turn.number == tuning.ROUNDS_BEFORE_ROUTING and turn.step.switched and turn.scale is None:
+                _try_route(iterate, turn)
             has_helped = self._evaluate(iterate, turn, np.inf)
             if not has_helped and iterate.target.hopeless < np.inf and problem.has_choices:
                 return  # The search has strayed to a policy that dawdles.
@@ -257,6 +261,22 @@ def _problem(iterate: Iterate) -> Problem:
 def _price_of_renumbering(problem: Problem, turn: Round) -> float:
     is_worthwhile = turn.scale is None and turn.excess > tuning.LEAST_EXCESS_TO_RENUMBER
     return tuning.RENUMBERING * problem.dynamics.work if is_worthwhile else np.inf
+
+
+def _try_route(iterate: Iterate, turn: Round) -> None:
+    """Send each state straight to the most valuable one, and keep that wherever it does better.
+
+    Where the policy drifts away from the prize, improving it turns only the few states that its news reaches.
+    """
+    problem, values, policy = _problem(iterate), iterate.values, iterate.policy.copy()
+    best, graph = values.argmax(), Graph(problem.dynamics)
+    graph.routes(np.arange(len(values)) == best, graph.every_pair, policy)
+    iterate.spend("routing", 3 * problem.dynamics.work)
+    routed, budget = values.copy(), tuning.ROUTING_ALLOWANCE * problem.sweep_work
+    if Evaluator(problem).correct(problem, chain_of(problem, policy), routed, turn._replace(reduction=1e-4), budget)[0]:
+        routed += values[best] - routed[best]
+        better = routed > values
+        values[better], iterate.policy[better] = routed[better], policy[better]
 
 
 def _least_gain(iterate: Iterate) -> tuple[Floats, float]:

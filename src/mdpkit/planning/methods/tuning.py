@@ -80,3 +80,7 @@ BROAD_CHANGE = 0.15
 """If the first five rounds change the policy in this share of the states, value is spreading quickly by itself."""
 LARGE_COMPONENT = 1000
 """With no discount, a strong component of more states is treated like a shortest-path problem from the start."""
+ROUNDS_BEFORE_ROUTING = 16
+"""If the policy still changes after so many rounds on renumbered states, one that heads for the prize is tried."""
+ROUTING_ALLOWANCE = 60
+"""The sweeps that evaluating it may cost."""
