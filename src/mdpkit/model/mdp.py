@@ -405,8 +405,8 @@ class MDP:
     @property
     def table(self) -> Table:
         """The stored rows. Raises `ModelError` for a model that has no table, or several."""
-        self._require_one_step()
         if not isinstance(self._source, Table):
+            self._require_one_step()
             raise ModelError(
                 "This needs the model's whole table, which is not stored. Without it, a model can only be solved. "
                 "If the table fits in memory, build the model with store=True."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -51,11 +52,9 @@ class Solution:
         self._task = task.kept()
         self._sign, self._statistics = -1.0 if task.objective.minimize else 1.0, statistics()
         self._bounds = self._signed(*answer[:3])
-        policy = task.policy if policy is None else policy
-        if policy is None:
-            codes = task.model.choices.codes(answer.policy) if task.model.stored else answer.policy
-            policy = Policy(task.model.states, task.model.action_labels, DecisionRule(codes))
-        self._policy = policy
+        self._decisions, policy = answer.policy, task.policy if policy is None else policy
+        if policy is not None:
+            self._policy = policy
         self._labels: NDArray[Any] | None = None
 
     @property
@@ -210,6 +209,12 @@ class Solution:
     def _assured_and_at_most(self, bounds: Bounds) -> tuple[Floats, Floats]:
         """The worse and the better of the bounds."""
         return (bounds.upper, bounds.lower) if self.minimize else (bounds.lower, bounds.upper)
+
+    @cached_property
+    def _policy(self) -> Policy:
+        """Made when it is first needed, as for a small model that takes a fifth of the solve."""
+        codes = self.model.choices.codes(self._decisions) if self.model.stored else self._decisions
+        return Policy(self.model.states, self.model.action_labels, DecisionRule(codes))
 
     def _at_start(self, values: Floats) -> tuple[float, float]:
         """The mean of `values` over the start, and a bound on its rounding."""

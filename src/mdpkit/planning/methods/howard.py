@@ -6,7 +6,7 @@ from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph.reachability import stays_put
 from mdpkit.planning.operators.rows import row_expectation
 from mdpkit.support.arrays import NONE, Floats, Indices
-from mdpkit.support.compiler import allocating
+from mdpkit.support.compiler import allocating, kernel
 
 
 def work(dynamics: Dynamics) -> float:
@@ -34,36 +34,50 @@ def policy_iteration(
     dynamics = Dynamics(first_pair, row_of, first_outcome, successor, probability, ascending)
     n, policy[:] = len(values), NONE
     for rounds in range(n + 10):
-        switched, has_ties, size = 0, False, 0.0
-        for value in values:
-            size = max(size, abs(value))
-        for state in range(n):
-            best = -np.inf if policy[state] == NONE else values[state] + 1e-14 * abs(values[state])
-            for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
-                q = reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], values)
-                if q > best:
-                    best, switched, policy[state] = q, switched + int(policy[state] != pair), pair
-                elif pair != policy[state] and q >= best - 1e-13 * size / (1 - discount):
-                    has_ties |= not stays_put(dynamics, state, pair)
+        switched, has_ties = _improve(dynamics, reward, discount, values, policy)
         if not switched:
             return rounds, has_ties
-        system = np.zeros((n, n + 1))
-        for state in range(n):
-            system[state, state] = 1.0
-            if policy[state] != NONE:
-                row, system[state, n] = dynamics.row[policy[state]], reward[policy[state]]
-                for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
-                    system[state, dynamics.successor[k]] -= discount * dynamics.probability[k]
-        for i in range(n):  # The diagonal dominates, so no rows need swapping.
-            for below in range(i + 1, n):
-                factor = system[below, i] / system[i, i]
-                if factor != 0:
-                    target, source = system[below, i + 1 :], system[i, i + 1 :]
-                    for j in range(len(target)):
-                        target[j] -= factor * source[j]
-        for i in range(n - 1, -1, -1):
-            value = system[i, n]
-            for j in range(i + 1, n):
-                value -= system[i, j] * values[j]
-            values[i] = value / system[i, i]
+        _evaluate(dynamics, reward, discount, values, policy, np.zeros((n, n + 1)))
     return n + 10, True
+
+
+@kernel
+def _improve(dynamics: Dynamics, reward: Floats, discount: float, values: Floats, policy: Indices) -> tuple[int, bool]:
+    switched, has_ties, size = 0, False, 0.0
+    for value in values:
+        size = max(size, abs(value))
+    for state in range(len(values)):
+        best = -np.inf if policy[state] == NONE else values[state] + 1e-14 * abs(values[state])
+        for pair in range(dynamics.first_pair[state], dynamics.first_pair[state + 1]):
+            q = reward[pair] + discount * row_expectation(dynamics, dynamics.row[pair], values)
+            if q > best:
+                best, switched, policy[state] = q, switched + int(policy[state] != pair), pair
+            elif pair != policy[state] and (best - q) * (1 - discount) <= 1e-13 * size:
+                has_ties |= not stays_put(dynamics, state, pair)
+    return switched, has_ties
+
+
+@kernel
+def _evaluate(
+    dynamics: Dynamics, reward: Floats, discount: float, values: Floats, policy: Indices, system: Floats
+) -> None:
+    """By Gaussian elimination, in a `system` of zeros with one more column for the rewards."""
+    n = len(values)
+    for state in range(n):
+        system[state, state] = 1.0
+        if policy[state] != NONE:
+            row, system[state, n] = dynamics.row[policy[state]], reward[policy[state]]
+            for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
+                system[state, dynamics.successor[k]] -= discount * dynamics.probability[k]
+    for i in range(n):  # The diagonal dominates, so no rows need swapping.
+        for below in range(i + 1, n):
+            factor = system[below, i] / system[i, i]
+            if factor != 0:
+                target, source = system[below, i + 1 :], system[i, i + 1 :]
+                for j in range(len(target)):
+                    target[j] -= factor * source[j]
+    for i in range(n - 1, -1, -1):
+        value = system[i, n]
+        for j in range(i + 1, n):
+            value -= system[i, j] * values[j]
+        values[i] = value / system[i, i]

@@ -15,7 +15,7 @@ from mdpkit.support.arrays import NONE, ONE, Floats, Indices, Integers, longest_
 from mdpkit.support.compiler import inlined, kernel
 from mdpkit.support.threads import in_blocks
 
-_LEAST_SKIPPED_ROW, _LEAST_SKIPPING_WORK = 6, 30_000
+_LEAST_SKIPPED_ROW, _LEAST_SKIPPING_WORK = 6, 150_000
 """With shorter rows, or less work in a step, looking for pairs to skip costs more than it saves."""
 
 _BY_PAIR = np.empty(0, np.uint32)
