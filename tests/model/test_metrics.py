@@ -163,3 +163,11 @@ def test_simulation_learning_and_the_textbook_take_the_metric(save):
 def test_a_further_metric_costs_a_float_for_each_pair():
     metrics = from_arrays({"cost": np.ones((2, 2, 2)), "wear": [1, 2]}).table.metrics.values()
     assert [(metric.by_pair.nbytes, metric.by_outcome, metric.error) for metric in metrics] == [(32, None, None)] * 2
+
+
+@pytest.mark.parametrize(
+    ("start", "chances"),
+    [(2, [0, 0, 1]), ([0, 1], [0.5, 0.5, 0]), ([1, 0, 0], [1, 0, 0]), (np.array([0.25, 0, 0.75]), [0.25, 0, 0.75])],
+)
+def test_the_forms_of_a_start(start, chances):
+    assert mk.MDP.from_pairs(np.eye(3), [0, 0, 0], range(3), [0, 0, 0], start=start).start.tolist() == chances

@@ -35,7 +35,7 @@ def route(model: MDP, policy: Policy, start: Cell | None = None, goal: Flags | N
     if (start := start or start_of(model)) is None:
         raise ModelError("The maze has no start. Draw an S, or give start=(row, column).")
     origin, goal = model.states.position(start), model.members("gate") if goal is None else goal
-    chain = Problem(model.dynamics, model.rewards, 1.0).following(policy.pairs(model.choices)).dynamics
+    chain = Problem(model.dynamics, np.zeros(model.n_pairs), 1.0).following(policy.pairs(model.choices)).dynamics
     first_outcome, successor, probability = chain.outcomes()
     likeliest = np.maximum.reduceat(probability, first_outcome[:-1])[owners(first_outcome)]
     length = np.log(likeliest) - np.log(probability) + _AIMED_STEP
@@ -69,7 +69,7 @@ class Arrival:
         self._goal = objective.goal_states(model) if objective.has_goal else gates
         self.goal_name = "gate" if np.array_equal(self._goal, gates) else "goal"
 
-        self._chain = Problem(model.dynamics, model.rewards, 1.0).under(policy, model.choices).dynamics
+        self._chain = Problem(model.dynamics, np.zeros(model.n_pairs), 1.0).under(policy, model.choices).dynamics
         arrives = reaching(self._chain, self._goal)
         self.has_route: Flags = arrives if arrives[model.acting].all() else reaching(model.dynamics, self._goal)
         self.cut_off = model.acting & ~self.has_route

@@ -19,7 +19,7 @@ from mdpkit.model.choices import Choices, place_of
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.labels import Labels
 from mdpkit.model.metrics import Of, checked_names, chosen, default_metric
-from mdpkit.model.start import start_distribution
+from mdpkit.model.start import is_distribution, start_distribution
 from mdpkit.model.steps import Steps, joined_steps, require_no_gaps
 from mdpkit.model.table import RowSource, Table
 from mdpkit.model.timing import DURATION, Time, time_of
@@ -460,9 +460,11 @@ class MDP:
         return self if (of,) == names else self.with_source(self._source.measured(of))
 
     def distribution(self, start: Any) -> Floats:
-        """The probability of each state under a `start`: `{state: probability}`, or equally likely `members`."""
+        """The probability of each state under a `start`: probabilities by state, or equally likely `members`."""
         if isinstance(start, Mapping):
             return start_distribution(self.states, start)
+        if is_distribution(start, len(self.states)):
+            return start_distribution(self.states, dict(zip(self.states, start, strict=True)))
         members = self.members(start)
         if not members.any():
             raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")

@@ -100,8 +100,10 @@ def weighted_sum(terms: Sequence[tuple[float, Metric]], outcome_counts: Indices)
     return Metric(by_pair, by_outcome, flow, error, flow_error)
 
 
-def added(terms: Sequence[tuple[Any, Floats]], roundings: int = 0) -> tuple[Floats, Floats]:
-    """Σ weight·amounts and a bound on its error, if the weights have so many `roundings`.
+def added(
+    terms: Sequence[tuple[Any, Floats]], roundings: int = 0, before: Floats | float = 0.0
+) -> tuple[Floats, Floats]:
+    """Σ weight·amounts and a bound on its error, if the weights have so many `roundings`, and the terms an error from `before`.
 
     A sum within rounding of 0 is 0, as a fair bet is.
     """
@@ -109,7 +111,7 @@ def added(terms: Sequence[tuple[Any, Floats]], roundings: int = 0) -> tuple[Floa
     for weight, amounts in terms:
         total += (term := weight * amounts)
         size += np.abs(term)
-    error = (len(terms) + roundings + 2) * UNIT * size
+    error = (len(terms) + roundings + 2) * UNIT * size + before
     is_zero = np.abs(total) <= error
     total[is_zero] = error[is_zero] = 0
     return total, error

@@ -1,7 +1,7 @@
 """Where the process begins."""
 
 from collections.abc import Hashable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -34,3 +34,13 @@ def start_chances(start: Any) -> Mapping[Any, float]:
     if not start:
         raise ModelError("start is empty. Give a state, a list of states, or {state: probability}.")
     return dict(start)
+
+
+def is_distribution(start: Any, n_states: int) -> bool:
+    """Whether `start` lists a probability for each state. A list of states has no fractions, and none twice."""
+    if not (isinstance(start, list | np.ndarray) and len(start) == n_states):
+        return False
+    if not all(isinstance(each, Real) and 0 <= float(each) <= 1 for each in start):
+        return False
+    is_list_of_states = all(isinstance(each, Integral) for each in start) and len(set(start)) == n_states
+    return not is_list_of_states

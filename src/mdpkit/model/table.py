@@ -93,10 +93,10 @@ class Table:
         if metric.flow is None or self.timing is None:
             return metric.by_pair, metric.error
         waits = self.timing.durations.by_pair
-        total, error = added([(1.0, metric.by_pair), (waits, metric.flow)], self.dynamics.longest_row())
-        if metric.error is not None and metric.flow_error is not None:
-            error += (total != 0) * (metric.error + 2 * waits * metric.flow_error)
-        return total, error
+        before = (
+            0.0 if metric.error is None or metric.flow_error is None else metric.error + 2 * waits * metric.flow_error
+        )
+        return added([(1.0, metric.by_pair), (waits, metric.flow)], self.dynamics.longest_row(), before)
 
     @cached_property
     def first_reward(self) -> Indices:
