@@ -103,7 +103,7 @@ def weighted_sum(terms: Sequence[tuple[float, Metric]], outcome_counts: Indices)
 def added(
     terms: Sequence[tuple[Any, Floats]], roundings: int = 0, before: Floats | float = 0.0
 ) -> tuple[Floats, Floats]:
-    """Σ weight·amounts and a bound on its error, if the weights have so many `roundings`, and the terms an error from `before`.
+    """Σ weight·amounts, and a bound on its error that includes the weights' `roundings` and any from `before`.
 
     A sum within rounding of 0 is 0, as a fair bet is.
     """
