@@ -7,7 +7,7 @@ import numpy as np
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph.reachability import staying_within
 from mdpkit.support.arrays import NONE, ONE, Flags, Indices, offsets, owners, signed, unsigned
-from mdpkit.support.compiler import allocating, kernel
+from mdpkit.support.compiler import kernel
 from mdpkit.support.threads import in_blocks
 
 
@@ -45,7 +45,8 @@ def closed_classes(dynamics: Dynamics) -> Indices:
 def components_of(first: Indices, last: Indices, successor: Indices, *, stop_at_cycle: bool = False) -> Components:
     """The components where state s may move to `successor[first[s]:last[s]]`. After `stop_at_cycle`, there are 0."""
     component, order = np.empty(len(first), np.uint32), np.empty(len(first), np.uint32)
-    return Components(component, order, _tarjan(first, last, successor, stop_at_cycle, component, order))
+    scratch = np.zeros(len(first), np.uint32), np.empty(len(first), np.uint32), np.empty((len(first), 3), np.uint32)
+    return Components(component, order, _tarjan(first, last, successor, stop_at_cycle, component, order, *scratch))
 
 
 @kernel
@@ -80,16 +81,23 @@ def direction(first: Indices, last: Indices, successor: Indices) -> int:
     return int(later > 50 * earlier) - int(earlier > 50 * later)
 
 
-@allocating
+@kernel
 def _tarjan(
-    first: Indices, last: Indices, successor: Indices, stop_at_cycle: bool, component: Indices, order: Indices
+    first: Indices,
+    last: Indices,
+    successor: Indices,
+    stop_at_cycle: bool,
+    component: Indices,
+    order: Indices,
+    rank: Indices,
+    finished: Indices,
+    path: Indices,
 ) -> int:
     """Without recursion. `rank` is 0 before a visit, and NONE once the component is known.
 
     Where nearly all moves go one way, it starts from that end, so that most searches are over at once.
     """
     n, is_upwards = len(component), direction(first, last, successor) > 0
-    rank, finished, path = np.zeros(n, np.uint32), np.empty(n, np.uint32), np.empty((n, 3), np.uint32)
     count, visited, height, depth, placed = 0, unsigned(0), unsigned(0), unsigned(0), unsigned(0)
     for index in range(n):
         state = unsigned(n - 1 - index if is_upwards else index)
