@@ -63,7 +63,7 @@ def test_what_needs_the_table_says_so(unstored):
     with pytest.raises(mk.ModelError, match="a discount below 1, a horizon or the average"):
         mk.solve(unstored, mk.Total())
     with pytest.raises(mk.ModelError, match="store=True"):
-        mk.evaluate(unstored, [0] * 125, mk.Discounted(0.5))
+        unstored.replace(rewards=np.zeros(125))
     with pytest.raises(mk.NotCertified, match="Allow atol"):
         mk.solve(unstored, mk.Discounted(0.95), rtol=0, atol=1e-18)
 

@@ -1,7 +1,7 @@
 """Where a fixed policy spends its time, and how long it takes to end."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from mdpkit.analysis.stationary import stationary_shares
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import MDP, require_model
 from mdpkit.model.metrics import Metric
-from mdpkit.model.policies.forms import policy_to_follow
-from mdpkit.model.table import Table
+from mdpkit.model.policies.forms import choices_of, policy_to_follow
+from mdpkit.model.table import Table, UnstoredSource
 from mdpkit.planning.certify.shares import normalised
 from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.objectives.total import Total
@@ -34,7 +34,11 @@ def expected_steps(model: MDP, policy: Any, *, until: Any = None, rtol: float = 
         rtol: As for `solve`.
     """
     require_model(model)
-    counting = model.with_source(Table(model.choices, model.dynamics, {"steps": Metric(1.0 * ~model.choices.endings)}))
+    if model.stored:
+        steps = Metric(np.where(model.choices.endings, 0.0, 1.0))
+        counting = model.with_source(Table(model.choices, model.dynamics, {"steps": steps}))
+    else:
+        counting = model.with_source(cast("UnstoredSource", model.source).counting_steps())
     return evaluate(
         counting, policy, Total(model.terminal_states if until is None else until, minimize=True), rtol=rtol
     )
@@ -55,8 +59,9 @@ def long_run_distribution(model: MDP, policy: Any, *, start: Hashable = _NO_STAR
         start: The state to begin in. It is needed only if it matters, and the model has no start distribution.
     """
     require_model(model)
+    policy = policy_to_follow(choices_of(model), policy)
+    model = model.with_rows_of(policy)
     n, problem = len(model.states), Problem(model.dynamics, np.zeros(model.n_pairs), 1.0)
-    policy = policy_to_follow(model.choices, policy)
     chain = problem.under(policy, model.choices)
     arrival = model.start if start is _NO_START else 1.0 * (np.arange(n) == model.states.position(start))
     group = closed_classes(chain.dynamics)

@@ -68,7 +68,7 @@ class EpisodeOptions:
         start = model.states.take(model.acting.nonzero()[0]) if self.anywhere else None
         if start is None and model.start is None:
             raise ModelError("The model does not say where episodes start. Give --start STATE or --anywhere.")
-        return Sampled(model, model, model.choices, {"start": start, "max_steps": max_steps})
+        return Sampled(model, model, model.source.choices, {"start": start, "max_steps": max_steps})
 
 
 def check_outputs(results: OutputOptions, tables: list[str | None], plot: str | None, *inputs: str | None) -> None:

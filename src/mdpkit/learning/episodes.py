@@ -54,6 +54,9 @@ class Episodes:
             return
         objective.require_fit(source)
         self._start, self.ends = start_of(source, start), objective.stopping_states(source) | ~source.acting
+        if not source.stored:
+            policy = policy_in(source, policy, self.ends, objective.horizon)
+            source = source.with_rows_of(policy)
         if objective.horizon is None:
             self.ends |= self._absorbing(source)
         self.policy = self._followed = policy_in(source, policy, self.ends, objective.horizon)

@@ -62,6 +62,10 @@ class Choices:
         """The pair of each position in `states` and its action in `codes`, or NONE where the state lacks that."""
         return find_pairs(self.first_pair, self.action, states, codes)
 
+    def has(self, states: Integers, codes: Integers) -> Flags:
+        """Whether each position in `states` has its action in `codes`."""
+        return np.not_equal(self.find_pairs(states, codes), NONE)
+
     def codes(self, pairs: Indices) -> Indices:
         """The position in `action_labels` of each pair's action, where NONE stays NONE."""
         return np.where(pairs == NONE, np.uint32(NONE), self.action.take(pairs, mode="clip").astype(np.uint32))

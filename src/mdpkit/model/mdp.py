@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +31,8 @@ from mdpkit.support.wording import counted, html_table
 
 if TYPE_CHECKING:
     from mdpkit.formats.tables.logs import EstimatedMDP
+    from mdpkit.model.policies.policy import Policy
+    from mdpkit.model.table import UnstoredSource
 
 
 class MDP:
@@ -176,22 +178,39 @@ class MDP:
     @staticmethod
     def from_rule(
         actions: functions.Actions,
-        outcomes: functions.Outcomes,
+        outcomes: Callable[..., Any],
         *,
         ranges: range | Mapping[str, range],
+        after: Callable[[Any, int], tuple[Any, Any]] | None = None,
+        after_ranges: range | Mapping[str, range] | None = None,
         start: Any = None,
+        metrics: Sequence[str] = ("reward",),
+        rates: bool = False,
         store: bool | None = None,
         device: str = "cpu",
     ) -> MDP:
-        """Build from functions like those of `from_function`, which Numba compiles. Actions are integers.
+        """Build from functions like those of `from_function`, which Numba compiles.
 
-        With `ranges={"stock": range(10), "age": range(3)}` the states are all the tuples `(stock, age)`; with one
-        plain range, its integers. Unless `store` says otherwise, the table is stored if it takes at most a quarter of
-        the memory. If it is not, `solve` generates the rows as it sweeps. `device="gpu"` does so on an NVIDIA GPU.
+        Args:
+            actions: `actions(state)` returns a range of integers, or yields them.
+            outcomes: `outcomes(state, action)` yields `(probability, next_state, reward)`.
+            ranges: With `{"stock": range(10), "age": range(3)}` the states are all the tuples `(stock, age)`; with one
+                plain range, its integers.
+            after: `after(state, action)` returns `(after_state, reward)`: how things stand before chance has its turn.
+                The outcomes are then `outcomes(after_state)`, and a step earns both rewards.
+            after_ranges: Those of the after-states, if they are not the `ranges`.
+            start: A state, a list of states, or `{state: probability}`.
+            metrics: As for `from_function`.
+            rates: As for `from_function`. Rates and durations need a stored table.
+            store: Whether to store the table, or to generate rows as they are needed. By default, it is stored if it
+                takes at most a quarter of the memory.
+            device: "gpu" solves on an NVIDIA GPU, with no table.
         """
         from mdpkit.scale.rules.building import model_from_rule
 
-        return model_from_rule(actions, outcomes, ranges, start, store, device)
+        meaning: dict[str, Any] = {"headings": checked_names(metrics) or ("reward",), "rates": flag("rates", rates)}
+        states: dict[str, Any] = {"ranges": ranges, "after_ranges": after_ranges, "start": start}
+        return model_from_rule(actions, outcomes, after, **states, **meaning, store=store, device=device)
 
     @classmethod
     def from_pairs(
@@ -333,7 +352,7 @@ class MDP:
 
     @property
     def stored(self) -> bool:
-        """Whether the whole table of transitions is in memory, which all but `solve` needs."""
+        """Whether the whole table of transitions is in memory."""
         return isinstance(self._source, Table | Steps)
 
     @property
@@ -408,7 +427,7 @@ class MDP:
         if not isinstance(self._source, Table):
             self._require_one_step()
             raise ModelError(
-                "This needs the model's whole table, which is not stored. Without it, a model can only be solved. "
+                "This needs the model's whole table, which is not stored. "
                 "If the table fits in memory, build the model with store=True."
             )
         return self._source
@@ -452,6 +471,10 @@ class MDP:
         other = copy(self)
         other._source = source
         return other
+
+    def with_rows_of(self, policy: Policy) -> Self:
+        """A stored model in which `policy` does what it does in this one. It may lack the pairs that are not taken."""
+        return self if self.stored else self.with_source(cast("UnstoredSource", self._source).table_of(policy))
 
     def measured(self, of: Of) -> Self:
         """The model with just the metric that `of` means."""

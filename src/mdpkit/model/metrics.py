@@ -92,6 +92,9 @@ def in_words(of: str | Mapping[str, float]) -> str:
 def weighted_sum(terms: Sequence[tuple[float, Metric]], outcome_counts: Indices) -> Metric:
     """The sum of some metrics, each with its weight, given how many outcomes each pair has."""
     by_pair, error = added([(weight, metric.by_pair) for weight, metric in terms])
+    for weight, metric in terms:
+        if metric.error is not None:
+            error += (by_pair != 0) * 1.01 * abs(weight) * metric.error
     by_outcome = flow = flow_error = None
     if any(metric.by_outcome is not None for _, metric in terms):
         by_outcome = np.sum([weight * metric.of_outcomes(outcome_counts) for weight, metric in terms], axis=0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from mdpkit.model.metrics import Metric, added, chosen, in_words, weighted_sum
 from mdpkit.model.timing import DURATION, Time, Timing
 from mdpkit.support.arrays import Flags, Floats, Indices, Integers, offsets
 from mdpkit.support.errors import ModelError
+
+if TYPE_CHECKING:
+    from mdpkit.model.policies.policy import Policy
 
 
 class StateRows(NamedTuple):
@@ -38,6 +41,10 @@ class RowSource(Protocol):
     @property
     def action_labels(self) -> Labels:
         """The labels of all actions."""
+
+    @property
+    def choices(self) -> Choices:
+        """What a policy is checked against. Without a table, it is dear to ask it for all pairs."""
 
     @property
     def metric_names(self) -> tuple[str, ...]:
@@ -66,6 +73,16 @@ class RowSource(Protocol):
 
     def reward_samples(self) -> list[Floats]:
         """Arrays whose median and largest sizes are those of the default metric. The tolerance follows them."""
+
+
+class UnstoredSource(RowSource, Protocol):
+    """What a source without a table does, so that a policy can be followed."""
+
+    def table_of(self, policy: Policy) -> Table:
+        """A table with just the pairs that `policy` takes at any step, and one for each state where it takes none."""
+
+    def counting_steps(self) -> RowSource:
+        """The same rows with one metric, "steps", which is 1 for every pair."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -165,6 +166,12 @@ class Solution:
     def atol_needed(self, rtol: float) -> tuple[float, float]:
         """The least `atol` that all bounds meet beside `rtol`; and the largest |value| of later steps that need any."""
         return atol_needed(self._bounds.lower, self._bounds.upper, rtol), 0.0
+
+    def answering(self, task: Task) -> Solution:
+        """This solution, which was found on the policy's rows alone, for a `task` whose model has all pairs."""
+        other = copy(self)
+        other.model, other._task = task.model, task.kept()
+        return other
 
     def __repr__(self) -> str:
         finite = np.isfinite(self.values)

@@ -76,6 +76,8 @@ class Task:
 
     def solution(self, progress: Progress | None = None) -> Solution:
         """Let the objective answer, and hold its solution to the promise."""
+        if self.policy is not None and not self.model.stored:
+            return replace(self, model=self.model.with_rows_of(self.policy)).solution(progress).answering(self)
         with Monitor(progress), np.errstate(all="ignore"):
             return self._checked(self.objective.solve(self))
 

@@ -1,7 +1,7 @@
 """The Bellman operator over blocks of rows: the same on one thread, on several, and on several ranks."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any, Self, cast
 
@@ -37,6 +37,11 @@ class BlockOperator(Operator):
         self.all_values = self.communicator.exchanger(partition.needed, partition.owned)
         self.only: Integers | None = None
         """If set, the only policy that there is to choose."""
+        self.reward_error = 0.0
+
+    def blocks(self, states: range, policy: Integers | None) -> Iterator[Block]:
+        """The rows of `states`. If there is a `policy`, they need have no other pairs."""
+        return self.partition.source.blocks(states)
 
     def step(self, values: Floats, policy: Decisions, out: Floats, threshold: float = 0.0) -> Step:
         everyones = self.all_values(values)
@@ -56,13 +61,13 @@ class BlockOperator(Operator):
             policy[part] = np.append(actions, NO_ACTION).take(pairs, mode="clip")
             return residuals
 
-        blocks = self.partition.source.blocks
-        return self.joined(on_threads(lambda chunk: joined(map(step_block, blocks(chunk))), self.partition.chunks), out)
+        parts = on_threads(lambda chunk: joined(map(step_block, self.blocks(chunk, self.only))), self.partition.chunks)
+        return self.joined(parts, out)
 
     def joined(self, parts: list[Residuals], out: Floats) -> Step:
         """The step of all ranks, given the residuals of this one's `parts`."""
         residuals = joined(self.communicator.allgather(joined(parts)))
-        return as_step(residuals, out, step_precision(self.partition.whole.longest_row), 0.0)
+        return as_step(residuals, out, step_precision(self.partition.whole.longest_row), self.reward_error)
 
     def following(self, policy: Decisions) -> Self:
         other = copy(self)
@@ -134,7 +139,7 @@ class BlockOperator(Operator):
                     (np.zeros(len(chunk), np.uint32), np.empty(0, np.int64), np.empty(0), indices, indices, np.empty(0))
                 ]
             pieces = []
-            for block in self.partition.source.blocks(chunk):
+            for block in self.blocks(chunk, policy):
                 problem, part = self._problem(block), within(block.states, self.own)
                 keep = states[part][problem.owner]
                 if policy is not None:

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mdpkit.model.choices import Choices
 from mdpkit.model.labels import Labels
-from mdpkit.model.table import StateRows
+from mdpkit.model.policies.policy import Policy
+from mdpkit.model.table import StateRows, Table
 from mdpkit.model.timing import Time
 from mdpkit.planning.operators.interface import Operator
 from mdpkit.scale.blocks import Block
 from mdpkit.scale.partition import Partition
 from mdpkit.support.arrays import Flags, Floats
 from mdpkit.support.errors import ModelError
+
+_SHARED = "A table that is shared among ranks can only be solved. To follow a policy, read it in one process."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,15 @@ class BlockRows:
         return self.new_operator(self.partition, discount, sign)
 
     def measured(self, of: str | Mapping[str, float]) -> "BlockRows":
-        raise ModelError("A weighted sum of metrics needs the model's whole table in one process.")
+        raise ModelError("A weighted sum of metrics cannot be solved on a GPU or on several ranks.")
+
+    @property
+    def choices(self) -> Choices:
+        raise ModelError(_SHARED)
+
+    def table_of(self, policy: Policy) -> Table:
+        """A table with just the pairs that `policy` takes at any step, and one for each state where it takes none."""
+        raise ModelError(_SHARED)
 
     def rows(self, state: int) -> StateRows:
         block = self._block(state)
@@ -55,7 +67,7 @@ class BlockRows:
         return self._block(state).reward, None
 
     def reward_samples(self) -> list[Floats]:
-        return [np.array([self.partition.whole.typical_reward(), self.partition.whole.largest_reward])]
+        return [np.array([sizes.typical(), sizes.largest]) for sizes in self.partition.whole.sizes]
 
     def _block(self, state: int) -> Block:
         one = range(state, state + 1)

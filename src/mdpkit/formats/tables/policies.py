@@ -53,16 +53,16 @@ def read_policy(
     for name in parts if "state" not in header.matches and header.matches.keys() & parts else ["state"]:
         header.require(name)
     problems = Problems()
-    table, row, pairs, weights = _choices(header, fields, choices, problems)
+    table, row, taken, weights = _choices(header, fields, choices, problems)
     ignored_columns(table.header, table.header.matches)
     steps = _steps(table) if "step" in table else None
     problems.check()
     if steps is None:
-        return Policy(choices.states, choices.action_labels, _rule(choices, table, row, pairs, weights))
+        return Policy(choices.states, choices.action_labels, _rule(choices, table, row, taken, weights))
     order = np.argsort(steps[row], kind="stable")
     by_step = np.split(order, np.searchsorted(steps[row][order], np.arange(1, steps.max() + 1)))
     rules = [
-        _rule(choices, table, row[part], pairs[part], None if weights is None else weights[part]) for part in by_step
+        _rule(choices, table, row[part], taken[part], None if weights is None else weights[part]) for part in by_step
     ]
     return Policy(choices.states, choices.action_labels, rules)
 
@@ -74,7 +74,7 @@ def _has_state_and_action(header: Header, variables: list[str]) -> bool:
 def _choices(
     header: Header, fields: dict[str, Field], choices: Choices, problems: Problems
 ) -> tuple[Records, Integers, Indices, Floats | None]:
-    """The table; and the row, pair and any weight of each choice in it."""
+    """The table; and the row, the state with its action, and any weight of each choice in it."""
     columns = wide.named_columns(header, choices.action_labels)[0]
     # A column headed "a" may be that of an action called so.
     if not columns or ("action" in header.matches and len(header.headings[header.position("action")]) > 1):
@@ -101,7 +101,6 @@ def _choices(
 
     table.report((states == NONE) & ~table.blank(parts[0]), strange)
     problems.check()
-    pairs = choices.find_pairs(states[row], actions)
 
     def unknown(place: int) -> str:
         state = choices.states[states[row[place]]]
@@ -109,8 +108,8 @@ def _choices(
         remedy = f"Its actions are {Labels(known)!r}." if (known := choices.actions(state)) else "It is terminal."
         return f"{table.where(row[place])}: state {state!r} has no action {action!r}. {remedy}"
 
-    problems.add(np.flatnonzero(pairs == NONE), unknown)
-    return table, row, pairs, weights
+    problems.add(np.flatnonzero(~choices.has(states[row], actions)), unknown)
+    return table, row, np.column_stack([states[row], actions]), weights
 
 
 def _steps(table: Records) -> Integers:
@@ -124,19 +123,19 @@ def _steps(table: Records) -> Integers:
     return np.where(np.isin(steps, np.arange(count)), steps, 0).astype(np.int64)
 
 
-def _rule(choices: Choices, table: Records, row: Integers, pairs: Indices, weights: Floats | None) -> DecisionRule:
-    states = np.searchsorted(choices.first_pair, pairs, "right") - 1
+def _rule(choices: Choices, table: Records, row: Integers, taken: Indices, weights: Floats | None) -> DecisionRule:
+    states, actions = taken.T
     if weights is not None:
         try:
-            return weighted_rule(choices, states, choices.action[pairs], weights)
+            return weighted_rule(choices, states, actions, weights)
         except ModelError as error:
             raise ModelError(f"{table.name}: {error}") from None
     chosen = np.full(len(choices.states), NONE, np.uint32)
-    chosen[states[::-1]] = pairs[::-1]
-    if (second := chosen[states] != pairs).any():
+    chosen[states[::-1]] = actions[::-1]
+    if (second := chosen[states] != actions).any():
         place = second.argmax()
         raise ModelError(
             f"{table.where(row[place])}: state {choices.states[states[place]]!r} already has another action. Keep one, "
             "or add a probability column."
         )
-    return DecisionRule(choices.codes(chosen))
+    return DecisionRule(chosen)

@@ -43,7 +43,7 @@ def choices_of(model: MDP | Choices) -> Choices:
     if isinstance(model, Choices):
         return model
     require_model(model)
-    return model.choices
+    return model.source.choices
 
 
 def policy_to_follow(choices: Choices, given: Any, acting: Flags | None = None, steps: int | None = None) -> Policy:
@@ -63,7 +63,7 @@ def policy_to_follow(choices: Choices, given: Any, acting: Flags | None = None, 
 def policy_in(model: MDP, given: Any, stopping: Flags, steps: int | None) -> Policy:
     """`given` as a policy that chooses wherever `model` has a choice, except in the `stopping` states."""
     if not (model.steps and steps):
-        return policy_to_follow(model.choices, given, model.acting & ~stopping, steps)
+        return policy_to_follow(choices_of(model), given, model.acting & ~stopping, steps)
     if callable(given) or isinstance(given, str):
         given = [given] * steps  # These adapt to the actions of each step.
     elif not _is_by_step(model.choices, given, steps):
@@ -213,7 +213,7 @@ def _codes(choices: Choices, states: Integers, labels: Sequence[Any]) -> Indices
 
 def _require_available(choices: Choices, states: Integers, codes: Integers, labels: Any) -> Flags:
     """Which of the actions their states have. Each of the others must have the label None, for no choice."""
-    available: Flags = choices.find_pairs(states, codes) != NONE
+    available = choices.has(states, codes)
     for at in np.flatnonzero(~available).tolist():
         if labels[at] is not None:
             state, label = choices.states[states[at]], labels[at]

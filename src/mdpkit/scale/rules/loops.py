@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from mdpkit.model.box import Box
 from mdpkit.model.rows import is_zero
 from mdpkit.scale.blocks import NO_ACTION
-from mdpkit.scale.rules.translation import INNER, Translation
+from mdpkit.scale.rules.space import Space
+from mdpkit.scale.rules.translation import INNER
 from mdpkit.support.arrays import NONE, Floats, Indices, Integers, signed, unsigned
 
 _outer = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
@@ -18,12 +18,18 @@ _is_zero = _inner(is_zero)
 
 NO_RIVALS, NEIGHBOURS, ALL_RIVALS = range(3)
 
+_NEARBY = 4
+"""A climb ends only where none of so many actions on either side is better, since a grid makes small bumps."""
+
 
 class QuickSweep(NamedTuple):
-    """Fill `out` with sign·r + discount·Pv under each state's `action`, after trying some `rivals` in its place."""
+    """Fill `out` with sign·r + discount·Pv under each state's `action`, after trying some `rivals` in its place.
+
+    With several metrics, `sign` is a tuple that has the weight of each.
+    """
 
     rivals: int
-    sign: float
+    sign: Any
     discount: float
     values: Floats
     action: Integers
@@ -31,7 +37,7 @@ class QuickSweep(NamedTuple):
 
 
 class Room(NamedTuple):
-    """The arrays that a block is generated into."""
+    """The arrays that a block is generated into. `reward` has a line for each metric."""
 
     first_pair: Indices
     action: Integers
@@ -39,6 +45,16 @@ class Room(NamedTuple):
     successor: Indices
     probability: Floats
     reward: Floats
+
+
+class Wanted(NamedTuple):
+    """Of state s, just the rising actions `action[first[s]:first[s + 1]]`, where NO_ACTION stands for its first."""
+
+    first: Indices
+    action: Integers
+
+
+EVERY_PAIR = Wanted(np.empty(0, np.uint32), np.empty(0, np.int64))
 
 
 class Coded(NamedTuple):
@@ -50,63 +66,130 @@ class Coded(NamedTuple):
     encode: Any
 
 
-def coded(rule: Translation, box: Box, is_single: bool) -> Coded:
-    """The functions are written out, so that all numbers are constants."""
+def coded(actions: Any, outcomes: Any, space: Space, target: Space) -> Coded:
+    """For outcomes that lead from `space` to `target`. The functions are written out, so all numbers are constants."""
     labels, inside, terms = [], [], []
-    for at, (allowed, stride) in enumerate(zip(box.ranges, box.strides, strict=True)):
-        part = "signed(state)" if is_single else f"signed(state[{at}])"
+    for allowed, stride in zip(space.box.ranges, space.box.strides, strict=True):
         labels.append(f"signed(unsigned(position) // unsigned({stride}) % unsigned({len(allowed)})) + {allowed.start}")
+    for at, (allowed, stride) in enumerate(zip(target.box.ranges, target.box.strides, strict=True)):
+        part = "signed(state)" if target.variables is None else f"signed(state[{at}])"
         inside.append(f"(unsigned({part} - {allowed.start}) < unsigned({len(allowed)}))")
         terms.append(f"({part} - {allowed.start}) * {stride}")
-    decode = f"lambda position: ({', '.join(labels)}{'' if is_single else ','})"
+    decode = f"lambda position: ({', '.join(labels)}{'' if space.variables is None else ','})"
     encode = f"lambda state: {' + '.join(terms)} if {' & '.join(inside)} else {NONE}"
-    names = {"signed": signed, "unsigned": unsigned}
-    return Coded(rule.actions, rule.outcomes, _inner(eval(decode, names)), _inner(eval(encode, names)))
+    return Coded(actions, outcomes, _written(decode), _written(encode))
 
 
-def generate_loop(rule: Coded) -> Any:
-    """Writes the rows of consecutive states into a `Room`."""
+def _written(function: str) -> Any:
+    return _inner(eval(function, {"signed": signed, "unsigned": unsigned, "real": np.float64}))
+
+
+def with_one_outcome(after: Any) -> Any:
+    """`outcomes(state, action)`, from a compiled `after(state, action)`."""
+
+    def outcomes(state: Any, action: int) -> Any:
+        after_state, reward = after(state, action)
+        return ((1.0, after_state, reward),)
+
+    return _inner(outcomes)
+
+
+def with_no_action(outcomes: Any) -> Any:
+    """`outcomes(state, action)`, from a compiled `outcomes(after_state)`."""
+    return _inner(lambda after_state, _: outcomes(after_state))
+
+
+def generate_loop(rule: Coded, metrics: int, *, keeps_zeros: bool) -> Any:
+    """Writes the rows of consecutive states into a `Room`. A rate of 0 is kept, since it may tell what accrues.
+
+    Numba drops the branches that these arguments rule out, and those for `wanted` if that is None.
+    """
     actions, outcomes, decode, encode = rule
+    has_several = metrics > 1
+    as_floats = _written(f"lambda r: ({''.join(f'real(r[{at}]), ' for at in range(metrics))})")
 
-    def generate(first: int, count: int, room: Room, current: Integers) -> int:
+    def generate(first: int, count: int, room: Room, current: Integers, wanted: Wanted | None) -> int:
         """Returns how many states there was room for."""
         first_pair, action, first_outcome, successor, probability, reward = room
         pair = k = 0
         for done in range(count):
             current[0] = first + done
             state = decode(first + done)
+            if wanted is not None:
+                low, high, least, most = _wanted_of(wanted, first + done)
             for listed in actions(state):
+                if wanted is not None:  # noqa: SIM102
+                    if not least <= listed <= most or (high - low > 1 and not _is_among(listed, wanted, low, high)):
+                        continue
                 room_left = len(successor) - k  # Zeros count too, or an endless tail of them would never be stopped.
                 for p, next_state, r in outcomes(state, signed(listed)):
                     if not room_left:
                         return done
                     at = unsigned(k)
-                    successor[at], probability[at], reward[at] = encode(next_state), p, r
+                    successor[at], probability[at] = encode(next_state), p
+                    if has_several:
+                        for metric, amount in enumerate(as_floats(r)):
+                            reward[metric, at] = amount
+                    else:
+                        reward[0, at] = r
+                    if keeps_zeros:
+                        successor[at] = first + done if _is_zero(p) else successor[at]
+                        k += _is_zero(p)
                     k, room_left = k + (not _is_zero(p)), room_left - 1
                 if pair == len(action):
                     return done
                 action[pair], first_outcome[pair + 1] = listed, k
                 pair += 1
+                if wanted is not None:  # noqa: SIM102
+                    if pair - first_pair[done] == high - low:
+                        break
             first_pair[done + 1] = pair
         return count
 
     return _outer(generate)
 
 
-def sweep_loop(rule: Coded) -> Any:
-    """The quick sweep, for the CPU and the GPU."""
-    actions, outcomes, decode, encode = rule
+def _plain_wanted_of(wanted: Wanted, state: int) -> tuple[int, int, int, int]:
+    """Where the wanted actions of `state` lie, and the least and the greatest of them."""
+    if not len(wanted.first):
+        return 0, 0, NO_ACTION, -(NO_ACTION + 1)
+    low, high = signed(wanted.first[state]), signed(wanted.first[state + 1])
+    if low == high:
+        return 0, 0, 1, 0
+    least = wanted.action[low]
+    return low, high, least, -(NO_ACTION + 1) if least == NO_ACTION else wanted.action[high - 1]
 
-    def plain_q(state: Any, action: int, sign: float, discount: float, values: Floats) -> float:
+
+def _plain_is_among(action: int, wanted: Wanted, low: int, high: int) -> bool:
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if action < wanted.action[middle] else (middle, high)
+    return bool(wanted.action[low] == action)
+
+
+_wanted_of, _is_among = _inner(_plain_wanted_of), _inner(_plain_is_among)
+
+
+def _q_function(rule: Coded, metrics: int) -> Any:
+    _, outcomes, _, encode = rule
+    has_several = metrics > 1
+    weighed = _written(f"lambda r, weights: {' + '.join(f'weights[{at}] * r[{at}]' for at in range(metrics))}")
+
+    def q(state: Any, action: int, sign: Any, discount: float, values: Floats) -> float:
         earned = ahead = total = 0.0
         for p, next_state, r in outcomes(state, action):
             if not _is_zero(p):
                 at = unsigned(encode(next_state))
                 ahead += p * values[at if at < unsigned(len(values)) else unsigned(0)]
-                earned, total = earned + np.float64(p) * r, total + p
-        return (sign * earned + discount * ahead) / total
+                earned, total = earned + np.float64(p) * (weighed(r, sign) if has_several else r), total + p
+        return ((earned if has_several else sign * earned) + discount * ahead) / total
 
-    q = _inner(plain_q)
+    return _inner(q)
+
+
+def sweep_loop(rule: Coded, metrics: int) -> Any:
+    """The quick sweep, for the CPU and the GPU."""
+    actions, decode, q = rule.actions, rule.decode, _q_function(rule, metrics)
 
     def sweep(start: int, stop: int, first: int, given: QuickSweep) -> int:
         """The arrays of actions and results begin with the state `first`. Returns the number of actions changed."""
@@ -131,3 +214,36 @@ def sweep_loop(rule: Coded) -> Any:
         return switched
 
     return _outer(sweep)
+
+
+def climb_loop(rule: Coded, metrics: int) -> Any:
+    """A sweep against `NEIGHBOURS` for actions that are ranges. It takes ever longer strides, and lists no action."""
+    actions, decode, q = rule.actions, rule.decode, _q_function(rule, metrics)
+
+    def climb(start: int, stop: int, first: int, given: QuickSweep) -> int:
+        """Takes and returns the same as `sweep`."""
+        _, sign, discount, values, action, out = given
+        switched = 0
+        for at in range(start, stop):
+            state, own = decode(first + at), action[at]
+            offered = actions(state)
+            lowest, step, count = signed(offered.start), signed(offered.step), len(offered)
+            place = 0 if own == NO_ACTION else (own - lowest) // step
+            best, stride, is_running = -np.inf, 0, False
+            while stride <= _NEARBY or is_running:
+                value = -np.inf
+                if 0 <= place + stride < count:
+                    value = q(state, lowest + step * (place + stride), sign, discount, values)
+                if value > best:
+                    best, place, stride, is_running = value, place + stride, 2 * stride + (stride == 0), stride != 0
+                elif is_running:
+                    stride, is_running = 1, False
+                else:  # It tries 1, -1, 2, -2, and so on.
+                    stride = -stride + (stride <= 0)
+            if count:
+                action[at] = lowest + step * place
+            out[at] = best if count else 0.0
+            switched += action[at] != own
+        return switched
+
+    return _outer(climb)

@@ -1,6 +1,6 @@
 """The operator of a rule, and the quicker ones that call the rule without storing or checking its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, cast
 
@@ -8,17 +8,28 @@ import numpy as np
 
 from mdpkit.planning.methods import tuning
 from mdpkit.planning.operators.interface import Operator, Residuals, Step
+from mdpkit.planning.operators.rows import row_expectations
 from mdpkit.planning.problem import Decisions
-from mdpkit.scale.blocks import within
+from mdpkit.scale.blocks import Block, within
 from mdpkit.scale.operator import BlockOperator
-from mdpkit.scale.rules.loops import ALL_RIVALS, NEIGHBOURS, NO_RIVALS, QuickSweep
-from mdpkit.scale.rules.rule import Rule
-from mdpkit.support.arrays import Floats
+from mdpkit.scale.partition import Partition
+from mdpkit.scale.rules.after import TwoStages
+from mdpkit.scale.rules.loops import ALL_RIVALS, NEIGHBOURS, NO_RIVALS, QuickSweep, Wanted
+from mdpkit.scale.rules.source import Measured
+from mdpkit.support.arrays import Floats, Integers
+from mdpkit.support.rounding import UNIT
 from mdpkit.support.threads import on_threads, thread_count
+
+_CLIMBS = 3
 
 
 class RuleOperator(BlockOperator):
     """Generates the rows afresh for each step."""
+
+    def __init__(self, partition: Partition, discount: float, sign: float) -> None:
+        super().__init__(partition, discount, sign)
+        self.source = cast("Measured", partition.source)
+        self.reward_error = self.source.error
 
     def shortcuts(self) -> list[Operator]:
         if self.only is not None:
@@ -30,17 +41,72 @@ class RuleOperator(BlockOperator):
 
     def quick_sweep(self, rivals: int, values: Floats, policy: Decisions, out: Floats) -> list[Residuals]:
         """Much as `step`, but unchecked, and against only some `rivals`."""
-        everyones, loop = self.all_values(values), cast("Rule", self.partition.source).sweep_loop
+        return self._swept(
+            self.source.rule.sweep_loop, rivals, self.discount, self.all_values(values), values, policy, out
+        )
+
+    def _swept(
+        self, loop: Any, rivals: int, discount: float, ahead: Floats, values: Floats, policy: Decisions, out: Floats
+    ) -> list[Residuals]:
+        """Run `loop` on all threads, with the values `ahead` for where its outcomes lead."""
+        weights = self.source.weights(self.sign)
 
         def sweep_stretch(states: range) -> Residuals:
             part = within(states, self.own)
-            given = QuickSweep(rivals, self.sign, self.discount, everyones, policy[part], out[part])
+            given = QuickSweep(rivals, weights, discount, ahead, policy[part], out[part])
             return residuals_of(values[part], out[part], loop(0, len(states), states.start, given))
 
         # It stores no rows, and may try just one action in each state, so it takes several chunks at a time.
         chunks = self.partition.chunks
         starts = [chunk.start for chunk in chunks[:: min(32, len(chunks) // (16 * thread_count()) + 1)]]
         return on_threads(sweep_stretch, [range(*ends) for ends in pairwise([*starts, self.own.stop])])
+
+
+class AfterStateOperator(RuleOperator):
+    """Finds what each after-state is worth, and then each state's best reward plus that.
+
+    The second part has no sums or probabilities to check, so the loop that tries all actions gives a proven step.
+    """
+
+    def __init__(self, partition: Partition, discount: float, sign: float) -> None:
+        super().__init__(partition, discount, sign)
+        self._rule = rule = cast("TwoStages", self.source.rule)
+        self._earned = sign * self.source.summed([metric.by_pair for metric in rule.metrics])
+        self.reward_error += 8 * UNIT * float(np.abs(self._earned).max())  # It may cancel a decision's reward.
+        self.sweep_work = len(rule.chance.successor) + 4.0 * self.n_states
+        self.work = self.sweep_work + 4.0 * partition.whole.pairs
+
+    def blocks(self, states: range, policy: Integers | None) -> Iterator[Block]:
+        if policy is None:
+            return self.source.blocks(states)
+        first = np.arange(self.n_states + 1, dtype=np.uint32)
+        return self.source.blocks(states, Wanted(first, policy))
+
+    def step(self, values: Floats, policy: Decisions, out: Floats, threshold: float = 0.0) -> Step:
+        if self.only is not None:
+            return super().step(values, policy, out, threshold)
+        chosen = self.first_policy()  # The loop would trust an action that it was given to be one of the state's.
+        self.quick_sweep(ALL_RIVALS, values, chosen, out)
+        residuals = residuals_of(values, out, int(np.count_nonzero(chosen != policy)))
+        policy[:] = chosen
+        return self.joined([residuals if np.isfinite(residuals).all() else (-np.inf, np.inf, 0, np.inf)], out)
+
+    def shortcuts(self) -> list[Operator]:
+        """The certificate tries all actions, and so lifts a climb out of a false summit. It is then worth another."""
+        *climbing, thorough = super().shortcuts()
+        return [thorough] if self.only is not None else climbing * _CLIMBS
+
+    def quick_sweep(self, rivals: int, values: Floats, policy: Decisions, out: Floats) -> list[Residuals]:
+        rule = self._rule
+        worth = np.zeros(len(rule.decision.target.labels))
+        worth[rule.used] = self._earned + self.discount * row_expectations(rule.chance, values)
+        loop = rule.climb_loop if rivals == NEIGHBOURS else rule.sweep_loop
+        return self._swept(loop, rivals, 1.0, worth, values, policy, out)
+
+    def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
+        if self.only is not None:
+            return super()._policy_sweep(policy)
+        return lambda values, out: self.joined(self.quick_sweep(NO_RIVALS, values, policy, out), out)
 
 
 class QuickOperator(BlockOperator):

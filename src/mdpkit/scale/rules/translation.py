@@ -1,10 +1,11 @@
 """Compile a user's plain functions with Numba, and explain in the user's terms when that fails."""
 
+import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -16,6 +17,7 @@ from mdpkit.support.errors import ModelError
 from mdpkit.support.numba_internals import inlining_generators
 
 _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "scipy"}
+_NUMBERS = types.Integer, types.Float, types.Boolean
 _ADVICE = (
     "A rule may use numbers, tuples, ranges (range(0) for no actions), NumPy arrays, and functions that do the same. "
     "For any other Python, use MDP.from_function."
@@ -26,48 +28,92 @@ INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 """Options that save compiling time, for a function that Python must never call."""
 
 
-class Translation(NamedTuple):
-    actions: Any
-    outcomes: Any
-    arrays: list[NDArray[Any]]
-    """Their own copies of the arrays that they use."""
+class Translator:
+    """Compiles the functions of one rule, and checks the types of what they give.
 
+    Args:
+        variables: The number of integers in a state, or None if it is one integer and no tuple.
+        next_variables: The same for the states that outcomes lead to.
+        headings: The names of an outcome's amounts.
+        weight: What an outcome's first number is called.
 
-def translated(actions: Callable[..., Any], outcomes: Callable[..., Any], variables: int | None) -> Translation:
-    """Both functions, compiled for states that are tuples of so many integers, or (for None) single integers."""
-    state = types.int64 if variables is None else types.UniTuple(types.int64, variables)
-    arrays: list[NDArray[Any]] = []
-    if is_jit_disabled():  # There are then no types to check.
-        return Translation(with_helpers(actions, {}, arrays), with_helpers(outcomes, {}, arrays), arrays)
-    actions, action = _compiled(actions, "actions(state)", arrays, state)
-    if not isinstance(action, types.Integer):
-        raise ModelError(f"actions(state) must return a range of integers, or yield them. It gives {action}.")
-    outcomes, outcome = _compiled(outcomes, "outcomes(state, action)", arrays, state, types.int64)
-    numbers = types.Integer, types.Float, types.Boolean
-    if not (_is_tuple(outcome, 3) and isinstance(outcome[0], numbers) and isinstance(outcome[2], numbers)):
-        raise ModelError(f"outcomes(state, action) must yield (probability, next_state, reward). It gives {outcome}.")
-    parts = [outcome[1]] if variables is None else outcome[1] if _is_tuple(outcome[1], variables) else [None]
-    if not all(isinstance(part, types.Integer | types.Boolean) for part in parts):
-        form = "an integer" if variables is None else f"a tuple of {variables} integers, one for each range"
-        raise ModelError(f"The next state must be {form}. outcomes(state, action) gives {outcome[1]}.")
-    return Translation(actions, outcomes, arrays)
+    Attributes:
+        arrays: The functions' own copies of the arrays that they use.
+    """
+
+    def __init__(self, variables: int | None, next_variables: int | None, headings: Sequence[str], weight: str) -> None:
+        self._state = types.int64 if variables is None else types.UniTuple(types.int64, variables)
+        self._next_variables, self._headings, self._weight = next_variables, headings, weight
+        self._amounts = headings[0] if len(headings) == 1 else f"({', '.join(headings)})"
+        self.arrays: list[NDArray[Any]] = []
+
+    def actions(self, function: Callable[..., Any]) -> tuple[Any, bool]:
+        """`actions(state)`, and whether it returns a range."""
+        compiled, listed = self._compiled(function, "actions(state)", self._state)
+        if listed is not None and not isinstance(action := _item(listed), types.Integer):
+            raise ModelError(f"actions(state) must return a range of integers, or yield them. It gives {action}.")
+        return compiled, isinstance(listed, types.RangeType)
+
+    def outcomes(self, function: Callable[..., Any], *, takes_action: bool = True) -> Any:
+        """`outcomes(state, action)`, or else `outcomes(after_state)`."""
+        name = "outcomes(state, action)" if takes_action else "outcomes(after_state)"
+        compiled, listed = self._compiled(function, name, self._state, *([types.int64] if takes_action else []))
+        if listed is not None:
+            outcome = _item(listed)
+            if not (_is_tuple(outcome, 3) and isinstance(outcome[0], _NUMBERS) and self._are_amounts(outcome[2])):
+                raise ModelError(
+                    f"{name} must yield ({self._weight}, next_state, {self._amounts}). It gives {outcome}."
+                )
+            self._require_state(outcome[1], "next state", name)
+        return compiled
+
+    def after(self, function: Callable[..., Any]) -> Any:
+        """`after(state, action)`."""
+        name = "after(state, action)"
+        compiled, result = self._compiled(function, name, self._state, types.int64)
+        if result is not None:
+            if not (_is_tuple(result, 2) and self._are_amounts(result[1])):
+                raise ModelError(f"{name} must return (after_state, {self._amounts}). It gives {result}.")
+            self._require_state(result[0], "after-state", name, " For after-states of another form, give after_ranges.")
+        return compiled
+
+    def _are_amounts(self, kind: Any) -> bool:
+        if len(self._headings) == 1:
+            return isinstance(kind, _NUMBERS)
+        return _is_tuple(kind, len(self._headings)) and all(isinstance(part, _NUMBERS) for part in kind)
+
+    def _require_state(self, kind: Any, noun: str, name: str, remedy: str = "") -> None:
+        count = self._next_variables
+        parts = [kind] if count is None else kind if _is_tuple(kind, count) else [None]
+        if not all(isinstance(part, types.Integer | types.Boolean) for part in parts):
+            form = "an integer" if count is None else f"a tuple of {count} integers, one for each range"
+            raise ModelError(f"The {noun} must be {form}. {name} gives {kind}.{remedy}")
+
+    def _compiled(self, function: Any, name: str, *arguments: Any) -> tuple[Any, Any]:
+        """The compiled function, and the type that it returns. That is None if Numba is turned off."""
+        if not isinstance(function, FunctionType):
+            raise ModelError(f"{name} must be a plain function, not a {type(function).__name__}.")
+        try:
+            inspect.signature(function).bind(*arguments)
+        except TypeError:
+            raise ModelError(f"The function must be {name}, but it takes {inspect.signature(function)}.") from None
+        compiled = with_helpers(function, {}, self.arrays)
+        if is_jit_disabled():
+            return compiled, None
+        try:
+            signature = compiled.get_call_template(arguments, {})[0].cases[0]
+        except Exception as error:  # Numba raises many kinds, some of which are not its own.
+            raise ModelError(f"{name} does not compile{_explained(str(error), function)} {_ADVICE}") from error
+        return compiled, types.unliteral(signature.return_type)
 
 
 def _is_tuple(kind: Any, length: int) -> bool:
     return isinstance(kind, types.BaseTuple) and len(kind) == length
 
 
-def _compiled(function: Any, name: str, arrays: list[NDArray[Any]], *arguments: Any) -> tuple[Any, Any]:
-    """The compiled function, and the type of the things that it lists."""
-    if not isinstance(function, FunctionType):
-        raise ModelError(f"{name} must be a plain function, not a {type(function).__name__}.")
-    compiled = with_helpers(function, {}, arrays)
-    try:
-        signature = compiled.get_call_template(arguments, {})[0].cases[0]
-    except Exception as error:  # Numba raises many kinds, some of which are not its own.
-        raise ModelError(f"{name} does not compile{_explained(str(error), function)} {_ADVICE}") from error
-    listed = types.unliteral(signature.return_type)
-    return compiled, listed.iterator_type.yield_type if isinstance(listed, types.IterableType) else listed
+def _item(listed: Any) -> Any:
+    """The type of the things that something of the type `listed` lists."""
+    return listed.iterator_type.yield_type if isinstance(listed, types.IterableType) else listed
 
 
 def with_helpers(function: Any, done: dict[FunctionType, Any], arrays: list[NDArray[Any]]) -> Any:
