@@ -17,7 +17,7 @@ from mdpkit.model.labels import Labels
 from mdpkit.model.metrics import Metric, added
 from mdpkit.model.table import Table
 from mdpkit.scale.blocks import Block
-from mdpkit.scale.rules.loops import EVERY_PAIR, Wanted, climb_loop, with_no_action, with_one_outcome
+from mdpkit.scale.rules.loops import EVERY_PAIR, Wanted, decision_loop, with_no_action, with_one_outcome
 from mdpkit.scale.rules.rule import Rule
 from mdpkit.scale.rules.space import Space
 from mdpkit.scale.rules.storing import Rows, require_room, wanted_rows
@@ -117,8 +117,7 @@ class TwoStages:
     def __init__(self, decision: Decision, outcomes: Callable[..., Any], uses: Integers) -> None:
         self.decision, self.used = decision, np.flatnonzero(uses)
         self.states, self.headings = decision.states, decision.headings
-        self.sweep_loop = decision.sweep_loop
-        self.climb_loop = climb_loop(decision.coded, len(self.headings)) if decision.lists_ranges else self.sweep_loop
+        self.sweep_loop = decision_loop(decision.coded, len(self.headings), lists_ranges=decision.lists_ranges)
         rows = _chance_rows(decision.target, decision.space, outcomes, self.headings, uses)
         self.metrics = rows.metrics()
         rows.normalise(len(self.states))

@@ -170,12 +170,16 @@ def _plain_is_among(action: int, wanted: Wanted, low: int, high: int) -> bool:
 _wanted_of, _is_among = _inner(_plain_wanted_of), _inner(_plain_is_among)
 
 
-def _q_function(rule: Coded, metrics: int) -> Any:
-    _, outcomes, _, encode = rule
-    has_several = metrics > 1
-    weighed = _written(f"lambda r, weights: {' + '.join(f'weights[{at}] * r[{at}]' for at in range(metrics))}")
+def _weighing(metrics: int) -> Any:
+    return _written(f"lambda r, weights: {' + '.join(f'weights[{at}] * r[{at}]' for at in range(metrics))}")
 
-    def q(state: Any, action: int, sign: Any, discount: float, values: Floats) -> float:
+
+def sweep_loop(rule: Coded, metrics: int) -> Any:
+    """The quick sweep, for the CPU and the GPU."""
+    actions, outcomes, decode, encode = rule
+    has_several, weighed = metrics > 1, _weighing(metrics)
+
+    def plain_q(state: Any, action: int, sign: Any, discount: float, values: Floats) -> float:
         earned = ahead = total = 0.0
         for p, next_state, r in outcomes(state, action):
             if not _is_zero(p):
@@ -184,12 +188,7 @@ def _q_function(rule: Coded, metrics: int) -> Any:
                 earned, total = earned + np.float64(p) * (weighed(r, sign) if has_several else r), total + p
         return ((earned if has_several else sign * earned) + discount * ahead) / total
 
-    return _inner(q)
-
-
-def sweep_loop(rule: Coded, metrics: int) -> Any:
-    """The quick sweep, for the CPU and the GPU."""
-    actions, decode, q = rule.actions, rule.decode, _q_function(rule, metrics)
+    q = _inner(plain_q)
 
     def sweep(start: int, stop: int, first: int, given: QuickSweep) -> int:
         """The arrays of actions and results begin with the state `first`. Returns the number of actions changed."""
@@ -216,34 +215,54 @@ def sweep_loop(rule: Coded, metrics: int) -> Any:
     return _outer(sweep)
 
 
-def climb_loop(rule: Coded, metrics: int) -> Any:
-    """A sweep against `NEIGHBOURS` for actions that are ranges. It takes ever longer strides, and lists no action."""
-    actions, decode, q = rule.actions, rule.decode, _q_function(rule, metrics)
+def decision_loop(rule: Coded, metrics: int, *, lists_ranges: bool) -> Any:
+    """`sweep_loop` for a decision, whose one outcome is an after-state. It is handed what those are worth.
 
-    def climb(start: int, stop: int, first: int, given: QuickSweep) -> int:
-        """Takes and returns the same as `sweep`."""
-        _, sign, discount, values, action, out = given
-        switched = 0
+    Against `ALL_RIVALS` it ignores the given actions. `NEIGHBOURS` needs actions that are ranges, which it climbs in
+    ever longer strides, without listing them.
+    """
+    actions, outcomes, decode, encode = rule
+    weighed = _weighing(metrics) if metrics > 1 else _written("lambda r, sign: sign * r")
+
+    def sweep(start: int, stop: int, first: int, given: QuickSweep) -> int:
+        rivals, sign, _, worth, action, out = given
+
+        def q(state: Any, listed: int) -> Any:
+            _, after_state, reward = outcomes(state, listed)[0]
+            return weighed(reward, sign) + worth[min(unsigned(encode(after_state)), unsigned(len(worth) - 1))]
+
+        switched = before = 0
         for at in range(start, stop):
             state, own = decode(first + at), action[at]
-            offered = actions(state)
-            lowest, step, count = signed(offered.start), signed(offered.step), len(offered)
-            place = 0 if own == NO_ACTION else (own - lowest) // step
-            best, stride, is_running = -np.inf, 0, False
-            while stride <= _NEARBY or is_running:
-                value = -np.inf
-                if 0 <= place + stride < count:
-                    value = q(state, lowest + step * (place + stride), sign, discount, values)
-                if value > best:
-                    best, place, stride, is_running = value, place + stride, 2 * stride + (stride == 0), stride != 0
-                elif is_running:
-                    stride, is_running = 1, False
-                else:  # It tries 1, -1, 2, -2, and so on.
-                    stride = -stride + (stride <= 0)
-            if count:
-                action[at] = lowest + step * place
-            out[at] = best if count else 0.0
-            switched += action[at] != own
+            best, chosen = -np.inf, NO_ACTION
+            if rivals == ALL_RIVALS:
+                for listed in actions(state):
+                    value = q(state, signed(listed))
+                    if value > best:
+                        best, chosen = value, signed(listed)
+            elif rivals == NO_RIVALS:
+                if own != NO_ACTION:
+                    best, chosen = q(state, own), own
+            elif lists_ranges:
+                offered = actions(state)
+                lowest, step, count = signed(offered.start), signed(offered.step), len(offered)
+                place, stride, is_running = 0 if own == NO_ACTION else (own - lowest) // step, 0, False
+                if 0 <= before < count and abs(before - place) > _NEARBY:  # The last state may know a higher summit.
+                    is_higher = q(state, lowest + step * before) > q(state, lowest + step * place)
+                    place = before if is_higher else place
+                while stride <= _NEARBY or is_running:
+                    rival = lowest + step * (place + stride)
+                    value = q(state, rival) if 0 <= place + stride < count else -np.inf
+                    if value > best:
+                        best, chosen, place = value, rival, place + stride
+                        stride, is_running = 2 * stride + (stride == 0), stride != 0
+                    elif is_running:
+                        stride, is_running = 1, False
+                    else:  # It tries 1, -1, 2, -2, and so on.
+                        stride = -stride + (stride <= 0)
+                before = place
+            action[at], out[at] = chosen, 0.0 if chosen == NO_ACTION else best
+            switched += chosen != own
         return switched
 
-    return _outer(climb)
+    return _outer(sweep)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from mdpkit.planning.methods import tuning
-from mdpkit.planning.operators.interface import Operator, Residuals, Step
+from mdpkit.planning.operators.interface import Operator, Residuals, Step, joined
 from mdpkit.planning.operators.rows import row_expectations
 from mdpkit.planning.problem import Decisions
 from mdpkit.scale.blocks import Block, within
@@ -21,6 +21,7 @@ from mdpkit.support.rounding import UNIT
 from mdpkit.support.threads import on_threads, thread_count
 
 _CLIMBS = 3
+_VOID = -np.inf, np.inf, 0, np.inf
 
 
 class RuleOperator(BlockOperator):
@@ -85,23 +86,20 @@ class AfterStateOperator(RuleOperator):
     def step(self, values: Floats, policy: Decisions, out: Floats, threshold: float = 0.0) -> Step:
         if self.only is not None:
             return super().step(values, policy, out, threshold)
-        chosen = self.first_policy()  # The loop would trust an action that it was given to be one of the state's.
-        self.quick_sweep(ALL_RIVALS, values, chosen, out)
-        residuals = residuals_of(values, out, int(np.count_nonzero(chosen != policy)))
-        policy[:] = chosen
-        return self.joined([residuals if np.isfinite(residuals).all() else (-np.inf, np.inf, 0, np.inf)], out)
+        residuals = joined(self.quick_sweep(ALL_RIVALS, values, policy, out)) if np.isfinite(values).all() else _VOID
+        return self.joined([residuals], out)
 
     def shortcuts(self) -> list[Operator]:
         """The certificate tries all actions, and so lifts a climb out of a false summit. It is then worth another."""
-        *climbing, thorough = super().shortcuts()
-        return [thorough] if self.only is not None else climbing * _CLIMBS
+        if self.only is not None:
+            return super().shortcuts()
+        return [QuickOperator(self, NEIGHBOURS)] * _CLIMBS if self._rule.decision.lists_ranges else []
 
     def quick_sweep(self, rivals: int, values: Floats, policy: Decisions, out: Floats) -> list[Residuals]:
         rule = self._rule
         worth = np.zeros(len(rule.decision.target.labels))
         worth[rule.used] = self._earned + self.discount * row_expectations(rule.chance, values)
-        loop = rule.climb_loop if rivals == NEIGHBOURS else rule.sweep_loop
-        return self._swept(loop, rivals, 1.0, worth, values, policy, out)
+        return self._swept(rule.sweep_loop, rivals, 1.0, worth, values, policy, out)
 
     def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
         if self.only is not None:
