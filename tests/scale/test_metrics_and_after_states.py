@@ -179,6 +179,42 @@ def test_after_states_head_for_a_prize_that_is_too_far_to_measure():
     assert set(mk.solve(model, mk.Discounted(0.5)).policy[:200]) == {1}
 
 
+def test_savings_are_proven_in_one_pass_over_the_pairs(monkeypatch):
+    assets, moves = np.linspace(0, 20, 200), np.array([[0.8, 0.15, 0.05], [0.1, 0.8, 0.1], [0.05, 0.15, 0.8]])
+    cash = 1.02 * assets + np.array([[0.5], [1], [2]])
+    affordable = np.searchsorted(assets, cash)
+
+    def incomes(state):
+        for income in range(3):
+            yield moves[state[0], income], (income, state[1]), 0.0
+
+    model = mk.MDP.from_rule(
+        lambda state: range(affordable[state]),
+        incomes,
+        after=lambda state, saved: ((state[0], saved), np.log(cash[state] - assets[saved])),
+        ranges={"income": range(3), "assets": range(200)},
+        store=False,
+    )
+    solution, values = mk.solve(model, mk.Discounted(0.9)), np.zeros((3, 200))
+    eaten = cash[..., None] - assets
+    utility = np.log(eaten, out=np.full(eaten.shape, -np.inf), where=eaten > 0)
+    for _ in range(320):
+        values = (q := utility + 0.9 * (moves @ values)[:, None]).max(axis=2)
+    assert ((solution.lower - 1e-12 <= values.ravel()) & (values.ravel() <= solution.upper + 1e-12)).all()
+    assert (solution.policy == q.argmax(axis=2).ravel()).all()
+    assert solution.statistics["certificate"].runs == 1
+
+    shares = np.full(600, 1 / 600)
+    for _ in range(2000):
+        shares = (
+            moves.T @ np.bincount(solution.policy + np.arange(600) // 200 * 200, shares, 600).reshape(3, -1)
+        ).ravel()
+    assert mk.long_run_distribution(model, solution) == pytest.approx(shares, abs=1e-12)
+    monkeypatch.setattr("mdpkit.analysis.stationary._QUICK", 0)
+    monkeypatch.setattr("mdpkit.analysis.stationary._DEAREST", 0)
+    assert np.abs(mk.long_run_distribution(model, solution) - shares).sum() < 1e-7
+
+
 TIMED = {"outcomes": lambda state, action: ((1.0, 0, (1.0, state - 1.0)),), "after": None}
 
 

@@ -86,7 +86,7 @@ def _reversed(chain: Problem) -> tuple[Dynamics, Floats]:
     moves = sparse.csr_array((probability, successor, first), (n, n))
     into, each = moves.tocsc(), np.arange(n + 1, dtype=np.uint32)
     arrivals = Dynamics(each, each[:-1], into.indptr.astype(np.uint32), into.indices.astype(np.uint32), into.data)
-    return arrivals, moves @ np.ones(n)
+    return arrivals, np.asarray(moves @ np.ones(n))
 
 
 def _by_bicgstab(matrix: Callable[[Floats], Floats], wanted: Floats, reduction: float) -> Floats:
@@ -130,7 +130,7 @@ def _most_steps(chain: Problem) -> Floats:
         result[going] -= row_expectations(dynamics, steps)[dynamics.row]
         return result
 
-    guess = np.maximum(_by_bicgstab(fall, 1.0 * going, 0.4 / len(going) ** 0.5), 0)
+    guess = np.maximum(_by_bicgstab(fall, going.astype(float), 0.4 / len(going) ** 0.5), 0)
     rounding = 2 * step_precision(dynamics.longest_row(), chain.roundings) * guess.max()
     if (fall(guess)[going] >= 0.5 + rounding).all():
         return 2 * guess

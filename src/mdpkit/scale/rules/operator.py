@@ -42,20 +42,21 @@ class RuleOperator(BlockOperator):
 
     def quick_sweep(self, rivals: int, values: Floats, policy: Decisions, out: Floats) -> list[Residuals]:
         """Much as `step`, but unchecked, and against only some `rivals`."""
-        return self._swept(
-            self.source.rule.sweep_loop, rivals, self.discount, self.all_values(values), values, policy, out
-        )
+        given = QuickSweep(rivals, self.source.weights(self.sign), self.discount, self.all_values(values), policy, out)
+        return self._swept(given, values)
 
-    def _swept(
-        self, loop: Any, rivals: int, discount: float, ahead: Floats, values: Floats, policy: Decisions, out: Floats
-    ) -> list[Residuals]:
-        """Run `loop` on all threads, with the values `ahead` for where its outcomes lead."""
-        weights = self.source.weights(self.sign)
+    def quick_policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
+        """A function that applies T_π, unchecked, from one array to another."""
+        return lambda values, out: self.joined(self.quick_sweep(NO_RIVALS, values, policy, out), out)
+
+    def _swept(self, given: QuickSweep, values: Floats) -> list[Residuals]:
+        """Run the rule's loop on all threads. The residuals are those against `values`."""
+        loop = self.source.rule.sweep_loop
 
         def sweep_stretch(states: range) -> Residuals:
             part = within(states, self.own)
-            given = QuickSweep(rivals, weights, discount, ahead, policy[part], out[part])
-            return residuals_of(values[part], out[part], loop(0, len(states), states.start, given))
+            own = given._replace(action=given.action[part], out=given.out[part])
+            return residuals_of(values[part], own.out, loop(0, len(states), states.start, own))
 
         # It stores no rows, and may try just one action in each state, so it takes several chunks at a time.
         chunks = self.partition.chunks
@@ -72,6 +73,7 @@ class AfterStateOperator(RuleOperator):
     def __init__(self, partition: Partition, discount: float, sign: float) -> None:
         super().__init__(partition, discount, sign)
         self._rule = rule = cast("TwoStages", self.source.rule)
+        self._count = len(rule.decision.target.labels)
         self._earned = sign * self.source.summed([metric.by_pair for metric in rule.metrics])
         self.reward_error += 8 * UNIT * float(np.abs(self._earned).max())  # It may cancel a decision's reward.
         self.sweep_work = len(rule.chance.successor) + 4.0 * self.n_states
@@ -96,15 +98,31 @@ class AfterStateOperator(RuleOperator):
         return [QuickOperator(self, NEIGHBOURS)] * _CLIMBS if self._rule.decision.lists_ranges else []
 
     def quick_sweep(self, rivals: int, values: Floats, policy: Decisions, out: Floats) -> list[Residuals]:
-        rule = self._rule
-        worth = np.zeros(len(rule.decision.target.labels))
-        worth[rule.used] = self._earned + self.discount * row_expectations(rule.chance, values)
-        return self._swept(rule.sweep_loop, rivals, 1.0, worth, values, policy, out)
+        worth = np.zeros(self._count)
+        worth[self._rule.used] = self._worth(values)
+        return self._swept(QuickSweep(rivals, self.source.weights(self.sign), 1.0, worth, policy, out), values)
+
+    def quick_policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
+        """The rule is asked only once. With nothing ahead its loop gives the rewards, and with no rewards the rows."""
+        reward, rows, numbers = np.empty(self.n_states), np.empty(self.n_states), np.zeros(self._count)
+        self._swept(QuickSweep(NO_RIVALS, self.source.weights(self.sign), 1.0, numbers, policy, reward), reward)
+        numbers[self._rule.used] = np.arange(len(self._rule.used))
+        self._swept(QuickSweep(NO_RIVALS, self.source.weights(0.0), 1.0, numbers, policy, rows), rows)
+        row, terminal = rows.astype(np.intp), np.flatnonzero(~self.acting)
+
+        def sweep(values: Floats, out: Floats) -> Step:
+            np.add(reward, self._worth(values).take(row), out=out)
+            out[terminal] = 0
+            return self.joined([residuals_of(values, out, 0)], out)
+
+        return sweep
 
     def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
-        if self.only is not None:
-            return super()._policy_sweep(policy)
-        return lambda values, out: self.joined(self.quick_sweep(NO_RIVALS, values, policy, out), out)
+        return self.quick_policy_sweep(policy)
+
+    def _worth(self, values: Floats) -> Floats:
+        """That of each after-state that is used."""
+        return self._earned + self.discount * row_expectations(self._rule.chance, values)
 
 
 class QuickOperator(BlockOperator):
@@ -125,7 +143,7 @@ class QuickOperator(BlockOperator):
         return self._checked.to_host(array)
 
     def _policy_sweep(self, policy: Decisions) -> Callable[[Floats, Floats], Step]:
-        return lambda values, out: self.joined(self._checked.quick_sweep(NO_RIVALS, values, policy, out), out)
+        return self._checked.quick_policy_sweep(policy)
 
 
 def residuals_of(values: Floats, swept: Floats, switched: int) -> Residuals:
