@@ -49,6 +49,7 @@ class ObjectiveOptions:
         None
     )
     average: Annotated[bool, Option("--average", help="Long-run reward per step, or per unit of time.")] = False
+    temperature: Annotated[float | None, text_option("T", "Logit choice, with --discount or --horizon.")] = None
     minimize: Annotated[bool, Option("--minimize", "--minimise", help="Seek the least, as for costs.")] = False
     of: OfOption = None
 
@@ -73,6 +74,8 @@ class ObjectiveOptions:
             raise ModelError("--avoid goes with --reach.")
         if self.of and self.reach:
             raise ModelError("--reach counts no metric, so --of does not go with it.")
+        if self.temperature is not None and (self.total or self.reach or self.average):
+            raise ModelError("--temperature goes with --discount, --rate or --horizon, and no other objective.")
         if not any(chosen.values()):
             raise ModelError("Choose an objective: --discount D, --total, --reach GOAL, --horizon N or --average.")
         if sum(chosen.values()) > 1:
@@ -91,6 +94,8 @@ class ObjectiveOptions:
             avoid = states_named(model, self.avoid)
             return Reach(_goal(model, self.reach), avoid, within=self.horizon, minimize=self.minimize)
         common: dict[str, Any] = {"minimize": self.minimize, "of": parse_of(self.of)}
+        if self.temperature:
+            common["temperature"] = self.temperature
         if self.horizon is not None:
             return Horizon(self.horizon, 1 if self.discount is None else self.discount, **common)
         if self.discount is not None:

@@ -167,6 +167,9 @@ def simulate(
     episodes = whole("episodes", episodes, most=MOST_EPISODES)
     require_memory(60 * episodes, f"A simulation of {episodes:,} episodes")
     require_objective(objective)
+    if objective.temperature:
+        remedy = "Leave it out: the policy of a logit solution is random as it is."
+        raise ModelError(f"Episodes earn no entropy, so {option('temperature')} does not apply to them. {remedy}")
     max_steps = None if max_steps is None else whole("max_steps", max_steps, most=LONGEST_EPISODE)
     played = Episodes(
         source, policy, objective, start, max_steps, randbits(64) if seed is None else whole("seed", seed, 0)

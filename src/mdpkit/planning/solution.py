@@ -141,7 +141,8 @@ class Solution:
     def best_actions(self, state: Hashable, step: int = 0) -> list[Any]:
         """The actions in `state` at `step` that cannot be shown to be worse than the policy's.
 
-        Under `Total` and `Reach`, they may include actions that only delay.
+        Under `Total` and `Reach`, they may include actions that only delay. With a temperature, they are those that
+        cannot be shown to be worse than its likeliest.
         """
         if not self.probabilities(state, step):
             return []
@@ -206,6 +207,9 @@ class Solution:
         rewards, (mean, size) = self._rewards(state, step), self._expected(state, at_most, step)
         precision: Floats = (np.diff(self.model.at(step).source.rows(state).first_outcome) + 12) * UNIT
         at_best = self._sign * (rewards + mean) + precision * (np.abs(rewards) + size)
+        if self.objective.temperature:  # The state's value includes the entropy, so compare with the likeliest action.
+            mean, size = self._expected(state, self._assured_and_at_most(self._after(step))[0], step)
+            return at_best >= (self._sign * (rewards + mean) - precision * (np.abs(rewards) + size)).item(own)
         return at_best >= self._sign * assured.item(state)
 
     # Helpers for those.

@@ -15,6 +15,7 @@ from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.monitor import Monitor, Progress
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.operators.interface import Operator
+from mdpkit.planning.operators.logit import LogitOperator, with_entropy
 from mdpkit.planning.operators.table import TableOperator
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.tolerance import Tolerance
@@ -68,11 +69,18 @@ class Task:
             if not (isinstance(number, float | Real) and 0 <= number < np.inf):
                 raise ModelError(f"{name} is {number!r}. It must be a finite number, 0 or more.")
         self.objective.require_fit(self.model)
+        if self.checkpoint and self.objective.temperature:
+            raise ModelError(f"{option('temperature')} does not go with {option('checkpoint')}.")
 
     @cached_property
     def measured(self) -> MDP:
         """The model, with just the metric that the objective sums."""
         return self.objective.measured(self.model)
+
+    @property
+    def is_logit(self) -> bool:
+        """Whether a logit policy is sought. For a given policy, a temperature only adds to the rewards."""
+        return bool(self.objective.temperature) and self.policy is None
 
     def solution(self, progress: Progress | None = None) -> Solution:
         """Let the objective answer, and hold its solution to the promise."""
@@ -110,10 +118,14 @@ class Task:
             problem, speeds = objective.in_steps(problem, table.timing)
         if self.policy is not None:
             problem = problem.under(self.policy, table.choices, step, speeds)
+            if objective.temperature and (mixture := self.policy.rule(step).mixture):
+                problem = with_entropy(problem, mixture, objective.temperature)
         return objective.posed(problem, self.model)
 
     def operator(self, step: int = 0) -> Operator:
         """A new Bellman operator for `step`, with or without a table."""
+        if self.is_logit:
+            return LogitOperator(self.problem(step), self.objective.temperature, centred=self.objective.horizon is None)
         if self.model.stored:
             return TableOperator(self.problem(step))
         sign = -1.0 if self.objective.minimize else 1.0

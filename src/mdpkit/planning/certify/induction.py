@@ -10,6 +10,7 @@ import numpy as np
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.monitor import record
 from mdpkit.planning.operators.interface import Operator, Step, step_precision
+from mdpkit.planning.operators.logit import LogitOperator
 from mdpkit.planning.operators.table import q_values, whole_step
 from mdpkit.planning.problem import Problem
 from mdpkit.planning.tolerance import Tolerance, atol_needed
@@ -70,7 +71,7 @@ class Induction:
         start, operator = min(self.kept), self._operator_at(0)
         table, by_state = operator.table, np.ndim(self.kept[start].error) > 0
         is_small = table and table.dynamics.work < _MOST_WORK_IN_ONE_CALL and table.reward_error is None
-        if table and is_small and not (self._varies or by_state):
+        if table and is_small and not (self._varies or by_state or isinstance(operator, LogitOperator)):
             yield from self._run_in_strides(table, start, tolerance)
             return
         for step, stage, places in self._backwards(start, 0):
@@ -110,7 +111,9 @@ class Induction:
                 operator = self._operator_at(step)
             taken = operator.step(values, policy, spare)
             backed_up = operator.to_host(spare)
-            if operator.table and np.ndim(stage.error):
+            if isinstance(operator, LogitOperator) and np.ndim(stage.error):
+                stage = Stage(backed_up, _logit_error_by_state(operator, stage, backed_up))
+            elif operator.table and np.ndim(stage.error):
                 stage = Stage(backed_up, _error_by_state(operator.table, stage, backed_up))
             else:
                 stage = Stage(backed_up, _carried(stage.error, taken, operator.discount))
@@ -166,3 +169,11 @@ def _error_by_state(problem: Problem, ahead: Stage, values: Floats) -> Floats:
     error = np.zeros(len(values))
     np.maximum.at(error, problem.owner, q_values(problem, ahead.values) - values[problem.owner] + q_error)
     return error
+
+
+def _logit_error_by_state(operator: LogitOperator, ahead: Stage, values: Floats) -> Floats:
+    """Raising what lies `ahead` by its error raises Tv, and no policy loses more than that if it is lowered instead."""
+    error, raised = 2 * operator.errors, np.empty_like(values)
+    rise = ahead.error + 4 * UNIT * (ahead.error + np.abs(ahead.values))
+    operator.step(ahead.values + rise, operator.first_policy(), raised)
+    return (np.abs(raised - values) + error + operator.errors) * (1 + 8 * UNIT)

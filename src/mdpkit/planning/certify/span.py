@@ -32,7 +32,9 @@ def certify(operator: Operator, values: Floats, policy: Decisions) -> Answer:
     record("certificate", operator.work)
     below, above = span_offsets(step, operator.discount)
     base = np.zeros(len(values))
-    if operator.discount < 1 and np.isfinite(above - below):
+    if not np.isfinite(above - below):  # One of them alone may have overflowed.
+        below, above = -np.inf, np.inf
+    elif operator.discount < 1:
         base = operator.to_host(step.backed_up)
     shifted = [base + offset for offset in (_middle(below, above), below, above)]
     for array in shifted:

@@ -84,3 +84,12 @@ ROUNDS_BEFORE_ROUTING = 16
 """If the policy still changes after so many rounds on renumbered states, one that heads for the prize is tried."""
 ROUTING_ALLOWANCE = 60
 """The sweeps that evaluating it may cost."""
+
+# Newton's method, for logit choice.
+
+ROUGHEST_NEWTON, FINEST_NEWTON = 0.01, 1e-7
+"""Where a round's equations are solved by iteration, their residual shrinks to a share between these."""
+SLOW_NEWTON_ROUNDS, MOST_NEWTON_ROUNDS = 20, 1000
+"""After the first, the problem with no temperature is solved for a better start. After the second, it gives up."""
+IDLE_NEWTON_ROUNDS = 3
+"""The rounds in a row without progress after which it ends, once rounding of the largest values hides the rest."""

@@ -1,18 +1,22 @@
 """Discounted reward, which needs no reduction."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import exp
 from typing import cast
 
 import numpy as np
 
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policies.policy import Policy
 from mdpkit.model.timing import Timing
-from mdpkit.planning.certify.span import certify_small
+from mdpkit.planning.certify.span import certify, certify_small
 from mdpkit.planning.driver.span import certified, steered
 from mdpkit.planning.methods import howard, tuning
+from mdpkit.planning.methods.newton import newton
 from mdpkit.planning.monitor import record
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.objectives.total import Total
+from mdpkit.planning.operators.logit import LogitOperator
 from mdpkit.planning.problem import Answer, Problem
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.task import Task
@@ -20,6 +24,7 @@ from mdpkit.planning.uniformisation import discounted_in_steps
 from mdpkit.support.arrays import Floats
 from mdpkit.support.checks import number
 from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,12 +34,14 @@ class Discounted(Objective):
     Args:
         discount: From 0 to 1; for each unit of time, if the model has durations or rates. 1 means `Total()`.
         rate: In place of a discount, a continuous interest rate. The discount is e to the power of minus that.
+        temperature: If positive, choice is logit: a state is worth t·log Σ exp(q/t), and the policy is random.
         minimize: Whether to seek the least value.
         of: The metric to sum, or `{metric: weight}`. By default, the model's reward or cost.
     """
 
     discount: float = field(default=cast("float", None))
     rate: float | None = field(default=None, kw_only=True)
+    temperature: float = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.discount is not None
@@ -50,6 +57,8 @@ class Discounted(Objective):
         elif not given:
             raise TypeError("Discounted needs a discount, as in Discounted(0.95), or a rate.")
         super().__post_init__()
+        if self.temperature and self.discount == 1:
+            raise ModelError(f"{option('temperature')} needs a discount below 1, or a horizon.")
 
     @property
     def interest(self) -> float:
@@ -61,6 +70,8 @@ class Discounted(Objective):
     def solve(self, task: Task) -> Solution:
         if self.discount == 1:
             return Total(minimize=self.minimize).solve(task)
+        if task.is_logit:
+            return _solve_logit(task)
         answer = _solve_small(task)
         if answer and not task.checkpoint:
             return Solution(task, answer)
@@ -72,8 +83,23 @@ class Discounted(Objective):
         task.finish_observing(operator, answer.values)
         return Solution(task, task.gathered(operator, answer))
 
+    def for_metric(self, name: str, model: MDP) -> Objective:
+        """The entropy is no part of any metric."""
+        return Objective.for_metric(replace(self, temperature=0) if self.temperature else self, name, model)
+
     def __str__(self) -> str:
-        return f"discounted reward ({f'discount {self.discount}' if self.rate is None else f'rate {self.rate}'})"
+        setting = f"discount {self.discount}" if self.rate is None else f"rate {self.rate}"
+        return f"discounted reward ({setting}{f', temperature {self.temperature}' if self.temperature else ''})"
+
+
+def _solve_logit(task: Task) -> Solution:
+    operator, model = cast("LogitOperator", task.operator()), task.model
+    start = task.start(operator)
+    values = newton(operator, np.zeros(operator.n_states) if start is None else start)
+    answer = certify(operator, values, np.empty(len(values), np.uint32))
+    return Solution(
+        task, answer, Policy(model.states, model.action_labels, operator.rule(model.choices, answer.policy))
+    )
 
 
 def _solve_small(task: Task) -> Answer | None:

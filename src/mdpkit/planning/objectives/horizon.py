@@ -1,7 +1,7 @@
 """A finite horizon, by backward induction."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, cast
@@ -17,6 +17,7 @@ from mdpkit.model.policies.policy import Policy
 from mdpkit.planning.certify.induction import Induction, Stage
 from mdpkit.planning.monitor import report
 from mdpkit.planning.objectives.objective import Objective
+from mdpkit.planning.operators.logit import LogitOperator
 from mdpkit.planning.problem import Answer
 from mdpkit.planning.solution import Bounds, Solution
 from mdpkit.planning.task import Task
@@ -36,6 +37,7 @@ class Horizon(Objective):
         discount: From 0 to 1.
         terminal_values: `{state: value}`, or an array in the order of `model.states`. A state with no actions is
             always worth 0, so another value for it is an error.
+        temperature: If positive, choice is logit: a state is worth t·log Σ exp(q/t), and the policy is random.
         minimize: Whether to seek the least value.
         of: The metric to sum, or `{metric: weight}`. By default, the model's reward or cost.
     """
@@ -43,6 +45,7 @@ class Horizon(Objective):
     steps: int
     discount: float = 1
     terminal_values: Mapping[Hashable, float] | ArrayLike | None = None
+    temperature: float = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,12 +91,17 @@ class Horizon(Objective):
         return HorizonSolution(task, induction)
 
     def for_metric(self, name: str, model: MDP) -> Objective:
-        """The terminal values belong to this objective's own metric."""
+        """The terminal values belong to this objective's own metric, and the entropy to none."""
+        if self.temperature:
+            return replace(self, temperature=0).for_metric(name, model)
         other = cast("Horizon", super().for_metric(name, model))
         return other if other is self else replace(other, terminal_values=None)
 
     def __str__(self) -> str:
-        return f"reward over {self.steps:,} steps" + ("" if self.discount == 1 else f" (discount {self.discount})")
+        settings = [] if self.discount == 1 else [f"discount {self.discount}"]
+        if self.temperature:
+            settings.append(f"temperature {self.temperature}")
+        return f"reward over {self.steps:,} steps" + (f" ({', '.join(settings)})" if settings else "")
 
 
 def checked_horizon(steps: Any) -> int:
@@ -157,6 +165,26 @@ class _RulesByStep(Sequence[DecisionRule]):
         return rule
 
 
+class _LogitRules(Sequence[DecisionRule]):
+    """The logit rule for each step, worked out from the next step's values when it is asked for."""
+
+    def __init__(self, task: Task, induction: Induction) -> None:
+        self._task, self._induction = task.kept(), induction
+        self._recent: dict[int, DecisionRule] = {}
+
+    def __len__(self) -> int:
+        return self._induction.steps
+
+    def __getitem__(self, step: Any) -> Any:
+        if (rule := self._recent.get(step)) is None:
+            ahead, _, _ = self._induction.bounds(range(len(self))[step] + 1)
+            operator, likeliest = cast("LogitOperator", self._task.operator(step)), np.empty(len(ahead), np.uint32)
+            operator.step(ahead, likeliest, np.empty_like(ahead))
+            rule = operator.rule(self._task.model.at(step).choices, likeliest)
+            self._recent = {step: rule}
+        return rule
+
+
 class HorizonSolution(Solution):
     """The arrays are those of the first step, and the methods take the `step`.
 
@@ -168,7 +196,9 @@ class HorizonSolution(Solution):
         model, self._induction, self._arrived = task.model, induction, arrived
         self._recent: dict[int, Bounds] = {}
         rules: Sequence[DecisionRule] = _RulesByStep(induction.places, model, task.objective.stopping_states(model))
-        if task.policy is not None:
+        if task.is_logit:
+            rules = _LogitRules(task, induction)
+        elif task.policy is not None:
             rules = [task.policy.rule(step) for step in range(max(1, induction.steps))]
         policy = Policy(model.states, model.action_labels, rules)
         super().__init__(task, Answer(*self._unsigned(0), np.empty(0, np.uint32)), policy)

@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpkit.model.metrics import Of, check_of, default_metric, in_words
 from mdpkit.support.arrays import Flags, Floats
+from mdpkit.support.checks import NOT_NEGATIVE, number
 from mdpkit.support.errors import ModelError
 from mdpkit.support.options import option
 
@@ -38,6 +39,8 @@ class Objective(ABC):
     of: Of = None
 
     discount = 1.0
+    temperature = 0.0
+    """If positive, each choice also earns this much times its entropy, which makes the best policy a logit one."""
     counts_rewards: ClassVar[bool] = True
     is_per_step: ClassVar[bool] = False
     """Whether the value is the long-run mean of the rewards, and not their sum."""
@@ -48,6 +51,7 @@ class Objective(ABC):
         if not isinstance(self.discount, float | Real) or not 0 <= float(self.discount) <= 1:
             hint = " For an interest rate r, it is 1 / (1 + r)." if isinstance(self.discount, Real) else ""
             raise ModelError(f"The discount is {self.discount!r}. It must be a number from 0 to 1.{hint}")
+        object.__setattr__(self, "temperature", number("The temperature", self.temperature, NOT_NEGATIVE) or 0)
         if self.of is not None:
             check_of(self.of)
             if not self.counts_rewards:
@@ -76,7 +80,7 @@ class Objective(ABC):
     @property
     def is_plain_sum(self) -> bool:
         """Whether the value is just the sum of all rewards, perhaps discounted, as learners and the textbook need."""
-        return not (self.has_goal or self.is_per_step) and self.horizon is None
+        return not (self.has_goal or self.is_per_step or self.temperature) and self.horizon is None
 
     def goal_states(self, model: MDP) -> Flags:
         """The states of `model` that the process is meant to arrive at."""
@@ -109,13 +113,18 @@ class Objective(ABC):
         return self if is_own and self.counts_rewards else replace(self, of=name, minimize=name == "cost")
 
     def require_fit(self, model: MDP) -> None:
-        """Refuse a `model` whose way of keeping time does not go with this objective."""
+        """Refuse a `model` whose way of keeping time, or its rows, does not go with this objective."""
         if model.steps and not (self.horizon or np.inf) <= model.steps:
             remedy = f"The objective must be a horizon of 1 to {model.steps:,} steps, not the {self}."
             raise ModelError(f"The model's rows differ by step. {remedy}")
         if self.horizon is not None and model.time != "steps":
             remedy = "Use a discount, the average, the total, or a goal with no limit on the steps."
             raise ModelError(f"The {self} goes by whole steps, and the model has {model.time}. {remedy}")
+        if self.temperature and model.time != "steps":
+            raise ModelError(f"{option('temperature')} goes by whole steps, and the model has {model.time}.")
+        if self.temperature and not model.stored:
+            remedy = "Build the model with store=True, in one process."
+            raise ModelError(f"{option('temperature')} needs the model's whole table, which is not stored. {remedy}")
 
     def measured(self, model: MDP) -> MDP:
         """`model`, with just the metric that this objective sums."""
