@@ -7,7 +7,7 @@ between solves, and stop as soon as the residual is below 1e-10, which is looser
 import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dgesv
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import splu, spsolve
 
 import mdpkit as mk
 from benchmarks import harness
@@ -68,7 +68,18 @@ def dense(keep):
     return newton(keep, linear_solve)
 
 
-def sparse_lu(keep, ordering):
+def plain_sparse(keep):
+    """As it is mostly written."""
+    renew, identity = keep[np.zeros(keep.shape[0], int)], sparse.eye_array(keep.shape[0], format="csr")
+
+    def linear_solve(chances, residual):
+        chain = sparse.diags_array(chances) @ keep + sparse.diags_array(1 - chances) @ renew
+        return spsolve(sparse.csc_array(identity - DISCOUNT * chain), residual)
+
+    return newton(keep, linear_solve)
+
+
+def tuned_sparse(keep):
     """The pattern is built once. With the states reversed, the columns of a new engine come last and fill nothing."""
     n, back = keep.shape[0], slice(None, None, -1)
     parts = [sparse.csc_array(part[back, back]) for part in (sparse.eye_array(n).tocsr(), keep, keep[np.zeros(n, int)])]
@@ -79,7 +90,7 @@ def sparse_lu(keep, ordering):
 
     def linear_solve(chances, residual):
         system.data = constant + chances[back][rows] * slope
-        factor = splu(system, permc_spec=ordering, diag_pivot_thresh=0, relax=1, panel_size=1)
+        factor = splu(system, permc_spec="NATURAL", diag_pivot_thresh=0, relax=1, panel_size=1)
         return factor.solve(residual[back])[back]
 
     return newton(keep, linear_solve)
@@ -99,18 +110,18 @@ def seconds_each(solve, rewards, *, warm):
 
 
 def main():
-    harness.print_header(["numpy", "scipy"], ["states", "start", "mdpkit ms", "fastest peer", "its ms", "ratio"])
-    for n, count in (90, 30), (175, 20), (1000, 10), (10_000, 4):
+    harness.print_header(["numpy", "scipy"], ["states", "start", "mdpkit ms", "peer", "its ms", "ratio"])
+    for n, count in (90, 30), (1000, 10), (10_000, 4):
         keep, rewards = keeping(n), trials(n, count)
-        peers = {f"SciPy, {ordering} order": sparse_lu(keep, ordering) for ordering in ("NATURAL", "COLAMD")}
+        peers = {"SciPy, spsolve": plain_sparse(keep), "SciPy, tuned splu": tuned_sparse(keep)}
         if n < 1000:
             peers["NumPy and LAPACK"] = dense(keep)
         for start in "cold", "warm":
             mine, solution = seconds_each(ours(keep), rewards, warm=start == "warm")
             timed = {name: seconds_each(peer, rewards, warm=start == "warm") for name, peer in peers.items()}
             assert all(np.allclose(values, solution.values, rtol=1e-8) for _, values in timed.values())
-            theirs, name = min((seconds, name) for name, (seconds, _) in timed.items())
-            harness.print_row(n, start, 1e3 * mine, name, 1e3 * theirs, f"{theirs / mine:.2f}x")
+            for name, (theirs, _) in timed.items():
+                harness.print_row(n, start, 1e3 * mine, name, 1e3 * theirs, f"{theirs / mine:.2f}x")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from mdpkit.model.metrics import default_metric
 from mdpkit.model.rows import all_within
 from mdpkit.model.table import Table
 from mdpkit.model.timing import DURATION, Timing, time_of
-from mdpkit.support.arrays import Floats
+from mdpkit.support.arrays import ONE, Floats, Indices, Integers, unsigned
+from mdpkit.support.compiler import kernel
 from mdpkit.support.errors import ModelError
 
 
@@ -48,7 +49,9 @@ def _by_pair(table: Table, given: Any, name: str) -> Floats:
     if array.shape == (choices.n_pairs,) and table.given_rows is not None:
         return array[table.given_rows].copy()
     if array.shape == (n_states, n_actions):
-        return array[choices.owner, choices.action]
+        amounts = np.empty(choices.n_pairs)
+        _pick(np.ascontiguousarray(array), choices.first_pair, choices.action, amounts)
+        return amounts
     if array.shape != (n_states,):
         by_row = "" if table.given_rows is None else f"({choices.n_pairs},), "
         shapes = f"{by_row}({n_states},) or ({n_states}, {n_actions}), or a function of the state and the action"
@@ -57,3 +60,11 @@ def _by_pair(table: Table, given: Any, name: str) -> Floats:
         state = choices.states[unearned.argmax()]
         raise ModelError(f"{name} is not 0 in the terminal state {state!r}, which has no action to earn it.")
     return np.asarray(array[choices.owner], float)
+
+
+@kernel
+def _pick(matrix: Floats, first_pair: Indices, action: Integers, amounts: Floats) -> None:
+    """Each pair's entry of a `matrix` of states by actions."""
+    for state in range(unsigned(len(matrix))):
+        for pair in range(first_pair[state], first_pair[state + ONE]):
+            amounts[pair] = matrix[state, action[pair]]

@@ -5,7 +5,7 @@ import numpy as np
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph.reachability import stays_put
 from mdpkit.planning.operators.rows import row_expectation
-from mdpkit.support.arrays import NONE, Floats, Indices
+from mdpkit.support.arrays import NONE, Floats, Indices, unsigned
 from mdpkit.support.compiler import allocating, kernel
 
 
@@ -37,7 +37,7 @@ def policy_iteration(
         switched, has_ties = _improve(dynamics, reward, discount, values, policy)
         if not switched:
             return rounds, has_ties
-        _evaluate(dynamics, reward, discount, values, policy, np.zeros((n, n + 1)))
+        _evaluate(dynamics, reward, discount, values, policy, np.zeros((n, n)))
     return n + 10, True
 
 
@@ -61,23 +61,33 @@ def _improve(dynamics: Dynamics, reward: Floats, discount: float, values: Floats
 def _evaluate(
     dynamics: Dynamics, reward: Floats, discount: float, values: Floats, policy: Indices, system: Floats
 ) -> None:
-    """By Gaussian elimination, in a `system` of zeros with one more column for the rewards."""
-    n = len(values)
-    for state in range(n):
-        system[state, state] = 1.0
+    """By Gaussian elimination, in a `system` of zeros."""
+    for state in range(len(values)):
+        system[state, state], values[state] = 1.0, 0.0
         if policy[state] != NONE:
-            row, system[state, n] = dynamics.row[policy[state]], reward[policy[state]]
+            row, values[state] = dynamics.row[policy[state]], reward[policy[state]]
             for k in range(dynamics.first_outcome[row], dynamics.first_outcome[row + 1]):
                 system[state, dynamics.successor[k]] -= discount * dynamics.probability[k]
-    for i in range(n):  # The diagonal dominates, so no rows need swapping.
-        for below in range(i + 1, n):
-            factor = system[below, i] / system[i, i]
-            if factor != 0:
-                target, source = system[below, i + 1 :], system[i, i + 1 :]
-                for j in range(len(target)):
-                    target[j] -= factor * source[j]
-    for i in range(n - 1, -1, -1):
-        value = system[i, n]
-        for j in range(i + 1, n):
-            value -= system[i, j] * values[j]
+    solve_densely(system, values)
+
+
+@kernel
+def solve_densely(system: Floats, values: Floats) -> None:
+    """Turn `values` from the right-hand side into the solution. The diagonal dominates, so no rows need swapping.
+
+    Restarts mostly lead to the first states, so less fills in if those are eliminated last.
+    """
+    for done in range(len(values)):
+        i = unsigned(len(values) - 1 - done)
+        for above in range(i):
+            if system[above, i] != 0:
+                factor = system[above, i] / system[i, i]
+                values[above] -= factor * values[i]
+                for j in range(i):
+                    system[above, j] -= factor * system[i, j]
+    for i in range(unsigned(len(values))):
+        value = values[i]
+        for j in range(i):
+            if system[i, j] != 0:
+                value -= system[i, j] * values[j]
         values[i] = value / system[i, i]

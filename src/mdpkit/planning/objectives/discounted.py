@@ -95,7 +95,7 @@ class Discounted(Objective):
 def _solve_logit(task: Task) -> Solution:
     operator, model = cast("LogitOperator", task.operator()), task.model
     start = task.start(operator)
-    values = newton(operator, np.zeros(operator.n_states) if start is None else start)
+    newton(operator, values := np.zeros(operator.n_states) if start is None else start)
     answer = certify(operator, values, np.empty(len(values), np.uint32))
     return Solution(
         task, answer, Policy(model.states, model.action_labels, operator.rule(model.choices, answer.policy))

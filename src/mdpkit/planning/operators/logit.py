@@ -39,6 +39,7 @@ class LogitOperator(TableOperator):
         chances: The probability of each pair, in the last step.
         residual: Tv - v.
         errors: For each state, how far rounding may have moved that, or T_π v - v from it.
+        arguments: The last ones of `soften`.
     """
 
     def __init__(self, problem: Problem, temperature: float, *, centred: bool) -> None:
@@ -49,10 +50,10 @@ class LogitOperator(TableOperator):
         self.residual, self.errors = np.empty(self.n_states), np.empty(self.n_states)
         reward_error = q_errors[:0] if problem.reward_error is None else problem.reward_error
         rewards = problem.reward, reward_error, problem.discount, problem.roundings, temperature, centred
-        self._given = *dynamics, *rewards, self.chances, q_errors, self.residual, self.errors
+        self.arguments = *dynamics, *rewards, self.chances, q_errors, self.residual, self.errors
 
     def step(self, values: Floats, policy: Decisions, out: Floats, threshold: float = 0.0) -> Step:
-        parts = in_blocks(_soften, self.n_states, self.work, *self._given, values, policy, out)
+        parts = in_blocks(soften, self.n_states, self.work, values, policy, out, *self.arguments)
         return as_step(joined(parts), out, 4 * UNIT, self.errors.max())
 
     def rule(self, choices: Choices, likeliest: Indices) -> DecisionRule:
@@ -65,9 +66,12 @@ class LogitOperator(TableOperator):
 
 
 @kernel
-def _soften(
+def soften(
     start: int,
     stop: int,
+    values: Floats,
+    likeliest: Indices,
+    out: Floats,
     first_pair: Indices,
     row: Indices,
     first_outcome: Indices,
@@ -84,9 +88,6 @@ def _soften(
     q_errors: Floats,
     residual: Floats,
     errors: Floats,
-    values: Floats,
-    likeliest: Indices,
-    out: Floats,
 ) -> Residuals:
     """A step for some states. The arrays come singly, as Numba takes longer over a named tuple."""
     dynamics = Dynamics(first_pair, row, first_outcome, successor, probability, ascending)
