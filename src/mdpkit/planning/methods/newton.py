@@ -117,7 +117,7 @@ def _dense_newton(most: int, values: Floats, *arguments: Any) -> int:
 def _mixed_rows(
     first_pair: Indices, row: Indices, first_outcome: Indices, successor: Indices
 ) -> tuple[Indices, Indices, Indices, Indices, Floats, Floats]:
-    """The arrays of `Dynamics` with one pair in each acting state, which has all its successors; and room for `_mix`."""
+    """The arrays of `Dynamics` with one pair in each acting state, with all its successors; and `sums` for `_mix`."""
     n, room = len(first_pair) - 1, 0
     for pair in range(len(row)):
         room += signed(first_outcome[row[pair] + ONE] - first_outcome[row[pair]])

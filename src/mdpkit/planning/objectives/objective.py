@@ -51,7 +51,8 @@ class Objective(ABC):
         if not isinstance(self.discount, float | Real) or not 0 <= float(self.discount) <= 1:
             hint = " For an interest rate r, it is 1 / (1 + r)." if isinstance(self.discount, Real) else ""
             raise ModelError(f"The discount is {self.discount!r}. It must be a number from 0 to 1.{hint}")
-        object.__setattr__(self, "temperature", number("The temperature", self.temperature, NOT_NEGATIVE) or 0)
+        if self.temperature is not type(self).temperature:
+            object.__setattr__(self, "temperature", number("The temperature", self.temperature, NOT_NEGATIVE) or 0)
         if self.of is not None:
             check_of(self.of)
             if not self.counts_rewards:

@@ -4,7 +4,7 @@ That is the most that a random choice can earn if t times its entropy is added t
 """
 
 from dataclasses import replace
-from math import exp, log
+from math import exp, log1p
 
 import numpy as np
 
@@ -95,7 +95,7 @@ def soften(
     for state in range(unsigned(start), unsigned(stop)):
         first, last, value = unsigned(first_pair[state]), unsigned(first_pair[state + ONE]), values[state]
         centre = value if centred and first < last else 0.0
-        best, chosen, total, error = 0.0, unsigned(NONE), 0.0, 0.0
+        best, chosen, others, error = 0.0, unsigned(NONE), 0.0, 0.0
         for pair in range(first, last):
             q, q_error = quick_advantage(dynamics, pair, reward[pair], discount, roundings, centre, values)
             chances[pair], q_errors[pair] = q, q_error + (reward_error[pair] if len(reward_error) else 0.0)
@@ -106,11 +106,11 @@ def soften(
             if not gap + 2 * q_errors[pair] < reach:  # The error of a hopeless pair, however large, is harmless.
                 error = max(error, q_errors[pair])
             chances[pair] = 1.0 if pair == chosen else 0.0 if gap < reach else exp(gap / temperature)
-            total += chances[pair]
+            others += 0.0 if pair == chosen else chances[pair]
         if last - first > 1:
             for pair in range(first, last):
-                chances[pair] /= total
-            best += temperature * log(total)
+                chances[pair] /= 1 + others
+            best += temperature * log1p(others)
             error += (2 * signed(last - first) + 32) * UNIT * temperature + TINY
         change = best + (centre - value)
         likeliest[state], out[state] = chosen, centre + best
