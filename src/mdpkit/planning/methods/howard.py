@@ -5,7 +5,7 @@ import numpy as np
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.planning.graph.reachability import stays_put
 from mdpkit.planning.operators.rows import row_expectation
-from mdpkit.support.arrays import NONE, Floats, Indices, unsigned
+from mdpkit.support.arrays import NONE, ONE, Floats, Indices, unsigned
 from mdpkit.support.compiler import allocating, kernel
 
 
@@ -73,21 +73,20 @@ def _evaluate(
 
 @kernel
 def solve_densely(system: Floats, values: Floats) -> None:
-    """Turn `values` from the right-hand side into the solution. The diagonal dominates, so no rows need swapping.
-
-    Restarts mostly lead to the first states, so less fills in if those are eliminated last.
-    """
+    """Turn `values` from the right-hand side into the solution. The diagonal dominates, so no rows need swapping."""
+    n = unsigned(len(values))
+    for i in range(n):
+        for below in range(i + ONE, n):
+            if system[below, i] != 0:
+                factor = system[below, i] / system[i, i]
+                values[below] -= factor * values[i]
+                target, source = system[below, i + ONE :], system[i, i + ONE :]
+                for j in range(len(target)):
+                    target[j] -= factor * source[j]
     for done in range(len(values)):
         i = unsigned(len(values) - 1 - done)
-        for above in range(i):
-            if system[above, i] != 0:
-                factor = system[above, i] / system[i, i]
-                values[above] -= factor * values[i]
-                for j in range(i):
-                    system[above, j] -= factor * system[i, j]
-    for i in range(unsigned(len(values))):
         value = values[i]
-        for j in range(i):
+        for j in range(i + ONE, n):
             if system[i, j] != 0:
                 value -= system[i, j] * values[j]
         values[i] = value / system[i, i]

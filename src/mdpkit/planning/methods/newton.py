@@ -103,13 +103,15 @@ def _dense_newton(most: int, values: Floats, *arguments: Any) -> int:
         excess = _excess(residual, errors, values, temperature)
         if excess <= 1 and (least_excess <= 1 or _is_linear(moved, size, temperature, discount)):
             return rounds
-        system = np.eye(n)
+        # Restarts mostly lead to the first states, so less fills in if the order is reversed.
+        system, correction = np.eye(n), residual[::-1].copy()
+        backwards = system[::-1, ::-1]
         for state in range(unsigned(n)):
             for pair in range(first_pair[state], first_pair[state + ONE]):
                 for k in range(first_outcome[row[pair]], first_outcome[row[pair] + ONE]):
-                    system[state, successor[k]] -= discount * chances[pair] * probability[k]
-        solve_densely(system, residual)
-        least_excess, moved = min(least_excess, excess), _add(values, residual)
+                    backwards[state, successor[k]] -= discount * chances[pair] * probability[k]
+        solve_densely(system, correction)
+        least_excess, moved = min(least_excess, excess), _add(values, correction[::-1].copy())
     return most
 
 
