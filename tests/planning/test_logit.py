@@ -330,6 +330,7 @@ def test_what_does_not_go_with_a_temperature_is_refused(tmp_path):
         lambda: mk.solve(timed, objective),
         lambda: mk.evaluate(timed, "uniform", objective),
         lambda: mk.solve(rule, objective),
+        lambda: mk.evaluate(rule, {0: 0, 1: 1}, objective),
         lambda: mk.solve(model, objective, checkpoint=tmp_path / "saved"),
         lambda: mk.simulate(model, "uniform", objective, start="new"),
         lambda: next(mk.textbook.value_iteration(model, objective)),

@@ -10,9 +10,9 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policies.policy import Policy
 from mdpkit.model.timing import Timing
 from mdpkit.planning.certify.span import certify, certify_small
+from mdpkit.planning.driver.newton import newton
 from mdpkit.planning.driver.span import certified, steered
 from mdpkit.planning.methods import howard, tuning
-from mdpkit.planning.methods.newton import newton
 from mdpkit.planning.monitor import record
 from mdpkit.planning.objectives.objective import Objective
 from mdpkit.planning.objectives.total import Total
