@@ -144,3 +144,11 @@ def test_ranks_are_joined_where_only_slurm_tells_of_them(table, tmp_path, refere
     command = LAUNCHER, "-n", "2", sys.executable, "-c", script + "sys.exit(mdpkit.cli.main())", "solve", path
     ended = subprocess.run([*command, "--discount", "0.95"], env=os.environ | LOCAL, capture_output=True, text=True)
     check(reference, results(ended))
+
+
+def test_ranks_take_one_named_metric_and_refuse_several(save):
+    text = "import mdpkit as mk\nmodel = mk.MDP.from_rule(lambda s: range(2), {}, ranges=range(4), metrics={})"
+    costs = save(text.format("lambda s, a: ((1.0, s, 3.0 - a),)", ["cost"]), "costs.py")
+    assert results(solve(2, costs, "--discount", 0.5, "--minimize"))["value"].to_list() == pytest.approx([4] * 4)
+    several = save(text.format("lambda s, a: ((1.0, s, (1, 2)),)", ["cost", "lost"]), "several.py")
+    assert "several metrics cannot be solved on several ranks" in solve(2, several, "--discount", 0.5).stderr
