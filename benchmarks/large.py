@@ -194,7 +194,7 @@ def shares():
     _, said = _on_ranks(
         2,
         f"model = perishable(*{MILLION}, store=True)",
-        "rows = model._share.source._whole.dynamics",
+        "rows = model.source.partition.source.whole.dynamics",
         "print(f'A rank holds {len(rows.successor) / model.n_transitions:.1%} of the transitions.')",
     )
     print(*re.findall("A rank holds.*?transitions.", said), sep="\n")
