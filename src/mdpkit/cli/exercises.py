@@ -27,6 +27,8 @@ def _discounted() -> None:
         mk.solve(model, mk.Horizon(20))
         mk.evaluate(model, "uniform", mk.Discounted(0.99))
         mk.solve(model, mk.Discounted(0.99))
+        mk.solve(model, mk.Discounted(0.99, temperature=1))
+        mk.solve(model.replace(rewards={"duration": lambda state, action: 2}), mk.Average())
     mk.solve(
         mk.MDP.from_arrays(np.full((2, 200, 200), 0.005), np.ones((200, 2)), layout="action,state,next"), mk.Horizon(2)
     )
