@@ -125,3 +125,10 @@ def test_a_rate_is_a_discount():
     for wrong in {"discount": 0.9, "rate": 0.1}, {"rate": -1}, {"rate": 1e-20}:
         with pytest.raises(mk.ModelError, match="rate"):
             mk.Discounted(**wrong)
+
+
+def test_replacing_one_part_of_a_metric_keeps_the_other(save):
+    paying = mk.read(save(QUEUE)).replace(rewards={"lump_cost": [1, 1, 1]})
+    jumps = SHARES @ [3, 7, 4]
+    assert mk.solve(paying, CHEAPEST).summary()["value"].item() == pytest.approx(30 / 37 + jumps)
+    assert mk.solve(paying.replace(rewards={"cost_rate": [2, 2, 2]}), CHEAPEST).value(0) == pytest.approx(2 + jumps)

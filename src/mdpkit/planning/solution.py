@@ -107,12 +107,19 @@ class Solution:
         return Task(self.model, objective, self._task.rtol, None, self._policy).solution()
 
     def summary(self) -> pl.DataFrame:
-        """A polars table of `metric, value, lower, upper`: what the policy makes of every metric, from the start."""
+        """A polars table of `metric, value, lower, upper`: what the policy makes of every metric, from the start.
+
+        Under `Average`, a model needs no start if the values are the same in all states.
+        """
         import polars as pl
 
-        self._at_start(self.values)
-        found = {name: self.metric(name) for name in self.model.metrics}
-        rows = [(name, each.start_value, *each.start_bounds) for name, each in found.items()]
+        rows = []
+        for name in self.model.metrics:
+            found = self.metric(name)
+            if self.model.start is None and self.objective.is_per_step and found.lower.max() <= found.upper.min():
+                rows.append((name, found.values.item(0), found.lower.min(), found.upper.max()))
+            else:
+                rows.append((name, found.start_value, *found.start_bounds))
         return pl.DataFrame(rows, ["metric", "value", "lower", "upper"], orient="row")
 
     def value(self, state: Hashable, step: int = 0) -> float:

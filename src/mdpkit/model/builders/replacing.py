@@ -33,6 +33,10 @@ def with_rewards(table: Table, rewards: Any) -> Table:
         rows = dynamics.outcomes()  # A search for faults needs a row for each pair.
     draft = Draft(choices.states, choices.action_labels, choices.first_pair, choices.action, *rows, amounts, (), time)
     metrics = checked_metrics(draft)
+    for name, new in metrics.items():
+        if rates and (old := table.metrics.get(name)):  # The part that was not given stays.
+            flow = old.flow if new.flow is None else new.flow
+            metrics[name] = replace(new if f"lump_{name}" in amounts else old, flow=flow)
     timing = Timing(metrics.pop(DURATION)) if time == "durations" else table.timing
     return replace(table, metrics={**table.metrics, **metrics}, timing=timing)
 
