@@ -13,7 +13,7 @@ import mdpkit as mk
 SOURCE = Path(mk.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
 MODULES = [mk, mk.bandits, mk.learning, mk.plots, mk.textbook]
-ENTRANCES = {("model/mdp.py", "formats"), ("model/mdp.py", "scale")}
+ENTRANCES = {("model/mdp.py", "formats"), ("model/mdp.py", "scale"), ("solving.py", "analysis")}
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)

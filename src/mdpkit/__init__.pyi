@@ -3,6 +3,8 @@ from . import gallery as gallery
 from . import learning as learning
 from . import plots as plots
 from . import textbook as textbook
+from .analysis.limits.frontier import Frontier as Frontier
+from .analysis.limits.frontier import frontier as frontier
 from .analysis.long_run import expected_steps as expected_steps
 from .analysis.long_run import long_run_distribution as long_run_distribution
 from .examples import example as example
@@ -37,6 +39,7 @@ from .planning.solution import Solution as Solution
 from .scale.checkpoint import Checkpoint as Checkpoint
 from .solving import evaluate as evaluate
 from .solving import solve as solve
+from .support.errors import Infeasible as Infeasible
 from .support.errors import ModelError as ModelError
 from .support.errors import NotCertified as NotCertified
 

@@ -1,5 +1,6 @@
 """`solve` and `evaluate`: check what is asked, and make a task of it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ from mdpkit.planning.monitor import Progress
 from mdpkit.planning.objectives.objective import Objective, require_objective
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.task import Task
+from mdpkit.support.errors import ModelError
+from mdpkit.support.options import option
 
 if TYPE_CHECKING:
     from mdpkit.scale.checkpoint import Checkpoint
@@ -19,6 +22,9 @@ def solve(
     model: MDP,
     objective: Objective,
     *,
+    at_most: Mapping[Any, float] | None = None,
+    at_least: Mapping[Any, float] | None = None,
+    deterministic: bool = False,
     rtol: float = 1e-6,
     atol: float | None = None,
     warm_start: Solution | None = None,
@@ -33,6 +39,11 @@ def solve(
     Args:
         model: The decision problem.
         objective: What to maximise or minimise, such as `Discounted(0.95)`.
+        at_most: `{metric: limit}` on expected values from the start, summed as the objective sums. Under `Total` and
+            `Horizon`, a key may be a `Reach`. The policy may then be random, `lower` and `upper` are its own, and
+            `start_bounds` encloses the best value within the limits. If there is none, `Infeasible` is raised.
+        at_least: Likewise.
+        deterministic: With limits, return the best policy found that is not random. Its `gap` may be wide.
         rtol: The width that the bounds may have, as a share of the value.
         atol: The width that they may have on top of that. By default it is 1e-9 of a typical reward, and widens only
             where rounding allows no better.
@@ -51,6 +62,14 @@ def solve(
     objective.require_sense(model)
     if not (warm_start is None or isinstance(warm_start, Solution)):
         raise TypeError(f"warm_start must be a solution, not a {type(warm_start).__name__}.")
+    if at_most not in (None, {}) or at_least not in (None, {}):
+        from mdpkit.analysis.limits.constrained import solve_within
+
+        if checkpoint is not None:
+            raise ModelError(f"Limits do not go with {option('checkpoint')}.")
+        return solve_within(Task(model, objective, rtol, atol), at_most, at_least, progress, deterministic)
+    if deterministic and objective.temperature:
+        raise ModelError(f"{option('deterministic', True)} does not go with {option('temperature')}.")
     recorder = None
     if checkpoint is not None:
         from mdpkit.scale.checkpoint import CheckpointFile

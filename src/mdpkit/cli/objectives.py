@@ -58,6 +58,11 @@ class ObjectiveOptions:
         """What reading the model must know of the objective."""
         return {"need_rewards": not self.reach, "of": parse_of(self.of)}
 
+    def needs_with(self, metrics: list[str]) -> dict[str, Any]:
+        """The same, where these other `metrics` are needed too."""
+        own = parse_of(self.of)
+        return self.needs | {"of": dict.fromkeys([*([own] if isinstance(own, str) else own or ()), *metrics], 1.0)}
+
     def check(self) -> None:
         """Refuse a wrong mix of options before any time goes into reading the model."""
         chosen = {

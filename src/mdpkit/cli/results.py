@@ -72,14 +72,23 @@ class OutputOptions:
     def deliver(self, solution: "Solution", *, optimal: bool = True) -> None:
         """Show or write the rows of `solution`. If it is `optimal`, a table on the terminal names any ties."""
         if not self.path and self._suffix() == ".table":
-            _show(solution, optimal)
+            _show(solution, optimal and not solution.prices)
             return
         rows = len(solution.values) * (solution.objective.horizon or 1)
         row_size = 200 if self._suffix() in (".csv", ".tsv", ".parquet") else 800
         require_memory(rows * row_size, f"A table of {rows:,} rows")
-        facts = {"objective": str(solution.objective), "minimize": solution.objective.minimize, "start_value": None}
+        facts: dict[str, Any] = {
+            "objective": str(solution.objective),
+            "minimize": solution.objective.minimize,
+            "start_value": None,
+        }
         with suppress(ModelError):
             facts["start_value"] = solution.start_value
+        if solution.prices:
+            limits = [
+                {"on": str(key), "price": solution.prices[key], "slack": solution.slack[key]} for key in solution.prices
+            ]
+            facts |= {"start_bounds": solution.start_bounds, "limits": limits}
         self._deliver(_solution_columns(solution), facts)
 
     def deliver_frame(self, frame: Any, facts: dict[str, Any]) -> None:
@@ -159,8 +168,15 @@ def summarise(solution: "Solution", aim: str, seconds: str) -> None:
     ]
     with suppress(ModelError):
         lines.append(("Start value", f"{solution.start_value:.7g}"))
-    for name, text in [*lines, *_metrics_at_start(solution)]:
+    for name, text in [*lines, *_metrics_at_start(solution), *_limits(solution)]:
         terminal.note(f"{name:<12} {text}")
+
+
+def _limits(solution: "Solution") -> Iterator[tuple[str, str]]:
+    if solution.prices:
+        yield "Gap", f"proven: no policy within the limits is better by more than {solution.gap:.2g}"
+    for key, price in solution.prices.items():
+        yield "Limit", f"{key}: slack {solution.slack[key]:.7g}, price {price:.4g}"
 
 
 def _metrics_at_start(solution: "Solution") -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import re
 import shutil
 import sys
@@ -107,6 +108,11 @@ class Status:
         self._done.set()
         if self._painter.is_alive():
             self._painter.join()
+
+    def closing(self, width: float, wanted: float) -> None:
+        """Tell the progress of a solve."""
+        if math.isfinite(width):
+            self.text = f"Solving: the bounds are {width:.1e} wide, closing to {wanted:.1e}"
 
     @classmethod
     def paint(cls, line: str, then: str = "") -> None:

@@ -91,7 +91,8 @@ def in_words(of: str | Mapping[str, float]) -> str:
 
 def weighted_sum(terms: Sequence[tuple[float, Metric]], outcome_counts: Indices) -> Metric:
     """The sum of some metrics, each with its weight, given how many outcomes each pair has."""
-    by_pair, error = added([(weight, metric.by_pair) for weight, metric in terms])
+    before = sum(abs(weight) * metric.error for weight, metric in terms if metric.error is not None)
+    by_pair, error = added([(weight, metric.by_pair) for weight, metric in terms], before=before)
     for weight, metric in terms:
         if metric.error is not None:
             error += (by_pair != 0) * 1.01 * abs(weight) * metric.error
@@ -99,7 +100,8 @@ def weighted_sum(terms: Sequence[tuple[float, Metric]], outcome_counts: Indices)
     if any(metric.by_outcome is not None for _, metric in terms):
         by_outcome = np.sum([weight * metric.of_outcomes(outcome_counts) for weight, metric in terms], axis=0)
     if flows := [(weight, metric.flow) for weight, metric in terms if metric.flow is not None]:
-        flow, flow_error = added(flows)
+        before = sum(abs(weight) * metric.flow_error for weight, metric in terms if metric.flow_error is not None)
+        flow, flow_error = added(flows, before=before)
     return Metric(by_pair, by_outcome, flow, error, flow_error)
 
 

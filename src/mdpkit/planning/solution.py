@@ -35,6 +35,14 @@ class Bounds(NamedTuple):
     upper: Floats
 
 
+class WithinLimits(NamedTuple):
+    """What a solution under limits adds to the values of its policy."""
+
+    start_bounds: tuple[float, float]
+    prices: dict[Any, float]
+    slack: dict[Any, float]
+
+
 class Solution:
     """Values with proven bounds, and a policy. It cannot be changed, and is safe to share, copy and pickle.
 
@@ -47,6 +55,8 @@ class Solution:
         objective: What the values mean.
         is_optimal: Whether this came from `solve`, and not from `evaluate`.
     """
+
+    _limits: WithinLimits | None = None
 
     def __init__(self, task: Task, answer: Answer, policy: Policy | None = None) -> None:
         self.model, self.objective, self.is_optimal = task.model, task.objective, task.policy is None
@@ -97,9 +107,33 @@ class Solution:
 
     @property
     def start_bounds(self) -> tuple[float, float]:
-        """A proven lower and upper bound on `start_value`."""
+        """A proven lower and upper bound on `start_value`; and with limits, on the best value within those."""
+        if self._limits:
+            return self._limits.start_bounds
         (lower, below), (upper, above) = self._at_start(self.lower), self._at_start(self.upper)
         return lower - below, upper + above
+
+    @property
+    def gap(self) -> float:
+        """The width of `start_bounds`. After `solve`, no policy within any limits is better by more than this."""
+        lower, upper = self.start_bounds
+        return upper - lower if lower < upper else 0.0
+
+    @property
+    def prices(self) -> dict[Any, float]:
+        """For each limit, the change in the best value for each unit that the limit rises."""
+        return dict(self._limits.prices) if self._limits else {}
+
+    @property
+    def slack(self) -> dict[Any, float]:
+        """For each limit, how far inside it the policy stays."""
+        return dict(self._limits.slack) if self._limits else {}
+
+    def within(self, limits: WithinLimits, efforts: dict[str, Effort]) -> Solution:
+        """This evaluation, as the result of a solve with `limits` that took these `efforts`. Users call `solve`."""
+        other = copy(self)
+        other._limits, other._statistics, other.is_optimal = limits, efforts, True
+        return other
 
     def metric(self, name: str) -> Solution:
         """The same policy's values for another of the model's metrics, summed in the same way, with proven bounds."""
@@ -186,6 +220,7 @@ class Solution:
         width = (self.upper[finite] - self.lower[finite]).max(initial=0)
         phrase = self.objective.phrase(self.model)
         aim = ("minimised" if self.minimize else "maximised") if self.is_optimal else "of a given policy"
+        aim += " within limits" if self._limits else ""
         return f"<Solution: {phrase}, {aim}, {counted(len(self.values), 'state')}, bounds at most {width:.2g} wide>"
 
     def _repr_html_(self) -> str:

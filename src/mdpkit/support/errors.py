@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mdpkit.support.wording import shortened
@@ -19,6 +19,12 @@ class ModelError(ValueError):
 
     def __init__(self, message: str = "") -> None:
         super().__init__(shortened(message))
+
+
+class Infeasible(ModelError):
+    """No policy meets the limits. `best` has, for each limit, the nearest that any policy gets to it alone."""
+
+    best: Mapping[Any, float] = {}
 
 
 class Problems:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from mdpkit.cli import terminal
+from mdpkit.cli.limits import LimitOptions
 from mdpkit.cli.objectives import Atol, ObjectiveOptions, Rtol
 from mdpkit.cli.options import MazeOptions, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
@@ -34,6 +35,7 @@ _MOST_LEGS = 40
 def maze(
     rules: MazeOptions,
     aim: ObjectiveOptions,
+    limits: LimitOptions,
     results: OutputOptions,
     file: Annotated[str | None, Argument(metavar="[FILE]", help=_FILE, show_default=False)] = None,
     start: Annotated[str | None, text_option("ROW,COLUMN", "The start, in place of the one drawn.")] = None,
@@ -63,8 +65,8 @@ def maze(
     started = perf_counter()
     drawn = _maze(file, size, seed)
     model, read = rules.model_of(drawn, start), perf_counter()
-    with terminal.Status("Solving"):
-        solution = solve(model, aim.build(model), rtol=rtol, atol=atol)
+    with terminal.Status("Solving") as status:
+        solution = solve(model, aim.build(model), rtol=rtol, atol=atol, progress=status.closing, **limits.build(model))
         solved, arrival = perf_counter(), Arrival(solution)
     seconds = f"{read - started:.2f} s to read, {solved - read:.2f} s to solve"
     summarise(solution, "least" if aim.minimize else "greatest", seconds)
@@ -150,6 +152,11 @@ def _story(solution: "Solution", arrival: "Arrival") -> Iterator[str]:
     elif not arrival.depends_on_step:
         choice = "ending in a pit" if arrival.may_enter(solution.model.members("pit")) else "staying away"
         yield f"A route from {start} to {goal} exists, but {choice} is optimal."
+    if mixture := solution.to_policy().rule().mixture:
+        cells = [solution.model.states[at] for at in (mixture.first[1:] > mixture.first[:-1] + 1).nonzero()[0]]
+        for cell in cells if solution.prices and len(cells) <= _MOST_LEGS else ():
+            moves = [f"{move} {_percent(chance)}" for move, chance in solution.probabilities(cell).items()]
+            yield f"At {cell} the move is random, and the likeliest is drawn: {', '.join(moves)}."
     if count := int(arrival.stays_away.sum()):
         yield f"Staying away from {goal} is optimal in {counted(count, 'cell')} with a route to it."
     if count := int(arrival.cut_off.sum()):

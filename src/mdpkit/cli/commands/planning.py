@@ -1,6 +1,5 @@
 """`mdpkit solve` and `mdpkit evaluate`."""
 
-import math
 import os
 import sys
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typer import Argument, Option
 
 from mdpkit.cli import terminal
 from mdpkit.cli.large import on_ranks
+from mdpkit.cli.limits import LimitOptions
 from mdpkit.cli.objectives import Atol, ObjectiveOptions, Rtol
 from mdpkit.cli.options import ModelOptions, grouped, text_option
 from mdpkit.cli.pictures import Plot, check_picture, draw
@@ -32,6 +32,7 @@ Verbose = Annotated[bool, Option("--verbose", help="List the methods that ran, a
 @on_ranks
 def solve(
     aim: ObjectiveOptions,
+    limits: LimitOptions,
     results: OutputOptions,
     source: ModelOptions,
     plot: Plot = None,
@@ -53,10 +54,10 @@ def solve(
     require_distinct(results.path, plot, checkpoint)
     saving = _checkpoint(checkpoint, checkpoint_every)
     started = perf_counter()
-    model = source.load_shared(**aim.needs)
-    objective = aim.build(model)
+    model = source.load_shared(**aim.needs_with(limits.metrics))
+    objective, within = aim.build(model), limits.build(model)
     _report(
-        lambda progress: solve(model, objective, rtol=rtol, atol=atol, progress=progress, checkpoint=saving),
+        lambda progress: solve(model, objective, rtol=rtol, atol=atol, progress=progress, checkpoint=saving, **within),
         "least" if aim.minimize else "greatest",
         started,
         results,
@@ -130,12 +131,7 @@ def _report(
 ) -> None:
     read = perf_counter()
     with terminal.Status("Solving") as status:
-
-        def progress(width: float, wanted: float) -> None:
-            if math.isfinite(width):
-                status.text = f"Solving: the bounds are {width:.1e} wide, closing to {wanted:.1e}"
-
-        solution = work(progress)
+        solution = work(status.closing)
     summarise(solution, aim, f"{read - started:.2f} s to read, {perf_counter() - read:.2f} s to solve")
     if verbose:
         rows = [

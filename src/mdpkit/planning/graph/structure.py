@@ -26,14 +26,14 @@ def describe(model: MDP) -> Structure:
     dynamics = model.dynamics
     graph = Graph(dynamics)
     return Structure(
-        np.zeros(dynamics.n_states, bool) if model.start is None else ~_reachable(dynamics, model.start > 0),
+        np.zeros(dynamics.n_states, bool) if model.start is None else ~reachable(dynamics, model.start > 0),
         graph.end_components(graph.every_pair).component != NONE,
         distances(graph.backward, ~model.acting) == NONE,
     )
 
 
-def _reachable(dynamics: Dynamics, start: Flags) -> Flags:
-    """A backward search with every move turned round."""
+def reachable(dynamics: Dynamics, start: Flags) -> Flags:
+    """The states that some policy may get to from `start`: a backward search with every move turned round."""
     first_outcome, successor, _ = dynamics.outcomes()
     itself = np.arange(dynamics.n_states, dtype=np.uint32)
     turned = Predecessors(first_outcome[dynamics.first_pair], successor, np.empty(0), itself)

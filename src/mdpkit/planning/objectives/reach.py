@@ -46,6 +46,9 @@ class Reach(Objective):
         if self.within is not None:
             object.__setattr__(self, "within", checked_horizon(self.within))
 
+    def __hash__(self) -> int:
+        return hash(self.within)  # It is the key of a limit, and its goal may be a list.
+
     @property
     def horizon(self) -> int | None:
         return self.within
