@@ -44,7 +44,7 @@ def test_infeasible_limits_say_what_can_be_had():
     with pytest.raises(mk.Infeasible, match="cost at most -1: the least cost is 0") as caught:
         mk.solve(TWO, TOTAL, at_most={"cost": -1})
     assert pickle.loads(pickle.dumps(caught.value)).best == {"cost": 0}
-    with pytest.raises(mk.Infeasible, match="Each alone, the least cost is 0 and the greatest reward is 10"):
+    with pytest.raises(mk.Infeasible, match="Each alone, the least cost is 0, the greatest reward is 10"):
         mk.solve(TWO, TOTAL, at_most={"cost": 1}, at_least={"reward": 5})
     with pytest.raises(mk.ModelError, match="No deterministic policy was found"):
         mk.solve(TWO, TOTAL, at_most={"cost": 3}, at_least={"cost": 1}, deterministic=True)
@@ -167,6 +167,21 @@ def test_rare_switches_stand_in_for_memory():
     assert mk.solve(model, mk.Average(), at_most={"noise": 0.25}).start_value == pytest.approx(0.25)
     with pytest.raises(mk.ModelError, match=r"about 0\.25, but .* needs memory"):
         mk.solve(mk.MDP.from_table(rows[:3], metrics=["noise"], start="a"), mk.Average(), at_most={"noise": 0.25})
+
+
+def test_a_policy_rests_out_of_the_way():
+    """The one risky cell leads to the pit a fifth of the time. To risk less, some walkers must stay away for ever."""
+    model = mk.Maze.parse(["#####F#", "...S..G", "#####F#"]).to_mdp(slip=0.2)
+    best = mk.solve(model, mk.Total(), at_most={mk.Reach("pit"): 0.05})
+    assert best.start_value == pytest.approx(0.15)
+    assert mk.evaluate(model, best, mk.Reach("gate")).start_value == pytest.approx(0.2)
+
+
+def test_tolerances_at_the_extremes():
+    assert mk.solve(TWO, TOTAL, at_most={"cost": 1}, atol=0).gap <= 4e-6
+    assert mk.solve(TWO, TOTAL, at_most={"cost": 1}, rtol=0).gap <= 1e-8
+    with pytest.raises(mk.NotCertified):
+        mk.solve(TWO, TOTAL, at_most={"cost": 1}, rtol=0, atol=1e-20)
 
 
 LOOP = mk.MDP.from_table([("s", "spin", "s", 1, 1, 1), ("s", "go", "end", 1, 0, 0)], metrics=["fuel"], start="s")

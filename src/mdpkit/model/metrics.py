@@ -112,11 +112,13 @@ def added(
 
     A sum within rounding of 0 is 0, as a fair bet is.
     """
-    total, size = np.zeros((2, len(terms[0][1])))
-    for weight, amounts in terms:
-        total += (term := weight * amounts)
-        size += np.abs(term)
-    error = (len(terms) + roundings + 2) * UNIT * size + before
-    is_zero = np.abs(total) <= error
+    total = terms[0][0] * terms[0][1]
+    error, term = np.abs(total), np.empty(len(total))
+    for weight, amounts in terms[1:]:
+        total += np.multiply(weight, amounts, out=term)
+        error += np.abs(term, out=term)
+    error *= (len(terms) + roundings + 2) * UNIT
+    error += before
+    is_zero = np.abs(total, out=term) <= error
     total[is_zero] = error[is_zero] = 0
     return total, error

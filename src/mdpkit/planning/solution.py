@@ -278,8 +278,9 @@ class Solution:
         values, chances = values[start > 0], start[start > 0]
         if np.inf in values and -np.inf in values:
             raise ModelError("The start distribution mixes values of inf and -inf, so it has no mean.")
-        size = float(chances @ np.abs(values)) if len(values) > 1 and np.isfinite(values).all() else 0.0
-        return float(chances @ values), 2 * (len(values) + 2) * UNIT * size
+        terms = chances * values  # Not a dot product: BLAS would leave its threads spinning beside ours.
+        size = float(np.abs(terms).sum()) if len(values) > 1 and np.isfinite(values).all() else 0.0
+        return float(terms.sum()), 2 * (len(values) + 2) * UNIT * size
 
     @property
     def _timing(self) -> Timing | None:

@@ -83,6 +83,11 @@ def solve_within(task: Task, at_most: Any, at_least: Any, progress: Progress | N
 def _proposals(
     criteria: Criteria, optimum: Optimum, floors: Floats, allowed: Floats, occupancy: Occupancy
 ) -> Iterator[DecisionRule]:
+    busy, columns = np.logical_or.reduce([column.decisions > 0 for column in optimum.columns]), list(optimum.columns)
+    for place, column in enumerate(columns):
+        if criteria.finite and (busy & (resting := column.presence > column.decisions)).any():
+            columns[place] = occupancy.column(criteria.finite.resting_apart(column.rule, resting, busy))
+    optimum = optimum._replace(columns=columns)
     yield from candidates(optimum, floors, allowed, occupancy)
     if criteria.summing.is_per_step:
         yield from wandering(optimum, occupancy, as_policy(criteria.model, "uniform").rule())
@@ -134,7 +139,7 @@ def _unreachable(criteria: Criteria, limits: list[Limit], failure: Unreachable) 
     )
     if not failure.is_proven:
         return _not_certified(criteria, f"The limits could be neither met nor proven impossible. {near}.")
-    best, faults, alone = {}, [], []
+    best, faults, alone, none = {}, [], [], f"No policy{criteria.finite.competing if criteria.finite else ''}"
     for place, limit in enumerate(limits, 1):
         weights, sign = 1.0 * (np.arange(len(limits) + 1) == place), criteria.signs[place]
         tolerance = criteria.atols[place]
@@ -144,10 +149,10 @@ def _unreachable(criteria: Criteria, limits: list[Limit], failure: Unreachable) 
         digits = 7 if f"{value:.7g}" != f"{limit.bound:.7g}" else 12
         alone.append(f"the {extreme} {criteria.names[place]} is {value:.{digits}g}")
         if is_fault := reached < sign * limit.bound:
-            faults.append(f"No policy keeps {criteria.names[place]} at {side} {limit.bound:.12g}: {alone[-1]}.")
+            faults.append(f"{none} keeps {criteria.names[place]} at {side} {limit.bound:.12g}: {alone[-1]}.")
         if is_fault or limit.key not in best:
             best[limit.key] = value
-    together = f"No policy meets all the limits together. Each alone, {' and '.join(alone)}. {near}."
+    together = f"{none} meets all the limits together. Each alone, {', '.join(alone)}. {near}."
     error = Infeasible(" ".join(faults) or together)
     error.best = best
     return error

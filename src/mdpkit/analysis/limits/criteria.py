@@ -35,6 +35,7 @@ class Criteria:
         summing: How all of them sum it.
         offsets: What each earns before the first step, which is the chance of starting in a set to reach.
         finals: What each earns at a horizon, by state.
+        finite: Under `Total`, the model that is solved in place of `measured`.
     """
 
     def __init__(self, model: MDP, objectives: Sequence[Objective], rtol: float, atol: float | None) -> None:
@@ -59,10 +60,10 @@ class Criteria:
             for place, each in enumerate(objectives)
             if each.counts_rewards and each.horizon and each.ending_values(model).any()
         }
-        self.atols = np.array([self.task(place).tolerance.atol for place in range(len(objectives))])
+        self.atols = np.array([max(self.task(place).tolerance.atol, 1e-300) for place in range(len(objectives))])
         self.statistics: dict[str, Effort] = {}
         is_total = summing.discount == 1 and summing.horizon is None and not summing.is_per_step
-        self._finite = FiniteTotals(self.measured, summing, self.signs, self.names) if is_total else None
+        self.finite = FiniteTotals(self.measured, summing, self.signs, self.names) if is_total else None
         self._last: Solution | None = None
 
     def allowed(self, values: Floats) -> Floats:
@@ -82,13 +83,13 @@ class Criteria:
         rounded = np.abs(weights) @ np.abs(self.offsets) * np.count_nonzero(self.start)
         if finals := [weights[place] * final for place, final in self.finals.items()]:
             changes["terminal_values"], rounded = sum(finals), rounded + sum(np.abs(each).max() for each in finals)
-        model, summing = (self._finite.model, self._finite.total) if self._finite else (self.measured, self.summing)
+        model, summing = (self.finite.model, self.finite.total) if self.finite else (self.measured, self.summing)
         task = Task(model, replace(summing, **changes), 0, 0, warm_start=self._last)
         found = self._closely(task, width, size)
-        self._last = found if summing.discount < 1 else None
-        policy = self._finite.policy(found) if self._finite else found.to_policy()
+        self._last = found if summing.discount < 1 and len(terms) > 1 else None  # One criterion alone is a poor guide.
+        policy = self.finite.policy(found) if self.finite else found.to_policy()
         upper = found.start_bounds[1]
-        return policy, upper + weights @ self.offsets + (len(weights) + 3) * UNIT * (rounded + abs(upper))
+        return policy, float(upper + weights @ self.offsets + (len(weights) + 3) * UNIT * (rounded + abs(upper)))
 
     def bounds(self, policy: Policy, place: int, width: float, size: float) -> Floats:
         """What `policy` makes of one criterion of roughly this `size`: a lower bound, the value and an upper bound."""

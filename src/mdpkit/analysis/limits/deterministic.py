@@ -58,8 +58,9 @@ def _roundings(rule: DecisionRule) -> Iterator[DecisionRule]:
 
 
 def _changes(column: Column, occupancy: Occupancy) -> Iterator[DecisionRule]:
-    """The rules that differ at one site where the policy goes."""
-    for site in np.flatnonzero((column.presence > 0) & (column.rule.action != NONE)):
+    """The rules that differ at one site where the policy goes, the most visited first."""
+    sites = np.flatnonzero((column.presence > 0) & (column.rule.action != NONE))
+    for site in sites[np.argsort(-column.presence[sites], kind="stable")]:
         for code in occupancy.actions(int(site)):
             if code != column.rule.action[site]:
                 action = column.rule.action.copy()

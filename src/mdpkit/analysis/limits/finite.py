@@ -13,6 +13,7 @@ from mdpkit.model.choices import Choices
 from mdpkit.model.labels import Labels
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metrics import Metric
+from mdpkit.model.policies.decision_rules import DecisionRule
 from mdpkit.model.policies.policy import Policy
 from mdpkit.model.table import Table
 from mdpkit.planning.graph.end_components import Graph
@@ -40,7 +41,7 @@ class FiniteTotals:
         start, keep = np.asarray(measured.start), ~self._stopping[owner]
         ends = self._stopping if summing.has_goal else ~measured.acting
 
-        graph = Graph(whole.dynamics)
+        self._graph = graph = Graph(whole.dynamics)
         endless, free = graph.endless_pairs(keep), np.logical_and.reduce([amounts == 0 for amounts, _ in expected])
         gaining = [endless & (sign * amounts > 0) for sign, (amounts, _) in zip(signs, expected, strict=True)]
         if np.any(gaining):  # A loop that the start cannot lead to does no harm.
@@ -67,6 +68,10 @@ class FiniteTotals:
         if not len(self._source):  # The process is over before it starts.
             self.model, self.total = measured, replace(summing, of=None)  # type: ignore[assignment]
         self._listed, self._goal = ", ".join(dict.fromkeys(names)), " and reaches the goal" * summing.has_goal
+        self.competing = (
+            " that reaches the goal" if summing.has_goal else " with finite totals" * bool((endless & ~free).any())
+        )
+        """Words for the policies that compete, unless all do."""
         for name, shown, sign, pairs in zip(measured.metrics, names, signs, gaining, strict=True):
             if (pairs & keep).any():
                 self._require_bounded(replace(self.total, of=name, minimize=bool(sign < 0)), shown)
@@ -87,6 +92,18 @@ class FiniteTotals:
         idle = (pairs == NONE) & choices.acting & ~self._stopping
         pairs[idle] = choices.first_pair[:-1][idle]
         return Policy.from_pairs(choices, pairs)
+
+    def resting_apart(self, rule: DecisionRule, resting: Flags, busy: Flags) -> DecisionRule:
+        """`rule`, except that where it is `resting` it first walks away from the `busy` states, if there is room.
+
+        It can then be mixed with policies that pass through those, and needs no memory of which it is following.
+        """
+        choices, component, graph = self._choices, self._rests.component, self._graph
+        allowed = self._rests.inside & np.isin(component, component[resting & busy])[choices.owner]
+        apart, pairs = graph.end_components(allowed & ~busy[choices.owner]), np.full(len(busy), NONE, np.uint32)
+        pairs[choices.owner[apart.inside]] = np.flatnonzero(apart.inside)
+        graph.routes(apart.component != NONE, allowed, pairs)
+        return DecisionRule(np.where(pairs == NONE, rule.action, choices.codes(pairs)))
 
     def _closed(self, keep: Flags) -> Flags:
         """The states of the resting places that no pair in `keep` could do anything else in."""

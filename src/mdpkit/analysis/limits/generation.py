@@ -17,6 +17,8 @@ from mdpkit.support.arrays import Floats
 from mdpkit.support.rounding import UNIT
 
 _MOST_ROUNDS = 2000
+_NOISE = 1e-13
+"""The share of a column's totals that rounding may account for."""
 _MOST_STALLS = 3
 """The solves in a row that may bring nothing new. Each is ten times as precise as the last."""
 _GENTLE_ROUNDS = 4
@@ -50,13 +52,14 @@ class Generation:
     def __init__(self, criteria: Criteria, occupancy: Occupancy, progress: Progress | None) -> None:
         self._criteria, self._occupancy, self._progress = criteria, occupancy, progress or (lambda *_: None)
         self.columns: list[Column] = []
+        self._roughness = 3e-3 if criteria.summing.discount < 1 else 0.0  # Only there is a rough solve cheaper.
         alone = 1.0 * (np.arange(len(criteria.signs)) == 0)
         self._unlimited = self._add(alone, 0.1 * criteria.atols[0], criteria.atols[0] / max(criteria.rtol, 1e-300))
 
     def optimum(self, floors: Floats) -> Optimum:
         """The best mixture that meets the `floors`. Raises `Unreachable` if there is none."""
         floors, blend = self._feasible(floors)
-        upper, proof, stalls = self._unlimited, np.zeros(len(floors)), 0
+        upper, proof, stalls, recent = self._unlimited, np.zeros(len(floors)), 0, list[tuple[float, float]]()
         for _ in range(_MOST_ROUNDS):
             totals = self._totals() @ blend.weights
             gap, wanted = upper - totals[0], self._criteria.allowed(totals)[0]
@@ -65,18 +68,21 @@ class Generation:
                 break
             if len(floors) == 1:  # The prices only ever close in, so the other columns will not be needed again.
                 self.columns, blend = self._used(blend), Blend(blend.weights[blend.weights > 0], blend.prices)
-            weights, width = np.append(1.0, blend.prices), max(0.1 * wanted, 1e-3 * gap) * 0.1**stalls
-            bound = _less(self._add(weights, width, weights @ np.abs(totals)), blend.prices, floors)
+            prices = _interpolated(self.columns, blend, recent) if len(floors) == 1 and recent else blend.prices
+            weights, width = np.append(1.0, prices), max(0.1 * wanted, self._roughness * gap) * 0.1**stalls
+            bound = _less(self._add(weights, width, weights @ np.abs(totals)), prices, floors)
             if bound <= upper:
-                upper, proof = bound, blend.prices
-            is_new = weights @ (self.columns[-1].totals - totals) > 0.01 * wanted
-            stalls = 0 if is_new else stalls + 1
+                upper, proof = bound, prices
+            gain = np.append(1.0, blend.prices) @ (self.columns[-1].totals - totals)
+            is_new = gain > max(0.01 * wanted, _NOISE * weights @ np.abs(totals))
+            stalls = 0 if is_new else stalls + (prices is blend.prices)
+            recent = [*recent[-1:], (prices[0], self.columns[-1].totals[1] - floors[0])] if is_new else []
             blend = self._best(floors) or Blend(np.append(blend.weights, 0.0), blend.prices)
         return Optimum(self._used(blend), blend.weights[blend.weights > 0], proof, upper)
 
     def _feasible(self, floors: Floats) -> tuple[Floats, Blend]:
         """Add columns until a mixture meets the `floors`, which come back lower if it takes their tolerance."""
-        allowed, stalls = self._criteria.allowed(np.append(0.0, floors))[1:], 0
+        allowed, stalls, boldness = self._criteria.allowed(np.append(0.0, floors))[1:], 0, 1.0
         for turn in count():
             if blend := self._best(floors):
                 return floors, blend
@@ -95,18 +101,22 @@ class Generation:
             size, lack = prices @ (np.abs(totals[1:]) + np.abs(floors)), prices @ short
             width = max(1e-3 * lack, 1e-4 * prices @ allowed) * 0.1**stalls
             if turn < _GENTLE_ROUNDS and totals[0]:
-                scale = 8.0**turn * abs(totals[0]) / size
+                scale = boldness * abs(totals[0]) / size
                 self._add(np.append(1.0, scale * prices), scale * width, scale * size + abs(totals[0]))
+                boldness *= 4 if prices @ (self.columns[-1].totals - totals)[1:] > 0.1 * lack else 30
                 continue
             if _less(self._add(np.append(0.0, prices), width, size), prices, floors) < 0:
                 raise Unreachable(totals, True)
-            stalls = 0 if prices @ (self.columns[-1].totals - totals)[1:] > 0.01 * lack else stalls + 1
+            stalls = (
+                0 if prices @ (self.columns[-1].totals - totals)[1:] > max(0.01 * lack, _NOISE * size) else stalls + 1
+            )
         raise AssertionError
 
     def _add(self, weights: Floats, width: float, size: float) -> float:
         """Add the best policy for these `weights` of the criteria, and return the bound on their sum."""
         policy, upper = self._criteria.best(weights, width, size)
-        self.columns.append(self._occupancy.column(self._occupancy.rule(policy)))
+        column = self._occupancy.column(self._occupancy.rule(policy))
+        self.columns.append(column._replace(price=weights[1] / weights[0]))
         return upper
 
     def _totals(self) -> Floats:
@@ -121,6 +131,22 @@ class Generation:
 
     def _used(self, blend: Blend) -> list[Column]:
         return [column for column, weight in zip(self.columns, blend.weights, strict=True) if weight > 0]
+
+
+def _interpolated(columns: list[Column], blend: Blend, recent: list[tuple[float, float]]) -> Floats:
+    """A better price than the chord's between two `columns`, where the frontier is as smooth as a large model's.
+
+    If the two `recent` prices and their slacks fell on one side, go a little beyond where their secant meets the limit.
+    Otherwise take the slope of the cubic that touches the frontier at both columns.
+    """
+    if len(columns) != 2:
+        return blend.prices
+    (one, other), share, chord = (column.price for column in columns), blend.weights[1], blend.prices[0]
+    price = (1 - share) * (1 - 3 * share) * one + share * (3 * share - 2) * other + 6 * share * (1 - share) * chord
+    if len(recent) == 2 and recent[0][1] * recent[1][1] > 0:
+        (earlier, before), (latest, slack) = recent
+        price = latest + 1.2 * (latest - earlier) * slack / (before - slack)
+    return np.array([price]) if min(one, other) < price < max(one, other) else blend.prices
 
 
 def _less(upper: float, prices: Floats, floors: Floats) -> float:

@@ -21,6 +21,8 @@ def best_blend(gains: Floats, slacks: Floats, units: Floats) -> Blend | None:
     """
     if (slacks[:, best := gains.argmax()] >= 0).all():
         return Blend(1.0 * (np.arange(len(gains)) == best), np.zeros(len(slacks)))
+    if len(slacks) == 1:
+        return _best_chord(gains, slacks[0])
     rows, units = _scaled(np.vstack([gains - gains.max(), slacks]), units)
     found = linear_program(-rows[0], -rows[1:], np.zeros(len(slacks)), A_eq=np.ones((1, len(gains))), b_eq=[1])
     return found and Blend(_weights(found.x), np.maximum(-found.ineqlin.marginals, 0) * units[0] / units[1:])
@@ -28,6 +30,8 @@ def best_blend(gains: Floats, slacks: Floats, units: Floats) -> Blend | None:
 
 def nearest_blend(slacks: Floats, units: Floats) -> Blend | None:
     """Make the worst shortfall of a row of `slacks` least. The prices say which limits stand in the way."""
+    if len(slacks) == 1:
+        return Blend(1.0 * (np.arange(slacks.size) == slacks.argmax()), np.ones(1))
     rows, units = _scaled(slacks, units)
     is_weight = np.append(np.ones(slacks.shape[1]), 0)
     rows = np.column_stack([rows, np.ones(len(rows))])
@@ -42,6 +46,19 @@ def linear_program(costs: Floats, rows: Floats, ceilings: Floats, **equations: A
     options = {"presolve": False, "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
     found = linprog(costs, rows, ceilings, method="highs-ds", options=options, **equations)  # type: ignore[call-overload]
     return found if found.status == 0 else None
+
+
+def _best_chord(gains: Floats, slack: Floats) -> Blend | None:
+    """One tight limit takes a policy from each side. Trying all pairs is quicker than loading HiGHS."""
+    inside, outside = np.flatnonzero(slack >= 0)[:, None], np.flatnonzero(slack < 0)
+    if not len(inside):
+        return None
+    slopes = (gains[outside] - gains[inside]) / (slack[inside] - slack[outside])
+    # From any point, the steepest chord is best; and with no slack, that still sets the price.
+    row = int((gains[inside] + slack[inside] * slopes).max(axis=1).argmax())
+    one, other, weights = inside[row, 0], outside[slopes[row].argmax()], np.zeros(len(gains))
+    weights[[one, other]] = -slack[other], slack[one]
+    return Blend(_weights(weights), slopes[row].max(keepdims=True))
 
 
 def _scaled(rows: Floats, units: Floats) -> tuple[Floats, Floats]:

@@ -55,7 +55,8 @@ def neighbours(optimum: Optimum, floors: Floats, allowed: Floats, occupancy: Occ
             break
         sites = sites[np.argsort(-presence[sites], kind="stable")]
         passed = np.cumsum(presence[sites])
-        count = np.clip(np.searchsorted(passed, np.clip(share, 0.1, 0.9) * passed[-1]), 1, len(sites) - 1)
+        aim = np.clip(0.5, 1.3 * share - 0.32, 1.3 * share + 0.02)  # Overshoot, to drop the farther policy.
+        count = np.clip(np.searchsorted(passed, aim * passed[-1]), 1, len(sites) - 1)
         action = np.where(below.presence > 0, below.rule.action, above.rule.action)
         action[sites[:count]] = above.rule.action[sites[:count]]
         below = below._replace(rule=DecisionRule(np.where(below.presence > 0, below.rule.action, action)))

@@ -18,7 +18,7 @@ from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.graph.structure import reachable
 from mdpkit.planning.operators.chain import chain_of
 from mdpkit.planning.problem import Problem
-from mdpkit.support.arrays import NONE, Floats
+from mdpkit.support.arrays import NONE, Flags, Floats
 from mdpkit.support.memory import require_memory
 
 
@@ -29,12 +29,14 @@ class Column(NamedTuple):
         totals: The criteria at the start. They are -inf if any is infinite.
         decisions: How often the policy decides at each site, weighted as the criteria are.
         uncounted: The same where it goes but nothing counts: at rest, or on its way into the long run.
+        price: That of the first limit at which the policy was the best, if it came from a solve.
     """
 
     rule: DecisionRule
     totals: Floats
     decisions: Floats
     uncounted: Floats | None = None
+    price: float = np.nan
 
     @property
     def presence(self) -> Floats:
@@ -53,7 +55,7 @@ class Occupancy:
 
     def __init__(self, criteria: Criteria) -> None:
         self._criteria, self._model, self._summing = criteria, criteria.measured, criteria.summing
-        self._count = VisitCounter(float(np.clip(1e-4 * criteria.rtol, 1e-14, 1e-9)))
+        self._count = VisitCounter()
         self._tables, self._steps = tables_of(self._model), dict[Table, _Step]()
         steps, n = self._summing.horizon or 1, len(self._model.states)
         require_memory(200 * n * steps, f"A limit over {steps:,} steps")
@@ -82,14 +84,20 @@ class Occupancy:
         if policy.steps is not None:
             return self._over_horizon(rule, policy)
         chain, rewards, pace = self._following(policy, 0)
-        uncounted = None
+        uncounted, largest = None, np.abs(rewards).max(axis=1)
+
+        def precision(visits: Floats) -> float:
+            """A flow that goes astray may earn the largest reward for as long as the process runs."""
+            shares = self._criteria.allowed(_summed(rewards, visits)) / (largest * visits.sum())
+            return 1e-12 if self._summing.is_per_step else min(1e-8, 0.01 * float(np.nanmin(shares)))
+
         if chain.discount < 1:
-            visits = self._count(chain, start)
+            visits = self._count(chain, start, precision)
         else:
             group, reached = closed_classes(chain.dynamics), reachable(chain.dynamics, start > 0)
             closed = (group != NONE) & reached
             passing, _ = chain.restricted((reached & ~closed)[chain.owner])
-            arrivals = np.where(reached, np.maximum(self._count(passing, start), 1e-250), 0.0)
+            arrivals = np.where(reached, np.maximum(self._count(passing, start, precision), 1e-250), 0.0)
             visits, uncounted = arrivals * ~closed, 1.0 * closed
             if self._summing.is_per_step:
                 shares = stationary_shares(chain, np.where(closed, group, np.uint32(NONE)))
@@ -99,7 +107,7 @@ class Occupancy:
                 return Column(rule, np.full(len(rewards), -np.inf), visits, uncounted)
         return Column(rule, _summed(rewards, visits) + self._criteria.offsets, visits * pace, uncounted)
 
-    def _goal(self) -> np.ndarray:
+    def _goal(self) -> Flags:
         return self._summing.goal_states(self._model)
 
     def _over_horizon(self, rule: DecisionRule, policy: Policy) -> Column:

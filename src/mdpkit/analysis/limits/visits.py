@@ -1,6 +1,6 @@
 """The expected visits x to the states of a chain solve x = start + γ·Pᵀx. They only propose, so they need no proof."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,10 +8,13 @@ from mdpkit.planning.certify.elimination import EXACT, Dropping, Factor, Rows, f
 from mdpkit.planning.methods import tuning
 from mdpkit.planning.methods.equations.krylov import System, bicgstab
 from mdpkit.planning.methods.ordering import elimination_orders
-from mdpkit.planning.operators.chain import Chain, chain_of
+from mdpkit.planning.operators.chain import Chain, chain_of, empty_chain, follow
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import Floats, Indices, unsigned
 from mdpkit.support.compiler import kernel
+
+Precision = Callable[[Floats], float]
+"""Given visits that are roughly right, the most that the residuals may add up to."""
 
 _PATIENCE = 40
 """The iterations in which BiCGSTAB must gain three digits."""
@@ -20,19 +23,19 @@ _PATIENCE = 40
 class VisitCounter:
     """Counts the visits of one chain after another, by the cheapest method that worked for those before."""
 
-    def __init__(self, precision: float) -> None:
-        self._precision, self._level = precision, 0
+    def __init__(self) -> None:
+        self._level = 0
         self._last: Floats | None = None
 
-    def __call__(self, problem: Problem, start: Floats) -> Floats:
+    def __call__(self, problem: Problem, start: Floats, precision: Precision) -> Floats:
         """For a `problem` with no choices. Without a discount, it must be sure to end."""
-        chain, discount = chain_of(problem, problem.first_pairs()), problem.discount
+        chain = chain_of(problem, problem.first_pairs())
         visits = start if self._last is None else self._last
         for factor in self._factors(problem, chain):
             if factor is not None and factor.least:
                 visits = _solved(factor, start)
                 break
-            visits, has_converged = self._iterated(chain, discount, factor, start, visits)
+            visits, has_converged = _iterated(problem, factor, start, visits, precision)
             if has_converged:
                 break
         self._last = visits = np.maximum(visits, 0)
@@ -55,22 +58,27 @@ class VisitCounter:
             self._level += 1
         self._level = 1
 
-    def _iterated(
-        self, chain: Chain, discount: float, factor: Factor | None, start: Floats, visits: Floats
-    ) -> tuple[Floats, bool]:
-        def multiply(x: Floats, step: Floats, image: Floats) -> None:
-            image[:] = step[:] = x if factor is None else _solved(factor, x)
-            move(chain, -discount, step, image)
 
-        before = np.inf
-        while True:
-            residual = start - visits
-            move(chain, discount, visits, residual)
-            astray, goal = np.abs(residual).sum(), max(self._precision, 4e-15 * np.abs(visits).sum())
-            if astray <= goal or not astray < 1e-3 * before:
-                return visits, bool(astray <= 10 * goal)
-            correction, reached, _ = bicgstab(System(residual, multiply, 0.0), 0.2 * goal / astray, _PATIENCE)
-            visits, before = visits + correction if reached < 1 else visits, astray
+def _iterated(
+    problem: Problem, factor: Factor | None, start: Floats, visits: Floats, precision: Precision
+) -> tuple[Floats, bool]:
+    """Better `visits`, by BiCGSTAB with any `factor` as its preconditioner; and whether they will do."""
+    chain, before = empty_chain(problem.dynamics), np.inf
+    follow(chain, problem.dynamics, problem.reward, problem.first_pairs())
+
+    def multiply(x: Floats, step: Floats, image: Floats) -> None:
+        image[:] = step[:] = x if factor is None else _solved(factor, x)
+        move(chain, -problem.discount, step, image)
+
+    while True:
+        residual = start - visits
+        move(chain, problem.discount, visits, residual)
+        astray, goal = np.abs(residual).sum(), max(precision(visits), 4e-15 * np.abs(visits).sum())
+        if astray <= goal or not astray < 1e-3 * before:
+            return visits, bool(astray <= 10 * goal)
+        reduction = min(0.3 * goal / astray, 1e-4 if before < np.inf else 1e-3)
+        correction, reached, _ = bicgstab(System(residual, multiply, 0.0), reduction, _PATIENCE)
+        visits, before = visits + correction if reached < 1 else visits, astray
 
 
 @kernel
