@@ -1,6 +1,7 @@
 """Solutions and policies are values, which say what they mean and survive being passed on."""
 
 import copy
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -30,6 +31,18 @@ def test_a_horizon_can_be_copied_and_read_by_threads(store, tmp_path):
     for copied in pickle.loads(pickle.dumps(solution)), copy.deepcopy(solution), copy.copy(solution):
         assert [copied.value(5, step) for step in range(30)] == list(range(30, 0, -1))
         assert not copied.values.flags.writeable
+
+
+def test_a_solve_leaves_nothing_for_the_garbage_collector():
+    model = mk.Maze.random(31, 31).to_mdp(slip=0.2, step_reward=-0.01)
+    gc.collect()
+    gc.disable()
+    try:
+        for objective in mk.Discounted(0.99), mk.Total():
+            mk.solve(model, objective)
+        assert not any(type(each).__name__ == "Search" for each in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_terminal_values_are_used_or_refused():

@@ -79,16 +79,18 @@ class Criteria:
     def best(self, weights: Floats, width: float, size: float) -> tuple[Policy, float]:
         """A policy within about `width` of the best weighted sum, which has roughly this `size`; and an upper bound."""
         terms = {str(place): float(weight) for place, weight in enumerate(weights * self.signs) if weight}
-        changes: dict[str, Any] = {"of": terms}
+        name, sign = next(iter(terms.items())) if [*map(abs, terms.values())] == [1] else (None, 1.0)
+        changes: dict[str, Any] = {"of": name or terms, "minimize": sign < 0}  # One metric alone needs no copy.
         rounded = np.abs(weights) @ np.abs(self.offsets) * np.count_nonzero(self.start)
         if finals := [weights[place] * final for place, final in self.finals.items()]:
-            changes["terminal_values"], rounded = sum(finals), rounded + sum(np.abs(each).max() for each in finals)
+            changes["terminal_values"] = sign * sum(finals)
+            rounded += sum(np.abs(each).max() for each in finals)
         model, summing = (self.finite.model, self.finite.total) if self.finite else (self.measured, self.summing)
-        task = Task(model, replace(summing, **changes), 0, 0, warm_start=self._last)
+        task = Task(model, replace(summing, **changes), 0, 0, warm_start=None if name else self._last)
         found = self._closely(task, width, size)
         self._last = found if summing.discount < 1 and len(terms) > 1 else None  # One criterion alone is a poor guide.
         policy = self.finite.policy(found) if self.finite else found.to_policy()
-        upper = found.start_bounds[1]
+        upper = max(sign * bound for bound in found.start_bounds)
         return policy, float(upper + weights @ self.offsets + (len(weights) + 3) * UNIT * (rounded + abs(upper)))
 
     def bounds(self, policy: Policy, place: int, width: float, size: float) -> Floats:

@@ -4,6 +4,7 @@ A *site* is a state or, over a horizon, a state at a step: step·n + state. A ru
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from mdpkit.planning.graph.strong_components import closed_classes
 from mdpkit.planning.graph.structure import reachable
 from mdpkit.planning.operators.chain import chain_of
 from mdpkit.planning.problem import Problem
+from mdpkit.planning.task import Task
 from mdpkit.support.arrays import NONE, Flags, Floats
 from mdpkit.support.memory import require_memory
 
@@ -134,12 +136,13 @@ class Occupancy:
             pace = 1 / np.maximum(np.bincount(states, shares, n), 1e-200)
             shares, pace = shares * pace[states], np.where(choices.acting, pace, 1.0)
         earned = np.array([np.bincount(states, shares * each.take(pairs), n) for each in rewards], float)
-        return problem.under(policy, choices, step, speeds), earned, pace
+        return problem.under(policy, choices, step, speeds), earned * self._criteria.signs[:, None], pace
 
     def _step(self, step: int) -> _Step:
         table = self._tables[step if self._model.steps else 0]
         if table not in self._steps:
-            rewards = [self._criteria.task(place).problem(step).reward for place in range(len(table.metrics))]
+            summings = (replace(self._summing, of=name) for name in table.metrics)
+            rewards = [Task(self._model, summing, 0, 0).problem(step).reward for summing in summings]
             problem, speeds = Problem(table.dynamics, rewards[0], float(self._summing.discount)), None
             if table.timing:
                 problem, speeds = self._summing.in_steps(problem, table.timing)

@@ -29,7 +29,7 @@ def frontier(
 ) -> None:
     """List the best trade-offs between two objectives.
 
-    Try: mdpkit frontier example:machine --horizon 10 --least reward --start new
+    Try: mdpkit frontier gallery:chain --total --most reach:s6
     """
     from mdpkit.analysis.limits.frontier import frontier
 

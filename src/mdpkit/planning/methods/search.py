@@ -37,7 +37,7 @@ from mdpkit.planning.operators.table import TableOperator
 from mdpkit.planning.problem import Problem
 from mdpkit.support.arrays import Floats, Indices, gather
 
-Phase = Callable[[Iterate], Any]
+Phase = Callable[["Search", Iterate], Any]
 """Works on the iterate. Returns None if it has done all that can be done, and otherwise the phase to go on with."""
 
 
@@ -80,9 +80,10 @@ class Search:
     def __init__(self, problem: Problem, *, may_loop: bool = False, evaluator: Evaluator | None = None) -> None:
         self._first_problem, self._may_loop = problem, may_loop
         self.evaluator = evaluator or Evaluator(problem)
-        self._phase: Phase = self._by_depth
+        # A bound method would make a cycle, which keeps the arrays alive until the garbage collector comes by.
+        self._phase: Phase = Search._by_depth
         if problem.discount < 1:
-            self._phase = self._dense if problem.dynamics.n_states <= tuning.MOST_DENSE_STATES else self._sweeps
+            self._phase = Search._dense if problem.dynamics.n_states <= tuning.MOST_DENSE_STATES else Search._sweeps
 
     def run(
         self,
@@ -96,7 +97,7 @@ class Search:
         operator = TableOperator(problem)
         policy = operator.first_policy() if policy is None else policy.copy()
         iterate = Iterate(operator, target, None if values is None else values.copy(), policy, observe)
-        while following := self._phase(iterate):
+        while following := self._phase(self, iterate):
             self._phase = following
         return Candidate(iterate.values, iterate.policy, iterate.has_stalled)
 
@@ -109,12 +110,12 @@ class Search:
             *problem.dynamics, problem.reward, problem.discount, iterate.values, iterate.policy
         )
         iterate.spend("dense policy iteration", rounds * howard.work(problem.dynamics), rounds)
-        return self._equations
+        return Search._equations
 
     def _sweeps(self, iterate: Iterate) -> Phase | None:
         """Modified policy iteration, which is the quickest where the chain mixes fast."""
         if isinstance(iterate.target, ByState):
-            return self._equations
+            return Search._equations
         problem, slow_rounds, may_be_acyclic = _problem(iterate), 0, True
         for turn in iterate.rounds():
             price = _price_of_renumbering(problem, turn)
@@ -131,15 +132,15 @@ class Search:
                 if components_of(*moves, stop_at_cycle=True).number:  # So far, only the policy is known to be.
                     components = strong_components(problem.dynamics)
                     if components.number == len(iterate.values):
-                        return partial(self._one_sweep, components.order)
+                        return partial(Search._one_sweep, order=components.order)
             if turn.step.switched and iterate.work > iterate.forcing.break_even() * price:
-                return self._by_value
+                return Search._by_value
             # While the policy still changes much, short bursts of sweeps do as well, unless improving it is dear.
             is_settled = turn.number > 1 and turn.step.switched < tuning.SETTLED_SHARE * len(iterate.values)
             slow_rounds = slow_rounds + 1 if is_slow and is_settled else 0
             is_dear = problem.dynamics.work >= tuning.DEAR_IMPROVEMENT * problem.sweep_work
             if slow_rounds == tuning.SLOW_ROUNDS or (is_slow and is_dear):
-                return self._equations
+                return Search._equations
         return None
 
     def _by_depth(self, iterate: Iterate) -> Phase:
@@ -148,12 +149,12 @@ class Search:
         components = strong_components(problem.dynamics)
         iterate.spend("strong components", problem.dynamics.work)
         if components.number == len(iterate.values):
-            return partial(self._one_sweep, components.order)
+            return partial(Search._one_sweep, order=components.order)
         if self._may_loop and np.bincount(components.component).max() > tuning.LARGE_COMPONENT:
-            return self._by_value
+            return Search._by_value
         return self._renumbered(iterate, Renumbering(problem, components.order), Search._exact)
 
-    def _one_sweep(self, order: Indices, iterate: Iterate) -> None:
+    def _one_sweep(self, iterate: Iterate, order: Indices) -> None:
         """With no cycles, one sweep in topological order is exact."""
         problem = _problem(iterate)
         gauss_seidel(problem, order, iterate.values, iterate.policy, *_least_gain(iterate))
@@ -161,7 +162,7 @@ class Search:
 
     def _exact(self, iterate: Iterate) -> Phase | None:
         """Exact policy iteration, for as long as elimination is cheap."""
-        return None if self._iterate_exactly(iterate) else self._by_value
+        return None if self._iterate_exactly(iterate) else Search._by_value
 
     def _equations(self, iterate: Iterate) -> Phase | None:
         """Inexact policy iteration that solves each policy's equations, until a better numbering would pay."""
@@ -174,7 +175,7 @@ class Search:
             is_struggling = iterate.work - before > price and (turn.step.switched or not self.evaluator.eliminates)
             # As with renting or buying, pay for the new numbering once going without has cost about as much.
             if is_struggling or (turn.step.switched and iterate.work > iterate.forcing.break_even() * price):
-                return self._by_value
+                return Search._by_value
         return None
 
     def _by_value(self, iterate: Iterate) -> Phase:
@@ -207,14 +208,14 @@ class Search:
 
     # What the phases share.
 
-    def _renumbered(self, iterate: Iterate, numbering: Renumbering, phase: Callable[[Search, Iterate], Any]) -> Phase:
+    def _renumbered(self, iterate: Iterate, numbering: Renumbering, phase: Phase) -> Phase:
         """A phase that hands each problem, renumbered, to another search, which begins with `phase`."""
         iterate.spend("renumbering", numbering.problem.dynamics.work)
         self.evaluator.take_order()
         inner = Search(numbering.problem, may_loop=self._may_loop, evaluator=self.evaluator)
-        inner._phase = partial(phase, inner)
+        inner._phase = phase
 
-        def in_new_numbers(iterate: Iterate) -> None:
+        def in_new_numbers(_: Search, iterate: Iterate) -> None:
             def observe(values: Callable[[], Floats]) -> None:
                 if iterate.observe:
                     iterate.observe(lambda: gather(values(), numbering.number))
