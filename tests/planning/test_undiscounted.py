@@ -51,6 +51,15 @@ def test_reaching_among_ties(make):
     assert (model.transitions @ own <= solution.upper[model.states] + 1e-8).all()
 
 
+@pytest.mark.parametrize(("side", "slip"), [(120, 0.05), (250, 0.02)])
+def test_values_that_overshoot_do_not_trap_the_search(side, slip):
+    model = hard.open_grid(side, 2, slip)
+    solution = mk.solve(build(model), mk.Reach(side * side - 1))
+    own = chances_of_arriving(model, [action or 0 for action in solution.policy], solution.upper > 0)
+    assert ((solution.lower - 1e-8 <= own) & (own <= solution.upper + 1e-8)).all()
+    assert sum(effort.work for effort in solution.statistics.values()) < 3000 * model.transitions.nnz
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -37,20 +37,25 @@ def enclose(
     policy: Indices | None = None,
     best: Answer | None = None,
     ceiling: Ceiling | None = None,
+    caution: float = 1.0,
 ) -> Answer:
     """Search on from any `values` and `policy`, until the bounds meet `tolerance` or stop closing on the `best`.
 
-    A `ceiling` is tried once, on the first values that the quickest guess at the error does not fit.
+    A `ceiling` is tried once, on the first values that the quickest guess at the error does not fit. Among ties, values that
+    are too high draw the policy in, and so keep themselves up. The search then begins again with more `caution`.
     """
-    share, last_excess = _FIRST_SHARE, np.inf
+    share, last_excess, start = _FIRST_SHARE, np.inf, (values, policy)
     for attempt in range(_ATTEMPTS):
         allowed = np.full(problem.dynamics.n_states, share * tolerance.atol)
-        values, policy, _ = search.run(problem, ByState(tolerance, allowed, share * tolerance.rtol), values, policy)
+        target = ByState(tolerance, allowed, share * tolerance.rtol, caution=caution)
+        values, policy, _ = search.run(problem, target, values, policy)
         values, policy = np.where(np.abs(values) < 1e290, values, 0.0), problem.repaired(policy)
         margin = share * tolerance.at(values)
         if attempt:  # Rounding may be in the way, and may also have hidden a slightly better action.
             margin += 1e-7 * rounding(problem, values, policy)
         answer = _bounds(problem, search, tolerance, values, policy, margin, attempt, None if attempt else ceiling)
+        if caution == 1 and not attempt and problem.has_choices and answer.lower.min() == -np.inf:
+            return enclose(problem, search.afresh(), tolerance, *start, best, ceiling, tuning.CAUTION)
         best, excess = closer(best, answer, tolerance), tolerance.worst_excess(answer.lower, answer.upper)
         if excess > 1 and (attempt or not problem.has_choices) and (exact := _by_elimination(problem, search, policy)):
             best = closer(best, exact, tolerance)

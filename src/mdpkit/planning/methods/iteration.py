@@ -67,7 +67,8 @@ class Iterate:
         With `keep_ending`, no change is made that would leave a state with no way to a terminal one.
         """
         operator, target = self.operator, self.target
-        share, doubt = target.share / 2 if isinstance(target, ByState) else 0.0, 1.0
+        share, caution = (target.share / 2, target.caution) if isinstance(target, ByState) else (0.0, 1.0)
+        doubt = 1.0
         while True:
             before = self.policy.copy() if keep_ending else None
             # A gain that is smaller than the error of the values is no reason to change, and may lead to dawdling.
@@ -88,7 +89,7 @@ class Iterate:
             if (reduction := self.forcing.reduction(excess, step.switched, total, cheapness)) is None:
                 self.has_stalled = True
                 return
-            doubt = max(1.0, excess * reduction)
+            doubt = max(1.0, caution * excess * reduction)
             yield Round(len(self.forcing.excesses), step, excess, scale, reduction)
 
     def _improve(self, threshold: float) -> Step:

@@ -101,6 +101,10 @@ class Search:
             self._phase = following
         return Candidate(iterate.values, iterate.policy, iterate.has_stalled)
 
+    def afresh(self) -> Search:
+        """A search of the same first problem that has learnt nothing yet."""
+        return Search(self._first_problem, may_loop=self._may_loop)
+
     # The phases.
 
     def _dense(self, iterate: Iterate) -> Phase:

@@ -59,12 +59,16 @@ class Span:
 
 @dataclass(frozen=True)
 class ByState:
-    """A state's residual may be what is `allowed` there, plus the `share` of its value, plus what rounding causes."""
+    """A state's residual may be what is `allowed` there, plus the `share` of its value, plus what rounding causes.
+
+    The search takes the values to be wrong by `caution` times their residual, and changes no action for less.
+    """
 
     tolerance: Tolerance
     allowed: Floats
     share: float = 0.0
     hopeless: float = np.inf
+    caution: float = 1.0
 
     def excess(self, operator: Operator, step: Step, values: Floats, policy: Indices) -> tuple[float, Floats]:
         assert operator.table is not None

@@ -22,6 +22,8 @@ SETTLED_SHARE = 0.01
 """A policy has nearly settled if a round changes it in less than this share of the states."""
 ROOM_TO_STEER = 0.7
 """The search aims at this share of the tolerance, which leaves room for a policy that is steered afterwards."""
+CAUTION = 100
+"""If errors have lured the policy into dawdling, a new search changes an action only for this many times the gain."""
 
 MANY_ACTIONS = 8
 """Where a rule gives each state this many, trying only the neighbours of each action may do."""
