@@ -50,6 +50,10 @@ class Forcing:
             unsettled = switched and max(switched / self.n_states, 0.1 * excess / self.excesses[-2])
         return max(min(self._roughest, unsettled, cheapness), 0.3 / excess, 1e-12)
 
+    def is_idle(self) -> bool:
+        """Whether the last round made no progress."""
+        return self._idle > 0
+
     def leap(self) -> int:
         """Skip as many rounds as have gone by without progress, and return their number."""
         rounds, self._idle = self._idle + 1, 2 * self._idle + 1

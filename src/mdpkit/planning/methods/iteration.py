@@ -95,7 +95,7 @@ class Iterate:
     def _improve(self, threshold: float) -> Step:
         """A step of the operator; or only a climb, once a trial has shown that to find nearly the same actions."""
         operator, trial = self.operator, None
-        if self._climbs:
+        if self._climbs and not self.forcing.is_idle():  # Climbs only creep where the best action is far away.
             return self._climb(self.policy, threshold)
         has_many_actions = operator.table and operator.work >= tuning.DEAR_IMPROVEMENT * operator.sweep_work
         if has_many_actions and len(self.forcing.excesses) == 1:
