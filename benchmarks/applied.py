@@ -1,4 +1,4 @@
-"""Twelve discounted models of kinds that are common in the applied literature.
+"""Thirteen discounted models of kinds that are common in the applied literature.
 
 The solver may be tuned to those in `TUNING`. Those in `SET_ASIDE` are only ever measured, to show what to expect of a
 model that it has never met. Whoever tunes to one of them must replace it.
@@ -195,5 +195,19 @@ def dual_sourcing(scale=1.0, seed=0) -> Pairs:
     return pairs(after, np.tile(chance, (len(s), 1)), -cost, s, a, 0.995)
 
 
-TUNING = {f.__name__: f for f in (job_search, racetrack, admission, reservoir, machines, epidemic)}
-SET_ASIDE = {f.__name__: f for f in (battery, growth, airline, treatment, routing, dual_sourcing)}
+def sensor(scale=1.0, seed=0) -> Pairs:
+    """A sensor harvests energy, and spends it over a fading channel to keep the age of its last report low."""
+    charges, ages, levels = max(int(120 * scale**0.5), 6), max(int(100 * scale**0.5), 6), 5
+    grid, following, chances = tauchen(levels, 0.9, 3)
+    s, a = every_pair(charges * ages * levels, 4)
+    charge, age, level = np.unravel_index(s, (charges, ages, levels))
+    spent, sunny = np.minimum(2 * a, charge), 0.25 + 0.1 * np.random.default_rng(seed).random()
+    heard = 1 - np.exp(-0.2 * spent * np.exp(0.5 * grid[level]))
+    left = np.minimum((charge - spent)[:, None] + [0, 1], charges - 1)
+    aged = np.c_[np.zeros_like(age), np.minimum(age + 1, ages - 1)]
+    own = joint(left, np.tile([1 - sunny, sunny], (len(s), 1)), aged, np.c_[heard, 1 - heard], ages)
+    return pairs(*joint(*own, following[level], chances[level], levels), -age / 10, s, a, 0.995)
+
+
+TUNING = {f.__name__: f for f in (job_search, racetrack, admission, reservoir, machines, epidemic, growth)}
+SET_ASIDE = {f.__name__: f for f in (battery, airline, treatment, routing, dual_sourcing, sensor)}

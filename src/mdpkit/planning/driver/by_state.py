@@ -41,8 +41,10 @@ def enclose(
 ) -> Answer:
     """Search on from any `values` and `policy`, until the bounds meet `tolerance` or stop closing on the `best`.
 
-    A `ceiling` is tried once, on the first values that the quickest guess at the error does not fit. Among ties, values that
-    are too high draw the policy in, and so keep themselves up. The search then begins again with more `caution`.
+    A `ceiling` is tried once, on the first values that the quickest guess at the error does not fit.
+
+    Among ties, values that are too high draw the policy in, and so keep themselves up. The search then begins again
+    with more `caution`.
     """
     share, last_excess, start = _FIRST_SHARE, np.inf, (values, policy)
     for attempt in range(_ATTEMPTS):
